@@ -1,0 +1,57 @@
+"""What is known of an implementation without importing it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from sweep.core.device import Device
+from sweep.core.point import Params
+
+
+@dataclass(frozen=True)
+class Limit:
+    reason: str  # reads after the backend's name: "needs a head size of 16 or more"
+    holds: Callable[[Params, Device], bool]
+
+
+@dataclass(frozen=True)
+class Backend:
+    name: str
+    summary: str
+    limits: Sequence[Limit] = ()
+    gpu_only: bool = False
+    imports: Sequence[str] = ()  # modules from outside sweep and torch
+    distributions: Sequence[str] = ()  # their packages, for the row's `versions`
+    install: str | None = None  # how to get them
+    library: str | None = None  # the folder of csrc/ that it needs built
+    compiles: bool = False  # its first call at a shape compiles or autotunes
+    plain: bool = False  # PyTorch with no kernel made for the task
+
+
+@dataclass(frozen=True)
+class Family:
+    """One workload's backends and chains."""
+
+    backends: Sequence[Backend]
+    chains: Mapping[str, Sequence[str]]
+    limits: Sequence[Limit] = ()  # shared by all of its backends
+
+    def __getitem__(self, name: str) -> Backend:
+        return {backend.name: backend for backend in self.backends}[name]
+
+    @property
+    def names(self) -> list[str]:
+        return [backend.name for backend in self.backends]
+
+
+CAUSAL_IN_1D = Limit(
+    "is causal in 1D only", lambda p, _: not p.get("causal") or p.get("data_dim", 1) == 1
+)
+HALF_PRECISION = Limit("needs bf16 or fp16", lambda p, _: p["dtype"] in ("bf16", "fp16"))
+FORWARD_ONLY = Limit("has no backward pass", lambda p, _: not p.get("backward"))
+
+
+def capability_from(major: int) -> Limit:
+    return Limit(
+        f"needs compute capability {major}.0 or later",
+        lambda _, device: device.capability is None or device.capability[0] >= major,
+    )

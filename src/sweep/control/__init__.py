@@ -1,0 +1,1 @@
+"""Start, resume, cancel and finish a run, and tell its status."""

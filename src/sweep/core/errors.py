@@ -1,0 +1,23 @@
+"""The failures that end a command with a message instead of a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class SweepError(Exception):
+    """The input was sound, but the work could not be done."""
+
+    exit_status = 1
+
+
+class InputError(SweepError, ValueError):
+    """Bad input. The message gives what was wrong, where, and what to do."""
+
+    exit_status = 2
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or all of them if none is near."""
+    names = sorted(set(known))
+    nearest = get_close_matches(name.lower(), names, n=1)
+    return f"Did you mean {nearest[0]}?" if nearest else f"Choose from: {', '.join(names)}."

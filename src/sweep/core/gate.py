@@ -1,0 +1,21 @@
+"""A named condition on a run's rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from sweep.core.point import Scalar
+
+REDUCTIONS = ("each", "geomean")
+
+
+@dataclass(frozen=True)
+class Gate:
+    name: str
+    column: str
+    series: Sequence[str] = ()  # empty: every series that is not in `relative_to`
+    where: Mapping[str, Sequence[Scalar]] = field(default_factory=dict)  # column: allowed values
+    relative_to: Sequence[str] = ()
+    reduce: str = "each"
+    min: float | None = None
+    max: float | None = None
+    slack: float = 0.0  # in the column's unit

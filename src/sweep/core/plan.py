@@ -1,0 +1,66 @@
+"""What a run is to measure, and how: the contents of `plan.json`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, Self
+
+from sweep.core.cluster import Cluster
+from sweep.core.device import Device
+from sweep.core.gate import Gate
+from sweep.core.point import Point
+from sweep.core.row import SCHEMA
+
+CACHE_MODES = ("warm", "cold")
+
+# A first call that takes longer than this is the measurement; a shorter one is a warm-up.
+LONGEST_WARM_UP_S = 10.0
+
+
+@dataclass(frozen=True)
+class Measure:
+    budget_s: float
+    setup_limit_s: float = 900.0  # for building and compiling, and again for checking
+    cache: str | None = None  # None: the workload's own default
+    repeats: int = 1
+
+
+@dataclass(frozen=True)
+class Plan:
+    run_id: str
+    experiment: str
+    points: Sequence[Point]
+    device: Device  # the one found here, or the one that the cluster's settings state
+    measure: Measure
+    cluster: Cluster = field(default_factory=Cluster)  # its launcher is never `auto`
+    description: str = ""
+    metric: str = "ms"
+    gates: Sequence[Gate] = ()
+    chains: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    require: Sequence[str] = ()
+    code_hash: str | None = None
+    image: str | None = None
+    torch_version: str | None = None  # where the workers use the submitter's Python
+    trace: bool = False
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "schema": SCHEMA,
+            **vars(self),
+            "device": asdict(self.device),
+            "measure": asdict(self.measure),
+            "cluster": asdict(self.cluster),
+            "gates": [asdict(gate) for gate in self.gates],
+            "points": [{f.name: getattr(p, f.name) for f in fields(Point)} for p in self.points],
+        }
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        capability = data["device"]["capability"]
+        nested = {
+            "device": Device(**data["device"] | {"capability": capability and tuple(capability)}),
+            "measure": Measure(**data["measure"]),
+            "cluster": Cluster(**data["cluster"]),
+            "gates": [Gate(**gate) for gate in data["gates"]],
+            "points": [Point(**point) for point in data["points"]],
+        }
+        return cls(**{key: value for key, value in data.items() if key != "schema"} | nested)

@@ -1,0 +1,126 @@
+"""The layout of a run folder, and the reading and writing of its records."""
+
+import json
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from sweep.core.atomic import write_text
+from sweep.core.errors import InputError
+from sweep.core.jsonl import Follower
+from sweep.core.launch import Launch
+from sweep.core.plan import Plan
+from sweep.core.row import SCHEMA, Row
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    root: Path  # absolute
+
+    @classmethod
+    def open(cls, path: str | Path) -> Self:
+        run = cls(Path(path).expanduser().resolve())
+        if not run.exists():
+            fault = "it has no plan.json" if run.root.exists() else "it does not exist"
+            raise InputError(f"{path}: not a run folder: {fault}")
+        return run
+
+    def exists(self) -> bool:
+        return self.plan_file.is_file()
+
+    @property
+    def config_file(self) -> Path:
+        return self.root / "config.yaml"
+
+    @property
+    def plan_file(self) -> Path:
+        return self.root / "plan.json"
+
+    @property
+    def code(self) -> Path:
+        """The one entry of a worker's PYTHONPATH: `sweep/` and the user's modules."""
+        return self.root / "code"
+
+    @property
+    def rows(self) -> Path:
+        return self.root / "rows"
+
+    @property
+    def logs(self) -> Path:
+        return self.root / "logs"
+
+    @property
+    def results_file(self) -> Path:
+        return self.root / "results.parquet"
+
+    @property
+    def report(self) -> Path:
+        return self.root / "report"
+
+    @property
+    def state(self) -> Path:
+        """Locks, launches and tries: what running needs and analysis does not."""
+        return self.root / "state"
+
+    def launch_folder(self, number: int) -> Path:
+        return self.state / f"launch-{number}"
+
+    def trace_file(self, point_id: str) -> Path:
+        return self.logs / f"{point_id}.trace.json"
+
+    def read_plan(self) -> Plan:
+        return _read(self.plan_file, Plan.from_json)
+
+    def write_plan(self, plan: Plan) -> None:
+        write_text(self.plan_file, json.dumps(plan.to_json()))
+
+    def read_launch(self, number: int) -> Launch:
+        return _read(self.launch_folder(number) / "launch.json", Launch.from_json)
+
+    def read_launches(self) -> list[Launch]:
+        launches = [_read(path, Launch.from_json) for path in self.state.glob("*/launch.json")]
+        return sorted(launches, key=lambda launch: launch.number)
+
+    def write_launch(self, launch: Launch) -> None:
+        write_text(self.launch_folder(launch.number) / "launch.json", json.dumps(launch.to_json()))
+
+    def write_fault(self, number: int, message: str) -> None:
+        """Records why a launch stopped short. Any text file `*.fault` in its folder does."""
+        write_text(self.launch_folder(number) / f"{uuid.uuid4().hex[:8]}.fault", message)
+
+    def read_faults(self, number: int) -> list[str]:
+        paths = self.launch_folder(number).glob("*.fault")
+        return sorted({path.read_text("utf-8", "replace").strip() for path in paths} - {""})
+
+
+class LatestRows:
+    """Each point's highest attempt, kept up to date while workers write."""
+
+    def __init__(self, run: RunFolder) -> None:
+        self._follower = Follower(run.rows)
+        self._rows: dict[str, Row] = {}
+
+    def refresh(self) -> dict[str, Row]:
+        for row in self._follower.news():
+            if "point_id" not in row or "attempt" not in row:
+                continue
+            known = self._rows.get(row["point_id"])
+            if known is None or row["attempt"] > known["attempt"]:
+                self._rows[row["point_id"]] = row
+        return self._rows
+
+
+def _read(path: Path, parse: Callable[[Any], T]) -> T:
+    try:
+        data = json.loads(path.read_bytes())
+        if (schema := data.get("schema", SCHEMA)) <= SCHEMA:
+            return parse(data)
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{path}: damaged ({error!r})") from error
+    raise InputError(
+        f"{path}: schema {schema} is newer than this release's {SCHEMA}. Upgrade sweep."
+    )

@@ -1,0 +1,16 @@
+"""Sizes and times as people read them."""
+
+
+def format_size(size: int) -> str:
+    """16777216 is 16M. Only exact multiples are shortened."""
+    for suffix, unit in (("G", 2**30), ("M", 2**20), ("K", 2**10)):
+        if size and size % unit == 0:
+            return f"{size // unit}{suffix}"
+    return str(size)
+
+
+def format_ms(ms: float) -> str:
+    for name, unit, start in (("h", 3.6e6, 3.6e6), ("min", 6e4, 6e5), ("s", 1e3, 999.5)):
+        if ms >= start:
+            return f"{ms / unit:.3g} {name}" if ms < 999 * unit else f"{ms / unit:,.0f} {name}"
+    return f"{ms:.3g} ms"

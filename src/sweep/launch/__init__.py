@@ -1,0 +1,1 @@
+"""Where workers run: this machine or Slurm, behind one interface."""

@@ -1,0 +1,1 @@
+"""From YAML and overrides to points, their forecasts and their shards."""

@@ -1,0 +1,1 @@
+"""From rows to tables, gates, comparisons and the report."""

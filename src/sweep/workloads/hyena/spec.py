@@ -1,0 +1,58 @@
+"""Hyena's parameters and costs."""
+
+import math
+from dataclasses import replace
+
+from sweep.core.device import Card
+from sweep.core.point import Params
+from sweep.workloads import mixer_spec as mixer
+from sweep.workloads.spec import Costs, Estimate, Parameter, Spec, Work
+
+FILTER_WIDTH = 32
+
+
+def _taps(p: Params) -> float:
+    """Along one axis."""
+    half = p["resolution"] if p["grid"] == "double" else (p["resolution"] + 1) // 2
+    return float(half if p["causal"] else 2 * half - 1)
+
+
+def _padded(p: Params) -> float:
+    """Points of the smallest transform without wrap-around."""
+    reach = _taps(p) - 1 if p["causal"] else _taps(p) // 2
+    return float((p["resolution"] + reach) ** p["data_dim"])
+
+
+def _work(p: Params) -> Work:
+    channels, dims = p["hidden_dim"], p["data_dim"]
+    network = 2 * FILTER_WIDTH * (dims + 2 * FILTER_WIDTH + channels) * _taps(p) ** dims
+    transform = 2.5 * channels * _padded(p) * math.log2(_padded(p))
+    filter_flops = 0 if p["cache_filter"] else network + transform
+    short_conv = 2 * 3**dims * 3 * mixer.elements(p)
+    signal_flops = mixer.projection_flops(p) + short_conv + 2 * p["batch_size"] * transform
+    return mixer.layer_work(p, filter_flops + signal_flops)
+
+
+def _estimate(p: Params, backend: str, card: Card) -> Estimate:
+    padded = _padded(p) * p["batch_size"] * p["hidden_dim"]
+    if backend == "native_cufft":
+        traffic, peak = 150 * padded, 10 * mixer.elements(p) + 12 * padded
+    else:
+        network = _taps(p) ** p["data_dim"] * FILTER_WIDTH * 2 * mixer.item_bytes(p)
+        traffic, peak = 1000 * padded, max(20 * mixer.elements(p) + 18 * padded, network)
+    return mixer.layer_estimate(p, card, mixer.projection_flops(p), traffic, peak)
+
+
+SPEC = Spec(
+    "hyena",
+    "gated long convolution with an implicit filter",
+    (
+        *mixer.PARAMETERS,
+        replace(mixer.CAUSAL, default=lambda p: p["data_dim"] == 1),
+        Parameter("grid", str, "single", "filter extent: R, or 2R - 1", ("single", "double")),
+        Parameter("cache_filter", bool, False, "generate the filter once, not on every call"),
+    ),
+    Costs(_work, _estimate),
+    mixer.DERIVED,
+    mixer=lambda _: "hyena",
+)

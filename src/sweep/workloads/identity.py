@@ -1,0 +1,22 @@
+"""The columns of a row that its point settles."""
+
+from sweep.core.plan import Plan
+from sweep.core.point import Point
+from sweep.core.row import SCHEMA, Row
+from sweep.workloads.catalog import SPECS
+
+
+def identity(plan: Plan, point: Point, backend: str | None = None) -> Row:
+    """`backend` is the resolved one, where there is one."""
+    return {
+        "schema": SCHEMA,
+        "run_id": plan.run_id,
+        "experiment": plan.experiment,
+        "point_id": point.id,
+        "series": point.series,
+        "workload": point.workload,
+        "case_name": point.case_name,
+        "mixer": SPECS[point.workload].mixer(backend or point.requested),
+        **point.params,
+        "requested": point.requested,
+    }

@@ -1,0 +1,8 @@
+"""The user's own layer. It also takes each parameter that its arguments name, and has no costs."""
+
+from sweep.workloads import mixer_spec as mixer
+from sweep.workloads.spec import Spec
+
+SPEC = Spec(
+    "module", "your own nn.Module, named by `module:`", mixer.PARAMETERS, None, mixer.DERIVED
+)

@@ -1,0 +1,58 @@
+"""What is known of a workload without torch: its parameters and its costs."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from sweep.core.device import Card
+from sweep.core.point import Params, Scalar
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """An int is at least 1. A default never changes, because point ids leave defaults out."""
+
+    name: str
+    type: type
+    default: Scalar | Callable[[Params], Scalar] | None  # None: required
+    summary: str
+    choices: Sequence[Scalar] = ()
+    aliases: Mapping[str, str] = field(default_factory=dict)  # other spellings of the choices
+
+    def default_for(self, params: Params) -> Scalar | None:
+        """`params` holds at least the parameters listed before this one."""
+        return self.default(params) if callable(self.default) else self.default
+
+
+@dataclass(frozen=True)
+class Work:
+    """The least that one call must do, on any backend."""
+
+    flops: float
+    bytes: float
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """What one call is expected to cost on a backend. Good to a small factor."""
+
+    ms: float
+    mem_gb: float
+
+
+@dataclass(frozen=True)
+class Costs:
+    work: Callable[[Params], Work]
+    estimate: Callable[[Params, str, Card], Estimate]
+
+
+@dataclass(frozen=True)
+class Spec:
+    name: str
+    summary: str
+    parameters: Sequence[Parameter]
+    costs: Costs | None
+    derived: Mapping[str, Callable[[Params], int]] = field(default_factory=dict)
+    # The parameter at fault and what is wrong with it, where the values do not go together.
+    conflict: Callable[[Params], tuple[str, str] | None] = lambda _: None
+    mixer: Callable[[str], str | None] = lambda _: None  # from the backend's name
+    cache: str = "warm"
