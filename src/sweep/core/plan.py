@@ -56,7 +56,7 @@ class Plan:
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
         capability = data["device"]["capability"]
-        nested = {
+        nested: dict[str, Any] = {
             "device": Device(**data["device"] | {"capability": capability and tuple(capability)}),
             "measure": Measure(**data["measure"]),
             "cluster": Cluster(**data["cluster"]),
