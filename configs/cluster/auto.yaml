@@ -1,0 +1,2 @@
+# Slurm where it is configured, in a container where srun has pyxis; else this machine.
+launcher: auto

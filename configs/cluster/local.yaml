@@ -1,0 +1,2 @@
+# This machine's GPUs, or else its CPU.
+launcher: local

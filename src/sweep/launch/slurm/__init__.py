@@ -1,0 +1,1 @@
+"""Runs workers as Slurm jobs, on the bare node or in a pyxis container."""

@@ -1,0 +1,154 @@
+"""Checks the `cluster` section of the configuration, and gives each value one spelling."""
+
+import os
+import re
+import shlex
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from sweep.core.cluster import LAUNCHERS, OWN_IMAGE, Cluster
+from sweep.core.device import CARDS
+from sweep.core.errors import InputError, suggest
+from sweep.core.time_limit import parse_minutes
+
+ENVIRONMENT_DEFAULTS = {"account": "SBATCH_ACCOUNT", "partition": "SBATCH_PARTITION"}
+IMAGE_SUFFIXES = (".sqsh", ".squashfs")
+
+
+def parse_cluster(section: Mapping[str, Any]) -> Cluster:
+    """A key that is absent or null keeps its default. A section without `launcher` means Slurm."""
+    given: dict[str, Any] = {"launcher": "slurm"}
+    given |= {key: os.environ.get(name) or None for key, name in ENVIRONMENT_DEFAULTS.items()}
+    for key, value in section.items():
+        if key not in _PARSERS:
+            raise InputError(f"cluster.{key}: unknown key. {suggest(str(key), _PARSERS)}")
+        if value is not None and value != "":
+            given[key] = value
+    cluster = Cluster(**{k: _parse(k, value) for k, value in given.items() if value is not None})
+    if cluster.token_file and not cluster.index_url:
+        raise InputError("cluster.token_file: set cluster.index_url to the index that it opens")
+    return cluster
+
+
+def _parse(key: str, value: object) -> Any:
+    try:
+        return _PARSERS[key](value)
+    except ValueError as error:
+        raise InputError(f"cluster.{key}: {error}") from None
+
+
+def _text(value: object) -> str:
+    if isinstance(value, bool) or not isinstance(value, str | int):
+        raise ValueError(f"{value!r} is not text")
+    if not str(value).isprintable():
+        raise ValueError(f"{value!r} holds a line break or another control character")
+    return str(value)
+
+
+def _texts(value: object) -> tuple[str, ...]:
+    return tuple(map(_text, value if isinstance(value, list | tuple) else [value]))
+
+
+def _choice(*known: str) -> Callable[[object], str]:
+    def parse(value: object) -> str:
+        name = _text(value).lower()
+        if name not in known:
+            raise ValueError(f"{value!r} is not known. {suggest(name, known)}")
+        return name
+
+    return parse
+
+
+def _count(least: int) -> Callable[[object], int]:
+    def parse(value: object) -> int:
+        if not re.fullmatch("[0-9]+", str(value)) or int(str(value)) < least:
+            raise ValueError(f"{value!r} is not a whole number of at least {least}")
+        return int(str(value))
+
+    return parse
+
+
+def _minutes(value: object) -> int:
+    minutes = parse_minutes(str(value))
+    if not minutes:
+        raise ValueError(
+            f"{value!r} is not a time limit. Give minutes (90), H:MM:SS (4:30:00) or D-HH (1-12)."
+        )
+    return minutes
+
+
+def _path(value: object) -> str:
+    """Links are kept: a virtual environment's python is one, and nodes may mount them elsewhere."""
+    return os.path.normpath(Path.cwd() / os.path.expanduser(_text(value)))  # noqa: PTH111
+
+
+def _python(value: object) -> str:
+    """A bare name is looked up on the node's PATH."""
+    return _path(value) if "/" in _text(value) else _text(value)
+
+
+def _image(value: object) -> str:
+    name = _text(value)
+    if name == OWN_IMAGE or "://" in name:
+        return name
+    is_file = name.startswith(("/", ".", "~")) or name.endswith(IMAGE_SUFFIXES)
+    return _path(name) if is_file else name
+
+
+def _mounts(value: object) -> tuple[str, ...]:
+    """Each becomes SOURCE:TARGET or SOURCE:TARGET:FLAGS."""
+    mounts = []
+    for mount in _texts(value):
+        source, *rest = mount.split(":")
+        if not source or len(rest) > 2 or (rest and not rest[0].startswith("/")):
+            raise ValueError(
+                f"{mount!r} is not SOURCE[:TARGET[:FLAG+FLAG]] with an absolute TARGET. "
+                "A path cannot hold a colon."
+            )
+        mounts.append(":".join([_path(source), *(rest or [_path(source)])]))
+    return tuple(mounts)
+
+
+def _flags(value: object) -> tuple[str, ...]:
+    """One text is split as a shell would. So is a list's item, unless it is `--name=value`."""
+    flags: list[str] = []
+    for item in _texts(value):
+        whole = not isinstance(value, str) and re.match(r"[^-]|--[\w-]+=", item)
+        flags += [item] if whole else shlex.split(item)
+    if flags and not flags[0].startswith("-"):
+        raise ValueError(f"{flags[0]!r} is not a flag. Write it as on a command line: --name=value")
+    return tuple(flags)
+
+
+def _index_url(value: object) -> str:
+    url = urlsplit(_text(value))
+    if url.password is not None:  # Not quoted back, since messages end up in logs.
+        raise ValueError("holds a password. Put that in a file, and name it as cluster.token_file.")
+    if url.scheme not in ("http", "https") or not url.hostname:
+        raise ValueError("is not an http or https address")
+    return url.geturl()
+
+
+_PARSERS: Mapping[str, Callable[[object], Any]] = {
+    "launcher": _choice(*LAUNCHERS),
+    "partition": _text,
+    "account": _text,
+    "qos": _text,
+    "time": _minutes,
+    "gpus_per_job": _count(0),
+    "max_jobs": _count(1),
+    "device": _choice(*CARDS),
+    "image": _image,
+    "mounts": _mounts,
+    "pip": _texts,
+    "wheel_dir": _path,
+    "python": _python,
+    "sbatch_args": _flags,
+    "srun_args": _flags,
+    "image_dir": _path,
+    "pins": _path,
+    "index_url": _index_url,
+    "token_file": _path,
+}
