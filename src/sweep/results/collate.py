@@ -1,0 +1,40 @@
+"""Many sources to one typed table, with one row for each point of each run."""
+
+import os
+from collections.abc import Iterable
+
+import pyarrow as pa
+
+from sweep.core.errors import InputError
+from sweep.core.run_folder import RunFolder
+from sweep.results.export import write_parquet
+from sweep.results.order import kept_in_order
+from sweep.results.schema import combine
+from sweep.results.sources import KINDS, Source, find, read
+
+
+def load(*sources: Source | Iterable[Source]) -> pa.Table:
+    """Reads run folders, folders of runs, JSONL (sweep's or nvSubquadratic's) and Parquet.
+
+    Keeps each point's highest attempt within each run, and gives a `pending` row to a planned
+    point that has none. A damaged line is logged as a warning and left out.
+    """
+    flat: list[Source] = []
+    for source in sources:
+        flat += [source] if isinstance(source, str | os.PathLike) else source
+    if not flat:
+        raise InputError(f"Nothing to load. Give {KINDS}.")
+    table = combine([read(path) for path in find(flat)])
+    kept, schema, columns = kept_in_order(table), table.schema, table.columns
+    # Reordering column by column holds one copy of the rows in memory, not two.
+    del table
+    for index, column in enumerate(columns):
+        columns[index] = column.take(kept)
+    return pa.table(columns, schema=schema)
+
+
+def collate_run(run: RunFolder) -> pa.Table:
+    """Writes the run's `results.parquet`. Safe while its workers write."""
+    table = load(run.root)
+    write_parquet(table, run.results_file)
+    return table

@@ -1,0 +1,49 @@
+"""Writes a table as Parquet or CSV, whole or not at all."""
+
+import csv
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from sweep.core.atomic import replacing
+
+# A spreadsheet takes a cell that starts with one of these for a formula.
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_BATCH_ROWS = 65536
+
+
+def write_parquet(table: pa.Table, path: Path) -> None:
+    with replacing(path) as temporary, temporary.open("wb") as file:
+        pq.write_table(table, file, row_group_size=2 * _BATCH_ROWS)
+
+
+def write_csv(table: pa.Table, path: Path) -> None:
+    batches = table.to_batches(_BATCH_ROWS)
+    rows = (row for batch in batches for row in zip(*map(_values, batch.columns), strict=True))
+    write_rows(table.schema.names, rows, path)
+
+
+def write_rows(header: Sequence[str], rows: Iterable[Sequence[Any]], path: Path) -> None:
+    with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(_cell, header))
+        writer.writerows(map(_cell, row) for row in rows)
+
+
+def _values(column: pa.Array) -> list[Any]:
+    values: list[Any] = column.to_pylist()
+    if pa.types.is_map(column.type):
+        return [None if pairs is None else dict(pairs) for pairs in values]
+    return values
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, str):
+        return f"'{value}" if value.startswith(_FORMULA_STARTS) else value
+    if isinstance(value, bool | list | dict):
+        return json.dumps(value, ensure_ascii=False)
+    return value

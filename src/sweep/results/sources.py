@@ -1,0 +1,128 @@
+"""Finds and reads what `load` is given: run folders, folders of them, JSONL and Parquet."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from sweep.core.errors import InputError
+from sweep.core.run_folder import RunFolder
+from sweep.core.status import Status
+from sweep.results.imported import with_defaults
+from sweep.results.jsonl import read_jsonl, report_faults
+from sweep.results.records import OWN_KEYS, to_table
+from sweep.results.schema import SCALAR_TYPES, TYPES, combine, refuse_newer, without_nan
+from sweep.workloads.identity import identity
+
+Source = str | os.PathLike[str]
+
+PARQUET_MAGIC = b"PAR1"
+KINDS = "a run folder, a folder of runs, or a .jsonl or .parquet file"
+
+
+def find(sources: Iterable[Source]) -> list[Path]:
+    """The run folders and files that the sources stand for, each once."""
+    found: dict[Path, Path] = {}
+    for source in sources:
+        path = Path(source).expanduser()
+        if not path.exists():
+            raise InputError(f"{source}: no such file or folder. Give {KINDS}.")
+        inside = list(_search(path)) if path.is_dir() else [path]
+        if not inside:
+            raise InputError(f"{source}: holds no run (a folder with plan.json) and no .jsonl file")
+        found |= {item.resolve(): item for item in inside}
+    return list(found.values())
+
+
+def read(path: Path) -> pa.Table:
+    """Every row of one of `find`'s paths, old attempts included."""
+    if path.is_dir():
+        return _read_run(RunFolder(path))
+    if path.suffix.lower() == ".parquet" or _starts_like_parquet(path):
+        return _read_parquet(path)
+    if path.suffix.lower() == ".csv":
+        raise InputError(f"{path}: a CSV has lost its types and is not read back. Give {KINDS}.")
+    contents = read_jsonl(path)
+    if contents.faults and not len(contents.rows):
+        raise InputError(f"{contents.faults[0]}, and no other line is a row. Give {KINDS}.")
+    report_faults(path, contents.faults)
+    return with_defaults(contents.rows, path)
+
+
+def _search(folder: Path) -> Iterator[Path]:
+    """Does not look inside a run, so its `reruns/` stay apart from it."""
+    seen = set()
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        path = Path(parent)
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        if path.resolve() in seen:
+            folders.clear()
+        elif RunFolder(path).exists():
+            folders.clear()
+            yield path
+        else:
+            yield from (path / name for name in sorted(files) if _is_jsonl(name))
+        seen.add(path.resolve())
+
+
+def _is_jsonl(name: str) -> bool:
+    # A copy made on macOS leaves a `._NAME` beside each file.
+    return name.lower().endswith(".jsonl") and not name.startswith(".")
+
+
+def _read_run(run: RunFolder) -> pa.Table:
+    tables = []
+    for path in sorted(run.rows.glob("*")):
+        if _is_jsonl(path.name):
+            contents = read_jsonl(path)
+            report_faults(path, contents.faults)
+            tables.append(with_defaults(contents.rows, path))
+    if not run.rows.exists() and run.results_file.exists():
+        # A run that was copied without its rows: all that is left of them is here.
+        copied = _read_parquet(run.results_file)
+        tables.append(copied.filter(pc.field("status") != Status.PENDING.value))
+    rows = combine(tables)
+    plan = run.read_plan()
+    done = set(rows["point_id"].to_pylist())
+    known = {"status": Status.PENDING.value, "code_hash": plan.code_hash, "image": plan.image}
+    pending = [identity(plan, point) | known for point in plan.points if point.id not in done]
+    return combine([rows, to_table(pending)])
+
+
+def _starts_like_parquet(path: Path) -> bool:
+    if not path.is_file():  # Looking would use up the start of a pipe.
+        return False
+    with path.open("rb") as file:
+        return file.read(len(PARQUET_MAGIC)) == PARQUET_MAGIC
+
+
+def _read_parquet(path: Path) -> pa.Table:
+    """Also one that pandas or DuckDB has filtered and written again, with their types."""
+    try:
+        with path.open("rb") as file:
+            table = pq.ParquetFile(file).read()
+    except pa.ArrowException as error:
+        raise InputError(f"{path}: not a readable Parquet file ({error})") from error
+    columns = dict(zip(table.schema.names, table.columns, strict=True))
+    if "schema" in columns:
+        refuse_newer(pc.max(_typed(columns["schema"], "schema", path)).as_py(), path)
+    for key in OWN_KEYS:
+        if key not in columns or columns[key].null_count:
+            raise InputError(f"{path}: not sweep's results: a row has no {key!r}")
+    columns.pop("__index_level_0__", None)
+    return pa.table({name: _typed(column, name, path) for name, column in columns.items()})
+
+
+def _typed(column: pa.ChunkedArray, name: str, path: Path) -> pa.ChunkedArray:
+    if name not in TYPES and column.type in SCALAR_TYPES.values():
+        return column
+    wanted = TYPES.get(name, pa.string())
+    if column.null_count == len(column):
+        return pa.chunked_array([pa.nulls(len(column), wanted)])
+    try:
+        return without_nan(column).cast(wanted)
+    except pa.ArrowException as error:
+        raise InputError(f"{path}: column {name} is {column.type}, not {wanted}") from error
