@@ -1,0 +1,155 @@
+"""Hyena in one to three dimensions."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from sweep.backends.hyena import NVSUBQ
+from sweep.layers.checks import check_data_dim, check_input, check_sizes
+from sweep.layers.filter_cache import FilterCache
+from sweep.ops.hyena import (
+    FILTER_WIDTH,
+    NORM_EPS,
+    FilterWeights,
+    TokenWeights,
+    grid_radii,
+    hyena_filter,
+    hyena_torch,
+)
+from sweep.ops.selection import check_requested, choose, compute_dtype, needs_gradients
+
+GRIDS = ("single", "double")
+
+
+class Hyena(nn.Module):
+    """A gated long convolution whose filter is a small network of the taps' coordinates.
+
+    The filter spans the input on the grid `single`, and twice the input on `double`. `causal` is
+    for 1D, where it is the default. The filter is generated on every call, unless `cache_filter`
+    keeps it between calls that need no gradient for it.
+
+    The layer takes any extents, so its last filter weights start without nvSubquadratic's factor
+    of `G ** (-data_dim / 2)`, for a filter of `2G - 1` taps an axis.
+    """
+
+    def __init__(
+        self,
+        hidden_dim: int,
+        data_dim: int,
+        *,
+        grid: str = "single",
+        causal: bool | None = None,
+        cache_filter: bool = False,
+        backend: str = "auto",
+    ) -> None:
+        super().__init__()
+        check_sizes("Hyena", hidden_dim=hidden_dim)
+        check_data_dim("Hyena", data_dim, causal)
+        check_requested("hyena", backend)
+        if backend == NVSUBQ.name:
+            raise ValueError(f"Hyena: {backend!r} is {NVSUBQ.summary}, which only a sweep can run")
+        if grid not in GRIDS:
+            raise ValueError(f"Hyena: grid must be 'single' or 'double', not {grid!r}")
+        self.hidden_dim = hidden_dim
+        self.data_dim = data_dim
+        self.grid = grid
+        self.causal = data_dim == 1 if causal is None else causal
+        self.cache_filter = cache_filter
+        self.backend = backend
+        self.mixer = _Mixer(hidden_dim, data_dim)
+        self.qkv_proj = nn.Linear(hidden_dim, 3 * hidden_dim, bias=False)
+        self.out_proj = nn.Linear(hidden_dim, hidden_dim, bias=False)
+        self._filters = FilterCache()
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Mix the tokens of `[B, *R, C]`."""
+        token_weights, filter_weights = self._token_weights(), self.mixer.global_conv.weights()
+        check_input("Hyena", x, self.data_dim, token_weights.out)
+        extents = x.shape[1:-1]
+        backend = choose(
+            "hyena",
+            self.backend,
+            x.device,
+            compute_dtype(x),
+            extents,
+            hidden_dim=self.hidden_dim,
+            grid=self.grid,
+            causal=self.causal,
+            backward=needs_gradients((x, *token_weights, *filter_weights)),
+        )
+
+        def generate() -> Tensor:
+            return hyena_filter(filter_weights, grid_radii(extents, self.grid), self.causal)
+
+        if self.cache_filter and not needs_gradients(filter_weights):
+            key = (backend, tuple(extents), self.grid, self.causal)
+            h = self._filters.get(key, filter_weights, generate)
+        else:
+            h = generate()
+        return hyena_torch(x, token_weights, h, filter_weights.shortcut, self.causal)
+
+    def extra_repr(self) -> str:
+        """The settings that the submodules do not show."""
+        return (
+            f"data_dim={self.data_dim}, grid={self.grid!r}, causal={self.causal}, "
+            f"cache_filter={self.cache_filter}, backend={self.backend!r}"
+        )
+
+    def _token_weights(self) -> TokenWeights:
+        mixer = self.mixer
+        norm = mixer.pixelhyena_norm
+        return TokenWeights(
+            self.qkv_proj.weight,
+            mixer.short_conv.weight,
+            norm.weight,
+            norm.bias,
+            self.out_proj.weight,
+        )
+
+
+# The modules below only hold parameters, under the names of nvSubquadratic's checkpoints.
+
+
+class _Mixer(nn.Module):
+    def __init__(self, hidden_dim: int, data_dim: int) -> None:
+        super().__init__()
+        conv = (nn.Conv1d, nn.Conv2d, nn.Conv3d)[data_dim - 1]
+        channels = 3 * hidden_dim
+        self.global_conv = _GlobalConv(hidden_dim, data_dim)
+        self.short_conv = conv(channels, channels, 3, groups=channels, bias=False)
+        self.pixelhyena_norm = nn.LayerNorm(hidden_dim, eps=NORM_EPS)
+
+
+class _GlobalConv(nn.Module):
+    def __init__(self, hidden_dim: int, data_dim: int) -> None:
+        super().__init__()
+        bound = math.sqrt(1 / hidden_dim)
+        self.kernel = _FilterNetwork(hidden_dim, data_dim)
+        self.shortcut = nn.Parameter(torch.empty(hidden_dim).uniform_(-bound, bound))
+
+    def weights(self) -> FilterWeights:
+        kernel = self.kernel
+        linears = (kernel.positional_embedding["linear"], *kernel.hidden_linears, kernel.out_linear)
+        network = [weight for linear in linears for weight in (linear.weight, linear.bias)]
+        return FilterWeights._make([*network, self.shortcut])
+
+
+class _FilterNetwork(nn.Module):
+    def __init__(self, hidden_dim: int, data_dim: int) -> None:
+        super().__init__()
+        bound = math.sqrt(6 / FILTER_WIDTH)
+        self.positional_embedding = nn.ModuleDict(
+            {"linear": _uniform_linear(data_dim, FILTER_WIDTH, 20 * math.pi / data_dim)}
+        )
+        self.hidden_linears = nn.ModuleList(
+            _uniform_linear(FILTER_WIDTH, FILTER_WIDTH, bound) for _ in range(2)
+        )
+        self.out_linear = _uniform_linear(FILTER_WIDTH, hidden_dim, bound)
+
+
+def _uniform_linear(inputs: int, outputs: int, bound: float) -> nn.Linear:
+    linear = nn.Linear(inputs, outputs)
+    nn.init.uniform_(linear.weight, -bound, bound)
+    nn.init.zeros_(linear.bias)
+    return linear

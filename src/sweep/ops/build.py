@@ -1,0 +1,54 @@
+"""`python -m sweep.ops.build`: compiles all of csrc/ ahead of its first use."""
+
+import argparse
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from sweep.core.resources import bundled
+from sweep.ops.library import Library, ensure_built, library_names
+from sweep.ops.loader import cache_folder, present_architectures
+from sweep.ops.toolchain import BuildError, find_toolchain
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Print the path of each binary, and return the exit status."""
+    parser = argparse.ArgumentParser(
+        prog="python -m sweep.ops.build", description="Compile all kernel libraries."
+    )
+    parser.add_argument(
+        "--arch",
+        nargs="+",
+        type=_architecture,
+        help="one build for each, as in 90a 100a 120a (default: this machine's GPUs)",
+    )
+    parser.add_argument(
+        "--out", type=Path, metavar="DIR", help="where the binaries go (default: the kernel cache)"
+    )
+    options = parser.parse_args(arguments)
+    try:
+        targets = [(arch,) for arch in options.arch or ()] or [present_architectures()]
+    except BuildError as error:
+        parser.error(f"{error}: name the architectures with --arch")
+    csrc = bundled("csrc")
+    try:
+        toolchain = find_toolchain()
+        for name in library_names(csrc):
+            for architectures in targets:
+                library = Library(csrc, name, architectures, toolchain)
+                print(ensure_built(library, options.out or cache_folder()), flush=True)
+    except BuildError as error:
+        print(error, file=sys.stderr)
+        return 1
+    return 0
+
+
+def _architecture(text: str) -> str:
+    if not re.fullmatch(r"\d{2,3}[af]?", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is no architecture: write it as in 90a")
+    return text
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,84 @@
+"""Hyena as functions of its weights, in plain PyTorch: the backend `torch_fft`."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from sweep.ops.long_conv import fftconv_torch
+
+FILTER_WIDTH = 32
+NORM_EPS = 1e-5
+
+
+class FilterWeights(NamedTuple):
+    """All that the long convolution depends on: the filter network and the shortcut."""
+
+    embed_weight: Tensor
+    embed_bias: Tensor
+    first_weight: Tensor
+    first_bias: Tensor
+    second_weight: Tensor
+    second_bias: Tensor
+    out_weight: Tensor
+    out_bias: Tensor
+    shortcut: Tensor
+
+
+class TokenWeights(NamedTuple):
+    """The weights of the steps before and after the long convolution."""
+
+    qkv: Tensor
+    short_conv: Tensor
+    norm_weight: Tensor
+    norm_bias: Tensor
+    out: Tensor
+
+
+def grid_radii(extents: Sequence[int], grid: str) -> tuple[int, ...]:
+    """Along each axis, the number of taps on either side of the filter's centre."""
+    return tuple((extent - 1) // 2 if grid == "single" else extent - 1 for extent in extents)
+
+
+def hyena_filter(weights: FilterWeights, radii: Sequence[int], causal: bool) -> Tensor:
+    """The filter `[1, C, *K]`: the network's value at every tap.
+
+    It is computed in at least fp32 whatever autocast says, since bf16 cannot tell neighbouring
+    coordinates apart.
+    """
+    device = weights.shortcut.device
+    dtype = torch.promote_types(weights.shortcut.dtype, torch.float32)
+    wide = FilterWeights(*(weight.to(dtype) for weight in weights))
+    phase = wide.embed_bias
+    for axis, radius in enumerate(radii):
+        coordinates = torch.linspace(-1, 1, 2 * radius + 1, dtype=dtype, device=device)
+        if causal:
+            coordinates = coordinates[radius:]
+        phase = torch.addcmul(phase.unsqueeze(-2), coordinates[:, None], wide.embed_weight[:, axis])
+    with torch.autocast(device.type, enabled=False):
+        hidden = F.linear(phase.sin(), wide.first_weight, wide.first_bias).sin()
+        hidden = F.linear(hidden, wide.second_weight, wide.second_bias).sin()
+        return F.linear(hidden, wide.out_weight, wide.out_bias).movedim(-1, 0).unsqueeze(0)
+
+
+def hyena_torch(
+    x: Tensor, weights: TokenWeights, h: Tensor, shortcut: Tensor, causal: bool
+) -> Tensor:
+    """The layer on `x` of `[B, *R, C]`, given its filter."""
+    qkv = F.linear(x, weights.qkv).movedim(-1, 1)
+    q, k, v = _short_conv(qkv, weights.short_conv, causal).movedim(1, -1).chunk(3, dim=-1)
+    # Widened first: autocast leaves a norm in 16 bits on a CPU.
+    product = q.to(weights.norm_weight.dtype) * k
+    u = F.layer_norm(product, x.shape[-1:], weights.norm_weight, weights.norm_bias, NORM_EPS)
+    y = fftconv_torch(u.movedim(-1, 1), h, shortcut, causal=causal).movedim(1, -1)
+    return F.linear((y * v).to(v.dtype), weights.out)
+
+
+def _short_conv(x: Tensor, weight: Tensor, causal: bool) -> Tensor:
+    channels = x.shape[1]
+    if causal:
+        return F.conv1d(F.pad(x, (2, 0)), weight, groups=channels)
+    conv = (F.conv1d, F.conv2d, F.conv3d)[x.ndim - 3]
+    return conv(x.contiguous(), weight, padding=1, groups=channels)

@@ -1,0 +1,106 @@
+"""Picks the backend for a call of a layer or an op, by the rules that a sweep's plan uses."""
+
+import functools
+import math
+import operator
+import warnings
+from collections.abc import Iterable, Sequence
+
+import torch
+from torch import Tensor
+
+from sweep.backends import candidates, resolve
+from sweep.ops.availability import load_failure
+from sweep.ops.device import describe
+
+DTYPE_NAMES = {
+    torch.bfloat16: "bf16",
+    torch.float16: "fp16",
+    torch.float32: "fp32",
+    torch.float64: "fp64",
+}
+
+Setting = int | str | bool
+
+
+class BackendError(RuntimeError):
+    """No backend of those asked for can run this call."""
+
+
+def check_requested(workload: str, requested: str) -> None:
+    """Raise a ValueError unless `requested` names a backend or a chain of the workload."""
+    candidates(workload, requested)
+
+
+def compute_dtype(x: Tensor) -> torch.dtype:
+    """The dtype in which a matrix product of `x` would run here."""
+    kind = x.device.type
+    if x.dtype != torch.float64 and torch.is_autocast_enabled(kind):
+        return torch.get_autocast_dtype(kind)
+    return x.dtype
+
+
+def needs_gradients(tensors: Iterable[Tensor]) -> bool:
+    """Whether autograd would record an operation on these tensors."""
+    return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
+
+
+def choose(
+    workload: str,
+    requested: str,
+    device: torch.device,
+    dtype: torch.dtype,
+    extents: Sequence[int],
+    **settings: Setting,
+) -> str:
+    """The name of the backend to run. Under torch.compile it is fixed for each shape."""
+    if torch.compiler.is_compiling():
+        # operator.index makes the compiler commit to the value of a symbolic size.
+        sizes = tuple(operator.index(extent) for extent in extents)
+        settings = {
+            name: value if isinstance(value, bool | str) else operator.index(value)
+            for name, value in settings.items()
+        }
+        name: str = _choose_while_tracing(workload, requested, device, dtype, sizes, **settings)
+        return name
+    return _choose(workload, requested, device, dtype, extents, **settings)
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _choose_while_tracing(
+    workload: str,
+    requested: str,
+    device: torch.device,
+    dtype: torch.dtype,
+    extents: tuple[int, ...],
+    **settings: Setting,
+) -> str:
+    return _choose(workload, requested, device, dtype, extents, **settings)
+
+
+@functools.lru_cache(maxsize=4096)
+def _choose(
+    workload: str,
+    requested: str,
+    device: torch.device,
+    dtype: torch.dtype,
+    extents: Sequence[int],
+    **settings: Setting,
+) -> str:
+    if dtype not in DTYPE_NAMES:
+        raise ValueError(f"{workload} runs in {', '.join(DTYPE_NAMES.values())}, not in {dtype}")
+    params = {
+        "dtype": DTYPE_NAMES[dtype],
+        "data_dim": len(extents),
+        "resolution": max(extents),
+        "seq_len": math.prod(extents),
+        **settings,
+    }
+    resolution = resolve(workload, requested, params, describe(device), load_failure)
+    if resolution.backend is None:
+        raise BackendError(
+            f"{workload} cannot run with backend={requested!r} on {device}. {resolution.detail}"
+        )
+    if resolution.fallback is not None:
+        warnings.warn(f"{workload} runs on {resolution.backend}. {resolution.detail}", stacklevel=1)
+    return resolution.backend
