@@ -37,10 +37,16 @@ def kept_in_order(table: pa.Table) -> Integers:
     return kept[order]
 
 
+def groups(table: pa.Table, names: Iterable[str]) -> tuple[Integers, Integers]:
+    """Groups the rows that agree in these columns: each group's first row, and each row's group."""
+    packed = _pack((_ranks(table[name]) for name in names), len(table))
+    _, first, group = np.unique(packed, return_index=True, return_inverse=True)
+    return first, group
+
+
 def _latest(table: pa.Table) -> Integers:
     """In the order of the point ids, which then settles rows that are otherwise alike."""
-    point = _ranks(table["point_id"]) * (len(table) + 1) + _ranks(table["run_id"])
-    _, first = np.unique(point, return_index=True)
+    first, point = groups(table, ("point_id", "run_id"))
     if len(first) == len(table):
         return first
     pending = np.asarray(pc.equal(table["status"], Status.PENDING.value), np.int64)
@@ -67,11 +73,15 @@ def _ranks(column: pa.ChunkedArray, as_label: bool = False) -> Integers:
 
 
 def _sort(keys: Iterable[Integers], length: int) -> Integers:
-    """A stable sort on ranks, first key first. Packing them into one integer makes it one pass."""
+    return np.argsort(_pack(keys, length), kind="stable")
+
+
+def _pack(keys: Iterable[Integers], length: int) -> Integers:
+    """One integer for each row that sorts as its ranks do, first key first."""
     packed = np.zeros(length, np.int64)
     for key in keys:
         span = int(key.max(initial=0)) + 1
         if (int(packed.max(initial=0)) + 1) * span >= 2**63:
             packed = np.unique(packed, return_inverse=True)[1]
         packed = packed * span + key
-    return np.argsort(packed, kind="stable")
+    return packed

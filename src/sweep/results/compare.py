@@ -1,0 +1,131 @@
+"""Sets two sets of rows side by side, point by point."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from sweep.core.errors import InputError, suggest
+from sweep.core.row import Row
+from sweep.core.status import FAILURES, Status
+from sweep.results.imported import NEVER_ASSUMED
+from sweep.results.pairing import counterparts
+from sweep.results.ratio import Ratio, interval, ratio
+from sweep.results.rows import format_settings, group_by, measured, parameters
+
+Outcome = Literal["faster", "slower", "same", "not comparable"]
+Pair = tuple[Row | None, Row | None]
+
+# What can explain a difference, beside the versions and the parameters.
+CIRCUMSTANCES = ("device", "backend", "short_conv", "variant", "cache_mode", "code_hash", "image")
+BROKEN = FAILURES | {Status.OOM, Status.TIMEOUT}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    a: Row | None
+    b: Row | None
+    verdict: Outcome  # of B
+    ratio: Ratio | None  # B over A
+    note: str | None
+
+    @property
+    def row(self) -> Row:
+        return self.b or self.a or {}
+
+    @property
+    def broke(self) -> bool:
+        return bool(
+            self.a and self.b and self.a["status"] == Status.OK and self.b["status"] in BROKEN
+        )
+
+    @property
+    def changed(self) -> dict[str, tuple[Any, Any]]:
+        """What both sides recorded, and differently."""
+        a, b = _circumstances(self.a), _circumstances(self.b)
+        return {name: (a[name], b[name]) for name in a if name in b and a[name] != b[name]}
+
+
+def compare(pairs: Sequence[Pair], metric: str, least: float) -> list[Comparison]:
+    return [_judge(a, b, metric, least) for a, b in pairs]
+
+
+def pair_points(a: Sequence[Row], b: Sequence[Row]) -> list[Pair]:
+    """By workload, series and parameters. One that an imported row lacks matches any value."""
+
+    def key(row: Row) -> tuple[Any, ...]:
+        known = (item for item in parameters(row).items() if item[0] not in NEVER_ASSUMED)
+        return (row["workload"], row["series"], row.get("hidden_dim"), frozenset(known))
+
+    def agree(one: Row, other: Row) -> bool:
+        return all(one[n] == other[n] for n in NEVER_ASSUMED if n in one and n in other)
+
+    index = group_by(a, key)
+    return _pairs(a, b, [[r for r in index.get(key(row), ()) if agree(r, row)] for row in b])
+
+
+def pair_series(a: Sequence[Row], b: Sequence[Row], name_a: str, name_b: str) -> list[Pair]:
+    a, b = _series(a, name_a, "A"), _series(b, name_b, "B")
+    return _pairs(a, b, counterparts(b, a))
+
+
+def _series(rows: Sequence[Row], name: str, side: str) -> list[Row]:
+    by_series = group_by(rows, lambda row: str(row["series"]))
+    if name not in by_series:
+        raise InputError(f"--series: {side} has no series {name!r}. {suggest(name, by_series)}")
+    return by_series[name]
+
+
+def _pairs(a: Sequence[Row], b: Sequence[Row], matches: Sequence[Sequence[Row]]) -> list[Pair]:
+    _refuse_repeats(a, "A")
+    _refuse_repeats(b, "B")
+    paired = {id(row) for found in matches for row in found}
+
+    def pairs() -> Iterator[Pair]:
+        for row, found in zip(b, matches, strict=True):
+            yield from ((match, row) for match in found) if found else [(None, row)]
+        yield from ((row, None) for row in a if id(row) not in paired)
+
+    return list(pairs())
+
+
+def _refuse_repeats(rows: Sequence[Row], side: str) -> None:
+    runs: dict[tuple[Any, ...], str] = {}
+    for row in rows:
+        first = runs.setdefault((row["series"], frozenset(parameters(row).items())), row["run_id"])
+        if first != row["run_id"]:
+            raise InputError(
+                f"{side} holds two runs ({first}, {row['run_id']}) of {row['series']} at "
+                f"{format_settings(parameters(row))}. Give one run on each side."
+            )
+
+
+def _judge(a: Row | None, b: Row | None, metric: str, least: float) -> Comparison:
+    if a is None or b is None:
+        return Comparison(a, b, "not comparable", None, f"only in {'A' if a else 'B'}")
+    sides = {"A": a, "B": b}
+    found = ratio(b, a, metric)
+    if found is None:
+        causes = [
+            f"{side} has no {metric}"
+            if row["status"] == Status.OK
+            else f"{side} is {row['status']}"
+            for side, row in sides.items()
+            if measured(row, metric) is None
+        ]
+        return Comparison(a, b, "not comparable", None, ", ".join(causes))
+    bare = [side for side, row in sides.items() if interval(row, metric) is None]
+    note = f"no interval in {' or '.join(bare)}" if bare else None
+    if found.above_one(least):
+        return Comparison(a, b, "slower", found, note)
+    if found.below_one(least):
+        return Comparison(a, b, "faster", found, note)
+    if not 1 / (1 + least) <= found.value <= 1 + least:
+        note = ", ".join(filter(None, (note, "the intervals overlap")))
+    return Comparison(a, b, "same", found, note)
+
+
+def _circumstances(row: Row | None) -> dict[str, Any]:
+    if row is None:
+        return {}
+    versions = {f"versions.{name}": version for name, version in row.get("versions", ())}
+    return {name: row[name] for name in CIRCUMSTANCES if name in row} | versions | parameters(row)

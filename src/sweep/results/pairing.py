@@ -1,0 +1,57 @@
+"""Says which rows of one series are at the same point as a row of another.
+
+Two series seldom have equal parameters: attention has `num_heads` and Hyena has not, and a series
+may set `compile` for itself. So two rows are at the same point if they agree in length and in
+every parameter that both have and that is not one of the two series' own.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from sweep.core.row import Row
+from sweep.results.rows import group_by, parameters
+
+
+def counterparts(rows: Sequence[Row], others: Sequence[Row]) -> list[list[Row]]:
+    """For each of `rows`, the `others` at its point: several, if they have an axis of their own."""
+    others_by_case = group_by(others, lambda row: row.get("case_name"))
+    within_case = {
+        case: _Index(members, others_by_case.get(case, []), own_sizes=True)
+        for case, members in group_by(rows, lambda row: row.get("case_name")).items()
+    }
+    # A point that two cases share is planned once, in the first of them.
+    anywhere = _Index(rows, others, own_sizes=False)
+    return [within_case[row.get("case_name")].find(row) or anywhere.find(row) for row in rows]
+
+
+class _Index:
+    def __init__(self, rows: Sequence[Row], others: Sequence[Row], own_sizes: bool) -> None:
+        ours, theirs = _values(rows), _values(others)
+        self._names = [
+            name
+            for name in ours.keys() & theirs.keys()
+            if name == "seq_len" or not _is_own(ours[name], theirs[name], own_sizes)
+        ]
+        self._others = group_by(others, self._key)
+
+    def find(self, row: Row) -> list[Row]:
+        return self._others.get(self._key(row), [])
+
+    def _key(self, row: Row) -> tuple[Any, ...]:
+        return tuple(map(row.get, self._names))
+
+
+def _values(rows: Sequence[Row]) -> dict[str, set[Any]]:
+    values = defaultdict(set)
+    for row in rows:
+        for name, value in parameters(row).items():
+            values[name].add(value)
+    return values
+
+
+def _is_own(ours: set[Any], theirs: set[Any], own_sizes: bool) -> bool:
+    """A size that both series sweep, or that they share a value of, is part of the point."""
+    if any(isinstance(value, bool | str) for value in ours):
+        return len(theirs) == 1 or ours.isdisjoint(theirs)
+    return own_sizes and ours.isdisjoint(theirs) and 1 in (len(ours), len(theirs))

@@ -1,0 +1,76 @@
+"""A table's rows as dictionaries, and the words that name one."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import pyarrow as pa
+
+from sweep.core.row import COLUMNS, Row
+from sweep.core.status import Status
+from sweep.core.units import format_size
+from sweep.workloads.catalog import PARAMETER_COLUMNS
+
+K = TypeVar("K", bound=Hashable)
+T = TypeVar("T")
+
+
+def to_rows(table: pa.Table, columns: Iterable[str] = COLUMNS) -> list[Row]:
+    """The parameters and the fixed columns named. A row has no key for what is null."""
+    wanted = set(columns)
+    rows: list[Row] = [{} for _ in range(len(table))]
+    for name, column in zip(table.schema.names, table.columns, strict=True):
+        if (name in wanted or name not in COLUMNS) and column.null_count < len(table):
+            for row, value in zip(rows, column.to_pylist(), strict=True):
+                if value is not None:
+                    row[name] = value
+    return rows
+
+
+def parameters(row: Row) -> dict[str, Any]:
+    """Only a user's module has axes outside the schema: on other rows, such a key is a remark."""
+    if row["workload"] == "module":
+        return {name: value for name, value in row.items() if name not in COLUMNS}
+    return {name: value for name, value in row.items() if name in PARAMETER_COLUMNS}
+
+
+def measured(row: Row, column: str) -> float | None:
+    """The value, if it can go on a logarithmic axis or into a ratio."""
+    value: float = row.get(column, 0)
+    return value if row["status"] == Status.OK and value > 0 else None
+
+
+def group_by(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
+
+
+def varying(records: Sequence[Mapping[str, Any]]) -> list[str]:
+    """The keys that have more than one value among the records that have them."""
+    first: dict[str, Any] = {}
+    found = set()
+    for record in records:
+        found |= {key for key, value in record.items() if first.setdefault(key, value) != value}
+    return [key for key in first if key in found]
+
+
+def format_value(name: str, value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return format_size(value) if name == "seq_len" else str(value)
+
+
+def format_settings(settings: Mapping[str, Any]) -> str:
+    return " ".join(f"{name}={format_value(name, value)}" for name, value in settings.items())
+
+
+def telling_names(points: Sequence[Mapping[str, Any]]) -> list[str]:
+    """The parameters that tell these points apart, and always the length."""
+    return [*(n for n in varying(points) if n not in ("resolution", "seq_len")), "seq_len"]
+
+
+def format_point(point: Mapping[str, Any], names: Iterable[str]) -> str:
+    shown = ["resolution" if n == "seq_len" and n not in point else n for n in names]
+    return format_settings({name: point[name] for name in shown if name in point})
