@@ -1,10 +1,11 @@
 """Writes a table as Parquet or CSV, whole or not at all."""
 
 import csv
+import io
 import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -24,14 +25,20 @@ def write_parquet(table: pa.Table, path: Path) -> None:
 def write_csv(table: pa.Table, path: Path) -> None:
     batches = table.to_batches(_BATCH_ROWS)
     rows = (row for batch in batches for row in zip(*map(_values, batch.columns), strict=True))
-    write_rows(table.schema.names, rows, path)
-
-
-def write_rows(header: Sequence[str], rows: Iterable[Sequence[Any]], path: Path) -> None:
     with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(map(_cell, header))
-        writer.writerows(map(_cell, row) for row in rows)
+        _write_rows(file, table.schema.names, rows)
+
+
+def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    text = io.StringIO()
+    _write_rows(text, header, rows)
+    return text.getvalue()
+
+
+def _write_rows(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    writer = csv.writer(file)
+    writer.writerow(map(_cell, header))
+    writer.writerows(map(_cell, row) for row in rows)
 
 
 def _values(column: pa.Array) -> list[Any]:

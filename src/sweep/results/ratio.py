@@ -8,6 +8,8 @@ from sweep.results.rows import measured
 # Intervals cover the samples of one process. Two processes differ by a few percent more.
 LEAST_DIFFERENCE = 0.05
 
+TIMES = "\N{MULTIPLICATION SIGN}"
+
 
 @dataclass(frozen=True)
 class Ratio:
@@ -41,5 +43,5 @@ def ratio(top: Row, bottom: Row, metric: str) -> Ratio | None:
 
 def format_ratio(value: float) -> str:
     if value >= 99.5:
-        return f"{value:,.0f}×"
-    return f"{value:#.3g}×" if value >= 0.001 else f"{value:.1e}×"
+        return f"{value:,.0f}{TIMES}"
+    return f"{value:#.3g}{TIMES}" if value >= 0.001 else f"{value:.1e}{TIMES}"

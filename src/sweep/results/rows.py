@@ -27,6 +27,11 @@ def to_rows(table: pa.Table, columns: Iterable[str] = COLUMNS) -> list[Row]:
     return rows
 
 
+def status_counts(table: pa.Table) -> dict[str, int]:
+    counts = {one["values"]: one["counts"] for one in table["status"].value_counts().to_pylist()}
+    return {status.value: counts[status] for status in Status if status in counts}
+
+
 def parameters(row: Row) -> dict[str, Any]:
     """Only a user's module has axes outside the schema: on other rows, such a key is a remark."""
     if row["workload"] == "module":

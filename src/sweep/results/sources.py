@@ -1,7 +1,7 @@
 """Finds and reads what `load` is given: run folders, folders of them, JSONL and Parquet."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -35,6 +35,12 @@ def find(sources: Iterable[Source]) -> list[Path]:
             raise InputError(f"{source}: holds no run (a folder with plan.json) and no .jsonl file")
         found |= {item.resolve(): item for item in inside}
     return list(found.values())
+
+
+def only_run(sources: Sequence[Source]) -> RunFolder | None:
+    """The run, if the sources name one run folder and nothing else."""
+    runs = {RunFolder(Path(source).expanduser().resolve()) for source in sources}
+    return runs.pop() if len(runs) == 1 and all(run.exists() for run in runs) else None
 
 
 def read(path: Path) -> pa.Table:

@@ -1,0 +1,154 @@
+"""`sweep compare`: point by point, is B faster or slower than A?"""
+
+import argparse
+import json
+import math
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from sweep.cli.selection import add_options, select
+from sweep.core.errors import InputError
+from sweep.core.row import Row
+from sweep.core.units import format_ms
+from sweep.results.collate import load
+from sweep.results.compare import Comparison, compare, pair_points, pair_series
+from sweep.results.ratio import LEAST_DIFFERENCE
+from sweep.results.rows import format_point, measured, parameters, telling_names, to_rows
+from sweep.results.sources import KINDS, only_run
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("a", metavar="A", help=f"the baseline: {KINDS}")
+    parser.add_argument("b", metavar="B", help="what to judge against it")
+    parser.add_argument(
+        "--series",
+        nargs=2,
+        metavar=("IN_A", "IN_B"),
+        help="pair these two series, instead of each with its namesake",
+    )
+    add_options(parser)
+    parser.add_argument(
+        "--threshold",
+        type=_percent,
+        default=LEAST_DIFFERENCE,
+        metavar="PERCENT",
+        help=f"the least difference that counts (default: {100 * LEAST_DIFFERENCE:g})",
+    )
+    parser.add_argument(
+        "--fail-on-slower",
+        action="store_true",
+        help="exit 1 if a point is slower in B or fails only there, or if none can be compared",
+    )
+    parser.add_argument("--json", action="store_true", help="print a JSON list")
+
+
+def run(args: argparse.Namespace) -> int:
+    a, b = (_rows(source, args.where) for source in (args.a, args.b))
+    metric = args.metric or _default_metric((args.b, args.a), (a, b))
+    pairs = pair_series(a, b, *args.series) if args.series else pair_points(a, b)
+    comparisons = compare(pairs, metric, args.threshold)
+    if args.json:
+        print(json.dumps([_as_json(comparison, metric) for comparison in comparisons], indent=2))
+    else:
+        print("\n".join([*_table(comparisons, metric), "", *_summary(comparisons, args.threshold)]))
+    if args.fail_on_slower and (regression := _regression(comparisons)):
+        print(f"--fail-on-slower: {regression}", file=sys.stderr)
+        return 1
+    return 0
+
+
+def _percent(text: str) -> float:
+    try:
+        value = float(text.removesuffix("%"))
+    except ValueError:
+        value = math.nan
+    if not 0 <= value < math.inf:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a percentage, such as 5")
+    return value / 100
+
+
+def _rows(source: str, conditions: Sequence[str]) -> list[Row]:
+    table = load(source)
+    try:
+        return to_rows(select(table, conditions))
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from error
+
+
+def _default_metric(sources: Sequence[str], sides: Sequence[Sequence[Row]]) -> str:
+    """The first run's own, if both sides have it: neither a CPU nor an imported row has device_ms."""
+    runs = (folder for source in sources if (folder := only_run([source])))
+    metric = next((folder.read_plan().metric for folder in runs), "ms")
+    return metric if all(any(metric in row for row in side) for side in sides) else "ms"
+
+
+def _regression(comparisons: Sequence[Comparison]) -> str | None:
+    slower = sum(comparison.verdict == "slower" for comparison in comparisons)
+    broke = sum(comparison.broke for comparison in comparisons)
+    if slower or broke:
+        return f"of {len(comparisons)} points, {slower} slower in B and {broke} failing only in B"
+    return None if any(c.ratio for c in comparisons) else "no point could be compared"
+
+
+def _as_json(comparison: Comparison, metric: str) -> dict[str, Any]:
+    row, ratio = comparison.row, comparison.ratio
+    sides = {
+        name: side
+        and {key: side.get(key) for key in ("run_id", "point_id", "series", "status", metric)}
+        for name, side in (("a", comparison.a), ("b", comparison.b))
+    }
+    return {
+        **{key: row.get(key) for key in ("series", "workload", "case_name")},
+        **parameters(row),
+        "metric": metric,
+        "ratio": ratio and ratio.value,
+        "ratio_low": ratio.low if ratio and ratio.has_intervals else None,
+        "ratio_high": ratio.high if ratio and ratio.has_intervals else None,
+        "verdict": comparison.verdict,
+        "note": comparison.note,
+        "changed": comparison.changed,
+        "sides": sides,
+    }
+
+
+def _table(comparisons: Sequence[Comparison], metric: str) -> list[str]:
+    """Padded by hand, so that a narrow terminal or a pipe cuts nothing off."""
+    names = telling_names([parameters(comparison.row) for comparison in comparisons])
+    lines = [["series", "point", f"A {metric}", f"B {metric}", "B/A", "range", "verdict"]]
+    for comparison in comparisons:
+        row, ratio = comparison.row, comparison.ratio
+        times = (side and measured(side, metric) for side in (comparison.a, comparison.b))
+        lines.append(
+            [
+                row["series"],
+                format_point(parameters(row), names),
+                *(format_ms(time) if time else "-" for time in times),
+                f"{ratio.value:#.3g}".removesuffix(".") if ratio else "-",
+                f"{ratio.low:.3g} to {ratio.high:.3g}" if ratio and ratio.has_intervals else "-",
+                comparison.verdict + (f" ({comparison.note})" if comparison.note else ""),
+            ]
+        )
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return [
+        "  ".join(
+            f"{text:{side}{width}}"
+            for text, side, width in zip(line, "<<>>>><", widths, strict=True)
+        ).rstrip()
+        for line in lines
+    ]
+
+
+def _summary(comparisons: Sequence[Comparison], least: float) -> list[str]:
+    verdicts = Counter(comparison.verdict for comparison in comparisons)
+    counts = ", ".join(f"{count} {verdict}" for verdict, count in sorted(verdicts.items()))
+    lines = [f"B against A: {counts or 'no points'}. The least difference is {100 * least:g}%."]
+    changes = Counter(item for comparison in comparisons for item in comparison.changed.items())
+    lines += [
+        f"Also changed: {name}, from {old} to {new}, at {count} of the points"
+        for (name, (old, new)), count in changes.items()
+    ]
+    if comparisons and not any(comparison.a and comparison.b for comparison in comparisons):
+        lines.append("No point is in both. To pair series of different names, use --series.")
+    return lines

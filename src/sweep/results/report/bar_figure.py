@@ -1,0 +1,78 @@
+"""Draws panels of one point each as groups of bars."""
+
+from collections.abc import Sequence
+
+from matplotlib.axes import Axes
+
+from sweep.core.status import Status
+from sweep.results.ratio import interval
+from sweep.results.report.panels import Curve, Panel
+from sweep.results.report.quantity import Quantity
+from sweep.results.report.sheet import GREY, INK, MARGIN, SMALL_POINTS, Sheet, fit, text_width
+from sweep.results.report.style import Style
+from sweep.results.rows import measured
+
+WIDTH, BAR = 7.6, 0.18  # inches
+HEADING = 1.75  # a group's title and the space above it, in bars
+VALUE_ROOM = 2.1  # inches to the right of the longest bar
+# Past this ratio between two groups' longest bars, a common scale would hide the shorter group.
+WIDEST_COMMON_SCALE = 12
+
+
+def draw_bars(panels: Sequence[Panel], quantity: Quantity, style: Style) -> Sheet:
+    curves = [curve for panel in panels for curve in panel.curves]
+    longest = [max(measured(row, quantity.column) or 0 for row in panel.rows) for panel in panels]
+    common = max(longest) <= WIDEST_COMMON_SCALE * min(filter(None, longest))
+    title = quantity.title + ("" if common else " (each group on its own scale)")
+    slots = len(curves) + HEADING * len(panels)
+    sheet = Sheet(title, [], panels, WIDTH, slots * BAR + 0.1)
+    left = MARGIN + min(max(text_width(curve.label) for curve in curves), 2.6) + 0.2
+    width = WIDTH - left - VALUE_ROOM
+    axes = sheet.axes(left, 0, width, slots * BAR)
+    axes.set(xlim=(0, 1), ylim=(slots, 0))
+    axes.set_axis_off()
+    top = 0.0
+    for panel, own in zip(panels, longest, strict=True):
+        top += HEADING
+        heading = fit(panel.title, WIDTH - text_width(panel.case[:30]) - 0.5, 9.5)
+        axes.text((MARGIN - left) / width, top - 0.35, heading, weight="bold")
+        right = (WIDTH - MARGIN - left) / width
+        axes.text(right, top - 0.35, fit(panel.case, 2), ha="right", color=GREY, size=SMALL_POINTS)
+        axes.plot([0, 0], [top, top + len(panel.curves)], color=GREY, lw=0.6, clip_on=False)
+        for curve in panel.curves:
+            axes.text(-0.08 / width, top + 0.53, fit(curve.label, 2.6), ha="right", va="center")
+            _draw(axes, curve, top + 0.5, max(longest) if common else own, quantity, style)
+            top += 1
+    return sheet
+
+
+def _draw(
+    axes: Axes, curve: Curve, y: float, scale: float, quantity: Quantity, style: Style
+) -> None:
+    row = curve.rows[0]
+    value = measured(row, quantity.column)
+    if value is None:
+        text = f"no {quantity.column}" if row["status"] == Status.OK else row["status"]
+        if row["status"] == Status.SKIPPED and quantity.predicted in row:
+            text += f" (predicted: {quantity.format(row[quantity.predicted])})"
+        axes.text(0.015, y + 0.03, text, va="center", color=GREY, style="italic")
+        return
+    colour = style.colours[curve.series]
+    axes.barh(y, value / scale, 0.76, color=colour, hatch=style.hatch(curve), ec="white", lw=0)
+    end = value / scale
+    if span := interval(row, quantity.column):
+        ends = [min(bound / scale, 1.05) for bound in span]
+        axes.plot(ends, [y, y], color=INK, lw=0.7, marker="|", ms=3.5, mew=0.7, clip_on=False)
+        end = max(end, ends[1])
+    label = axes.text(end + 0.015, y + 0.03, quantity.format(value), va="center")
+    remarks = [row.get("backend"), "unchecked" if row.get("checked", "none") == "none" else None]
+    axes.annotate(
+        fit(", ".join(filter(None, remarks)), VALUE_ROOM - 0.7, SMALL_POINTS - 0.5),
+        (1, 0.5),
+        (5, 0),
+        xycoords=label,
+        textcoords="offset points",
+        va="center",
+        color=GREY,
+        size=SMALL_POINTS - 0.5,
+    )

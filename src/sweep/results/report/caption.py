@@ -1,0 +1,72 @@
+"""What a figure must state to be read on its own: the device, the settings and any fallback."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sweep.core.row import Row
+from sweep.results.report.panels import Curve, Panel, is_default, settings
+from sweep.results.rows import format_settings, group_by, varying
+
+_ALWAYS_STATED = ("hidden_dim", "batch_size", "dtype")
+_IN_WORDS = ("data_dim", "causal", "num_heads", "mamba_headdim")
+
+
+def caption(panels: Sequence[Panel]) -> str:
+    rows = [curve.rows[0] for panel in panels for curve in panel.curves]
+    devices = sorted({row["device"] for row in rows if "device" in row})
+    common = {
+        name: value for name, value in _constant(rows).items() if all(name in row for row in rows)
+    }
+    sentences = [", ".join(devices), format_settings(common)]
+    by_series = group_by((c for panel in panels for c in panel.curves), lambda c: c.series)
+    by_text = group_by(by_series, lambda series: _of_series(by_series[series], common))
+    sentences += [f"{', '.join(names)}: {text}" for text, names in by_text.items() if text]
+    return " ".join(f"{sentence}." for sentence in sentences if sentence)
+
+
+def fallbacks(panels: Sequence[Panel]) -> str:
+    """Empty unless a chain ended at plain PyTorch for want of a package."""
+    labels = {
+        f"{curve.label} on {row.get('backend')}": None
+        for panel in panels
+        for curve in panel.curves
+        for row in curve.rows
+        if any(warning and warning["kind"] == "fallback" for warning in row.get("warnings", ()))
+    }
+    if not labels:
+        return ""
+    return f"Warning: fallback to plain PyTorch, as a faster backend did not load: {', '.join(labels)}."
+
+
+def _constant(rows: Sequence[Row]) -> dict[str, Any]:
+    """The settings that these rows agree in, and that a reader would not assume."""
+    left_out = (*varying([settings(row) for row in rows]), *_IN_WORDS)
+    return {
+        name: value
+        for row in rows
+        for name, value in settings(row).items()
+        if name not in left_out and (name in _ALWAYS_STATED or not is_default(row, name))
+    }
+
+
+def _of_series(curves: Sequence[Curve], common: dict[str, Any]) -> str:
+    rows = [curve.rows[0] for curve in curves]
+    own = {name: value for name, value in _constant(rows).items() if name not in common}
+    sizes = sorted({size for row in rows if (size := _head_size(row))})
+    heads = f"head size {' or '.join(map(str, sizes))}" if sizes else ""
+    return ", ".join(filter(None, (_causality(rows), heads, format_settings(own))))
+
+
+def _head_size(row: Row) -> int | None:
+    if row.get("num_heads") and "hidden_dim" in row:
+        return int(row["hidden_dim"] // row["num_heads"])
+    return row.get("mamba_headdim")
+
+
+def _causality(rows: Sequence[Row]) -> str:
+    values = {row["causal"] for row in rows if "causal" in row}
+    if len(values) < 2:
+        return "" if not values else "causal" if values.pop() else "not causal"
+    if all(row.get("causal") == (row.get("data_dim") == 1) for row in rows):
+        return "causal in 1D only"
+    return "causal and not"

@@ -1,0 +1,42 @@
+"""Bounds the part of a large sweep that is drawn and analysed, since every run ends with a report."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from sweep.core.point import LENGTH_PARAMS
+from sweep.results.order import groups
+from sweep.results.report.panels import Panel, arrange
+from sweep.results.rows import to_rows
+from sweep.workloads.catalog import PARAMETER_COLUMNS
+
+MOST_ROWS = 4000
+MOST_PLOTS = 18
+MOST_BARS = 192
+MOST_CURVES_IN_A_PANEL = 20
+
+
+def excerpt(table: pa.Table) -> list[Panel]:
+    panels = []
+    plots = bars = 0
+    for whole in arrange(to_rows(_first_rows(table))):
+        panel = replace(whole, curves=whole.curves[:MOST_CURVES_IN_A_PANEL])
+        plots += panel.has_length_axis
+        bars += 0 if panel.has_length_axis else len(panel.curves)
+        if plots <= MOST_PLOTS if panel.has_length_axis else bars <= MOST_BARS:
+            panels.append(panel)
+    return panels
+
+
+def _first_rows(table: pa.Table) -> pa.Table:
+    """All series at a few sizes, where the table's own order would give one series at all."""
+    if len(table) <= MOST_ROWS:
+        return table
+    sizes = [
+        name
+        for name, type_ in PARAMETER_COLUMNS.items()
+        if type_ is int and name not in LENGTH_PARAMS and not table[name].null_count
+    ]
+    _, group = groups(table, [*sizes, *LENGTH_PARAMS])
+    return table.take(np.sort(np.argsort(group, kind="stable")[:MOST_ROWS]))

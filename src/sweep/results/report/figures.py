@@ -1,0 +1,85 @@
+"""Chooses a report's figures, and makes each one's PNG, PDF and CSV."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from sweep.core.row import COLUMNS
+from sweep.results.export import csv_text
+from sweep.results.report.caption import caption
+from sweep.results.report.panels import Panel
+from sweep.results.report.quantity import Quantity
+from sweep.results.report.style import Style
+from sweep.results.rows import measured, parameters
+
+PLOTS_IN_A_FIGURE = 6
+BARS_IN_A_FIGURE = 64
+
+
+@dataclass(frozen=True)
+class Drawing:
+    stem: str
+    description: str  # for those who cannot see it
+    inches: float  # of width
+    files: dict[str, bytes]  # by suffix
+
+
+def draw(panels: Sequence[Panel], quantities: Sequence[Quantity], style: Style) -> list[Drawing]:
+    """None for a quantity that nothing has measured."""
+    chosen = [
+        (f"{quantity.stem}{kind}{f'-{number}' if number > 1 else ''}", quantity, some)
+        for quantity in quantities
+        for kind, pages in _pages(panels).items()
+        for number, some in enumerate(pages, 1)
+        if any(measured(row, quantity.column) for panel in some for row in panel.rows)
+    ]
+    return [_drawing(stem, quantity, some, style) for stem, quantity, some in chosen]
+
+
+def _pages(panels: Sequence[Panel]) -> dict[str, Iterator[Sequence[Panel]]]:
+    plots = [panel for panel in panels if panel.has_length_axis]
+    bars = [panel for panel in panels if not panel.has_length_axis]
+    groups = max(BARS_IN_A_FIGURE // max((len(panel.curves) for panel in bars), default=1), 1)
+    return {"": _batches(plots, PLOTS_IN_A_FIGURE), "-bars": _batches(bars, groups)}
+
+
+def _batches(panels: Sequence[Panel], size: int) -> Iterator[Sequence[Panel]]:
+    return (panels[start : start + size] for start in range(0, len(panels), size))
+
+
+def _drawing(stem: str, quantity: Quantity, panels: Sequence[Panel], style: Style) -> Drawing:
+    # Matplotlib takes most of a second to import, and a report may have no figure.
+    from sweep.results.report.bar_figure import draw_bars
+    from sweep.results.report.curve_figure import draw_curves
+    from sweep.results.report.sheet import house_style
+
+    with house_style():
+        sheet = (draw_curves if panels[0].has_length_axis else draw_bars)(panels, quantity, style)
+        files = {format_: sheet.render(format_) for format_ in ("png", "pdf")}
+    files["csv"] = _data(panels, quantity).encode()
+    description = f"{quantity.title}: {'; '.join(p.title for p in panels)}. {caption(panels)}"
+    return Drawing(stem, description, sheet.figure.get_figwidth(), files)
+
+
+def _data(panels: Sequence[Panel], quantity: Quantity) -> str:
+    """A value that the figure leaves out, such as a mismatch's time, is left out here too."""
+    names = {name: None for panel in panels for row in panel.rows for name in parameters(row)}
+    facts = ["series", "case_name", "run_id", "device", *names, "backend", "status", "checked"]
+    values = [
+        quantity.column + end for end in ("", "_low", "_high") if quantity.column + end in COLUMNS
+    ]
+    guesses = [quantity.predicted] if quantity.predicted else []
+    return csv_text(
+        ["panel", "curve", *facts, *values, *guesses],
+        (
+            [
+                panel.title,
+                curve.label,
+                *map(row.get, facts),
+                *(measured(row, name) for name in values),
+                *map(row.get, guesses),
+            ]
+            for panel in panels
+            for curve in panel.curves
+            for row in curve.rows
+        ),
+    )

@@ -1,0 +1,209 @@
+"""The tables that are worked out from the curves: reach, speed-ups, crossovers and each time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from statistics import geometric_mean
+
+from sweep.core.row import Row
+from sweep.core.status import Status
+from sweep.core.units import format_size
+from sweep.results.order import natural
+from sweep.results.ratio import LEAST_DIFFERENCE, Ratio, format_ratio, interval
+from sweep.results.report.gaps import gaps
+from sweep.results.report.panels import Curve, Panel, length
+from sweep.results.report.quantity import Quantity, format_estimate, format_memory
+from sweep.results.report.scaling import FIT_SPAN, comparable, crossover, exponent, ratios
+from sweep.results.report.style import Style
+from sweep.results.report.table import Cell, Section, Table, cells
+from sweep.results.rows import group_by, measured
+
+NO_INTERVALS = "no intervals"
+NONE = Cell("\N{EN DASH}")
+
+
+@dataclass(frozen=True)
+class Findings:
+    panels: Sequence[Panel]
+    time: Quantity
+    style: Style
+
+    def sections(self) -> list[Section]:
+        return [self._reach(), self._speed_ups(), self._crossovers(), self._times()]
+
+    @property
+    def _plots(self) -> list[Panel]:
+        return [panel for panel in self.panels if panel.has_length_axis]
+
+    @property
+    def _bars(self) -> list[Panel]:
+        return [panel for panel in self.panels if not panel.has_length_axis]
+
+    def _name(self, curve: Curve) -> Cell:
+        return Cell(curve.series, curve.qualifier, self.style.colours[curve.series])
+
+    def _reach(self) -> Section:
+        note = (
+            "Each curve's longest measured point. The exponent is the slope of time against length "
+            f"over the last factor of {FIT_SPAN} (or the last three points), with its 95% interval: "
+            "1 is linear and 2 quadratic."
+        )
+        header = cells(
+            "Case", "Series", "Longest", "Time", "Memory", "Exponent", "Fitted on", "Ends"
+        )
+        rows = [
+            [_place(panel), self._name(curve), *self._longest(curve), Cell(gaps(curve))]
+            for panel in self._plots
+            for curve in panel.curves
+        ]
+        return Section("Reach and scaling", note, [Table(header, "llrrrrll", rows)])
+
+    def _longest(self, curve: Curve) -> list[Cell]:
+        rows = curve.with_value(self.time.column)
+        if not rows:
+            return [NONE] * 5
+        last, memory = rows[-1], measured(rows[-1], "mem_gb")
+        found = cells(format_size(length(last)), self.time.format(last[self.time.column]))
+        found.append(Cell(format_memory(memory)) if memory else NONE)
+        if (fit := exponent(curve, self.time.column)) is None:
+            return [*found, NONE, NONE]
+        margin = "two points" if fit.margin is None else f"± {fit.margin:.2f}"
+        span = f"{format_size(fit.first)} to {format_size(fit.last)}"
+        return [*found, Cell(f"{fit.value:.2f}", margin), Cell(span)]
+
+    def _speed_ups(self) -> Section:
+        note = (
+            "The series that leads at the longest length against each other one, at the longest "
+            "length that both have measured. The range pairs the far ends of their 95% intervals."
+        )
+        header = cells("Case", "Series", "Over", "At", "Speed-up", "Range")
+        rows = [row for panel in self.panels for row in self._leads(panel)]
+        return Section("Speed-ups", note, [Table(header, "lllrrl", rows), self._means()])
+
+    def _leads(self, panel: Panel) -> Iterator[list[Cell]]:
+        """Each device has a leader. A series is also set against itself on another device."""
+        column = self.time.column
+        ends = {c.label: rows[-1] for c in panel.curves if (rows := c.with_value(column))}
+        ranked = sorted(
+            (curve for curve in panel.curves if curve.label in ends),
+            key=lambda curve: (-length(ends[curve.label]), ends[curve.label][column]),
+        )
+        by_device = group_by(ranked, lambda curve: curve.rows[0].get("device"))
+        by_series = group_by(ranked, lambda curve: curve.series)
+        pairs = {
+            (leader.label, other.label): (leader, other)
+            for leader, *others in (*by_device.values(), *by_series.values())
+            for other in others
+        }
+        for leader, other in pairs.values():
+            if found := ratios(other, leader, column):
+                size = max(found)
+                at = Cell(format_size(size)) if size else NONE
+                yield [
+                    _place(panel),
+                    self._name(leader),
+                    self._name(other),
+                    at,
+                    *_ratio(found[size]),
+                ]
+
+    def _means(self) -> Table:
+        curves = self._bar_curves()
+        found: dict[tuple[str, str], list[float]] = {}
+        for panel in self._bars:
+            for one in panel.curves:
+                for other in panel.curves:
+                    if one is not other and comparable(one, other):
+                        values = ratios(other, one, self.time.column).values()
+                        found.setdefault((one.label, other.label), []).extend(
+                            r.value for r in values
+                        )
+
+        def mean(one: Curve, other: Curve) -> Cell:
+            values = found.get((one.label, other.label))
+            return (
+                Cell(format_ratio(geometric_mean(values)), f"n={len(values)}") if values else NONE
+            )
+
+        rows = [[self._name(one), *(mean(one, other) for other in curves)] for one in curves]
+        return Table(
+            [Cell("Series"), *(Cell(f"over {curve.label}") for curve in curves)],
+            "l" + "r" * len(curves),
+            rows if any(len(values) > 1 for values in found.values()) else [],
+            "Geometric mean over the points that both have measured",
+        )
+
+    def _crossovers(self) -> Section:
+        note = (
+            "Where the lead changes for the last time. The estimate is interpolated. The change lies "
+            "between the two measured lengths given: at each, the intervals are apart and the times "
+            f"differ by more than {LEAST_DIFFERENCE:.0%}."
+        )
+        header = cells("Case", "Series", "Overtakes", "Near", "Behind at", "Ahead from", "")
+        rows = [
+            [
+                _place(panel),
+                self._name(found.winner),
+                self._name(found.loser),
+                Cell(format_estimate(found.length)),
+                *cells(format_size(found.behind_at), format_size(found.ahead_from)),
+                Cell(aside="" if found.has_intervals else NO_INTERVALS),
+            ]
+            for panel in self._plots
+            for one, other in combinations(panel.curves, 2)
+            if comparable(one, other) and (found := crossover(one, other, self.time.column))
+        ]
+        return Section("Crossovers", note, [Table(header, "lllrrrl", rows)])
+
+    def _times(self) -> Section:
+        note = f"{self.time.column}, with half the width of its 95% interval. The fastest is bold."
+        tables = []
+        for panel in self._plots:
+            by_length = [{length(row): row for row in curve.rows} for curve in panel.curves]
+            rows = [
+                [Cell(format_size(size)), *self._line([found.get(size) for found in by_length])]
+                for size in sorted({length(row) for row in panel.rows})
+            ]
+            header = [Cell("Tokens"), *map(self._name, panel.curves)]
+            title = f"{panel.title} ({panel.case})" if panel.case else panel.title
+            tables.append(Table(header, "r" * len(header), rows, title))
+        curves, rows = self._bar_curves(), []
+        for panel in self._bars:
+            by_label = {curve.label: curve.rows[0] for curve in panel.curves}
+            rows.append([_place(panel), *self._line([by_label.get(c.label) for c in curves])])
+        tables.append(
+            Table([Cell("Case"), *map(self._name, curves)], "l" + "r" * len(curves), rows)
+        )
+        return Section("Every point", note, tables)
+
+    def _bar_curves(self) -> list[Curve]:
+        by_label = {curve.label: curve for panel in self._bars for curve in panel.curves}
+        return [by_label[label] for label in sorted(by_label, key=natural)]
+
+    def _line(self, rows: Sequence[Row | None]) -> list[Cell]:
+        times = [time for row in rows if row and (time := measured(row, self.time.column))]
+        best = min(times) if len(times) > 1 else None
+        return [Cell() if row is None else self._time(row, best) for row in rows]
+
+    def _time(self, row: Row, best: float | None) -> Cell:
+        if row["status"] != Status.OK:
+            guess = row.get(self.time.predicted or "") if row["status"] == Status.SKIPPED else None
+            aside = f"predicted {self.time.format(guess)}" if guess else ""
+            return Cell(row["status"], aside, tone=row["status"])
+        if (value := measured(row, self.time.column)) is None:
+            return NONE
+        span = interval(row, self.time.column)
+        aside = f"± {(span[1] - span[0]) / 2 / value:.1%}" if span else ""
+        return Cell(self.time.format(value), aside, tone="best" if value == best else None)
+
+
+def _place(panel: Panel) -> Cell:
+    return Cell(panel.title, panel.case)
+
+
+def _ratio(found: Ratio) -> list[Cell]:
+    span = f"{format_ratio(found.low)} to {format_ratio(found.high)}"
+    remark = span if found.has_intervals else NO_INTERVALS
+    if not (found.above_one() or found.below_one()):
+        remark += ", no clear difference"
+    return [Cell(format_ratio(found.value)), Cell(aside=remark)]

@@ -1,0 +1,174 @@
+"""Sorts rows into panels, each a problem that the series share, and each panel's into curves."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sweep.core.point import LENGTH_PARAMS
+from sweep.core.row import Row
+from sweep.core.units import format_size
+from sweep.results.order import natural
+from sweep.results.rows import format_settings, group_by, measured, parameters, varying
+from sweep.workloads.catalog import SPECS
+
+# Rows that differ in one of these were not measured alike, and never share a curve.
+ORIGIN = ("device", "code_hash", "image", "cache_mode")
+
+Settings = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Curve:
+    series: str
+    qualifier: str  # what tells it from the other curves of its series
+    rows: Sequence[Row]  # from short to long
+
+    @property
+    def label(self) -> str:
+        return f"{self.series} ({self.qualifier})" if self.qualifier else self.series
+
+    def with_value(self, column: str) -> list[Row]:
+        return [row for row in self.rows if measured(row, column) is not None]
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    case: str  # the names of the cases that its rows come from
+    curves: Sequence[Curve]
+
+    @property
+    def rows(self) -> list[Row]:
+        return [row for curve in self.curves for row in curve.rows]
+
+    @property
+    def has_length_axis(self) -> bool:
+        return len({length(row) for row in self.rows}) > 1
+
+
+def length(row: Row) -> int:
+    """Zero for a workload without one."""
+    return max(int(row.get("seq_len", 0)), 0)
+
+
+def settings(row: Row) -> dict[str, Any]:
+    """The parameters that stay the same along a curve."""
+    along = LENGTH_PARAMS if length(row) else ()
+    return {name: value for name, value in parameters(row).items() if name not in along}
+
+
+def is_default(row: Row, name: str) -> bool:
+    spec = SPECS.get(row["workload"])
+    known = (p for p in spec.parameters if p.name == name) if spec else ()
+    return any(parameter.default_for(defaultdict(int, row)) == row[name] for parameter in known)
+
+
+def arrange(rows: Sequence[Row]) -> list[Panel]:
+    # Layers with a length can be set side by side. Other workloads have nothing in common.
+    families = group_by(rows, lambda r: ("" if length(r) else r["workload"], r.get("data_dim", 0)))
+    groups = [group for key in sorted(families) for group in _split(families[key])]
+    shared = [_shared_settings(group) for group in groups]
+    curves = [_curves(group) for group in groups]
+    telling = _telling_traits(curves)
+    sizes = [{n: v for n, v in one.items() if n != "data_dim"} for one in shared]
+    return [
+        Panel(
+            _title(group, one, varying(sizes), len({key[0] for key in families}) > 1),
+            ", ".join(sorted({r["case_name"] for r in group if "case_name" in r}, key=natural)),
+            sorted((_curve(part, telling) for part in parts), key=lambda c: natural(c.label)),
+        )
+        for group, one, parts in zip(groups, shared, curves, strict=True)
+    ]
+
+
+def _split(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
+    for name in varying([settings(row) for row in rows]):
+        if _is_shared_axis(rows, name):
+            parts = group_by(rows, lambda row: row[name])  # noqa: B023 (called at once)
+            for value in sorted(parts):
+                yield from _split(parts[value])
+            return
+    yield rows
+
+
+def _is_shared_axis(rows: Sequence[Row], name: str) -> bool:
+    """As opposed to a parameter that a series sets for itself, or a workload by its default."""
+    if any(name not in row for row in rows) or all(is_default(row, name) for row in rows):
+        return False
+    for run in group_by(rows, lambda row: row["run_id"]).values():
+        by_series = group_by(run, lambda row: row["series"]).values()
+        values = [frozenset(row[name] for row in series) for series in by_series]
+        if len(set(values)) > 1 and sum(len(some) > 1 for some in values) < 2:
+            return False
+    return True
+
+
+def _shared_settings(rows: Sequence[Row]) -> dict[str, Any]:
+    return {
+        name: value
+        for name, value in settings(rows[0]).items()
+        if all(row.get(name) == value for row in rows)
+    }
+
+
+def _title(rows: Sequence[Row], shared: Settings, names: Sequence[str], by_workload: bool) -> str:
+    lengths = {length(row) for row in rows}
+    parts = [
+        rows[0]["workload"] if by_workload and lengths == {0} else "",
+        f"{shared['data_dim']}D" if "data_dim" in shared else "",
+        format_settings({name: shared[name] for name in names if name in shared}),
+        f"{format_size(max(lengths))} tokens" if len(lengths) == 1 and 0 not in lengths else "",
+    ]
+    return ", ".join(filter(None, parts)) or rows[0]["workload"]
+
+
+def _curves(rows: Sequence[Row]) -> list[list[Row]]:
+    """A row that does not say where it ran, such as a pending one, joins the first that fits."""
+    curves = []
+    planned = group_by(rows, lambda r: (r["run_id"], r["series"], frozenset(settings(r).items())))
+    for members in planned.values():
+        parts: list[tuple[dict[str, str], list[Row]]] = []
+        for row in sorted(members, key=lambda row: -len(_origin(row))):
+            fitting = (part for known, part in parts if _origin(row).items() <= known.items())
+            if (part := next(fitting, None)) is None:
+                parts.append((_origin(row), [row]))
+            else:
+                part.append(row)
+        curves += [part for _, part in parts]
+    return curves
+
+
+def _origin(row: Row) -> dict[str, str]:
+    return {name: row[name] for name in ORIGIN if name in row}
+
+
+def _traits(curve: Sequence[Row]) -> dict[str, Any]:
+    return settings(curve[0]) | _origin(curve[0]) | {"run_id": curve[0]["run_id"]}
+
+
+def _telling_traits(panels: Sequence[Sequence[Sequence[Row]]]) -> dict[str, list[str]]:
+    """For each series, the fewest traits that tell its curves apart in every panel."""
+    devices = {curve[0].get("device") for curves in panels for curve in curves} - {None}
+    telling: dict[str, list[str]] = defaultdict(lambda: ["device"] if len(devices) > 1 else [])
+    for curves in panels:
+        for series, alike in group_by(curves, lambda curve: str(curve[0]["series"])).items():
+            names, traits = telling[series], [_traits(curve) for curve in alike]
+            names += [n for n in varying([settings(c[0]) for c in alike]) if n not in names]
+            for name in (*ORIGIN, "run_id"):
+                if _distinct(traits, [*names, name]) > _distinct(traits, names):
+                    names.append(name)
+    return telling
+
+
+def _distinct(traits: Sequence[Settings], names: Sequence[str]) -> int:
+    return len({tuple(map(one.get, names)) for one in traits})
+
+
+def _curve(rows: Sequence[Row], telling: Mapping[str, Sequence[str]]) -> Curve:
+    series, traits = rows[0]["series"], _traits(rows)
+    shown = {name: traits[name] for name in telling[series] if name in traits}
+    if "code_hash" in shown:
+        shown["code_hash"] = shown["code_hash"][:12]
+    parts = (shown.pop("device", "").removeprefix("NVIDIA "), format_settings(shown))
+    return Curve(series, ", ".join(filter(None, parts)), sorted(rows, key=length))

@@ -1,0 +1,42 @@
+"""The columns that a report draws, and how their values read."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from sweep.core.units import format_ms
+
+
+@dataclass(frozen=True)
+class Quantity:
+    stem: str  # of its files
+    column: str
+    predicted: str | None  # the column that holds its prediction
+    title: str
+    format: Callable[[float], str]
+    base: int  # of a logarithmic axis
+
+
+def format_time(ms: float) -> str:
+    return f"{ms * 1e3:.3g} \N{MICRO SIGN}s" if ms < 0.09995 else format_ms(ms)
+
+
+def format_memory(gib: float) -> str:
+    for unit, scale in (("TiB", 2**-10), ("GiB", 1), ("MiB", 2**10), ("KiB", 2**20)):
+        if gib * scale >= 1 or unit == "KiB":
+            amount = gib * scale
+            break
+    return f"{amount:.0f} {unit}" if amount >= 100 else f"{amount:.3g} {unit}"
+
+
+def format_estimate(size: float) -> str:
+    """A length that lies between measured ones, to two digits."""
+    unit, suffix = next((u, s) for u, s in ((2**20, "M"), (2**10, "K"), (1, "")) if size >= u)
+    return f"{float(f'{size / unit:.2g}'):g}{suffix}"
+
+
+TIMES = {
+    "ms": Quantity("time", "ms", "predicted_ms", "Time of one call", format_time, 10),
+    # What is predicted is `ms`, which includes Python's share.
+    "device_ms": Quantity("time", "device_ms", None, "Device time of one call", format_time, 10),
+}
+MEMORY = Quantity("memory", "mem_gb", "predicted_mem_gb", "Peak memory", format_memory, 2)

@@ -1,0 +1,156 @@
+"""The tables that record how a run went: gates, failures, warnings and provenance.
+
+They cover every row, however many, so they group in Arrow and look at one row of each group.
+"""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sweep.core.row import Row
+from sweep.core.status import Status
+from sweep.results.gates import Verdict
+from sweep.results.order import groups, natural
+from sweep.results.report.table import Cell, Section, Table, cells
+from sweep.results.rows import format_point, group_by, parameters, to_rows
+from sweep.workloads.catalog import PARAMETER_COLUMNS
+
+MOST_NAMES = 6
+LONGEST_TEXT = 600
+# Of the rows that are not ok, those of the gravest statuses are listed, up to this many.
+MOST_READ = 5000
+_GRAVITY = [status.value for status in Status]
+
+
+def distinct(column: pa.ChunkedArray) -> list[str]:
+    return sorted(pc.unique(column).drop_null().to_pylist(), key=natural)
+
+
+def some_of(names: Sequence[str]) -> str:
+    more = f" and {len(names) - MOST_NAMES} more" if len(names) > MOST_NAMES else ""
+    return ", ".join(names[:MOST_NAMES]) + more
+
+
+def gates(verdicts: Sequence[Verdict]) -> Section:
+    rows = [[Cell(v.name), Cell(v.outcome, tone=v.outcome), Cell(v.message)] for v in verdicts]
+    return Section("Gates", "", [Table(cells("Gate", "Outcome", "Finding"), "llp", rows)])
+
+
+def failures(table: pa.Table) -> Section:
+    gravity = np.asarray(pc.index_in(table["status"], pa.array(_GRAVITY)).fill_null(len(_GRAVITY)))
+    failed = np.flatnonzero(gravity)
+    listed = failed[np.argsort(gravity[failed], kind="stable")][:MOST_READ]
+    rows = _read(table, listed, "detail")
+    names = _telling(table)
+    alike = group_by(rows, lambda r: (r["status"], r["series"], _gist(r.get("detail", ""))))
+    lines = [
+        [Cell(status, tone=status), Cell(series), *_summary(some, some[0].get("detail", ""), names)]
+        for (status, series, _), some in alike.items()
+    ]
+    header = cells("Status", "Series", "Points", "First at", "Its detail")
+    note = _limit_note(len(failed))
+    return Section("Failures and points not measured", note, [Table(header, "llrpp", lines)])
+
+
+def warnings(table: pa.Table) -> Section:
+    warned = np.flatnonzero(pc.list_value_length(table["warnings"]).fill_null(0))
+    names = _telling(table)
+    found = [
+        row | {"kind": warning["kind"] or "", "message": warning["message"] or ""}
+        for row in _read(table, warned[:MOST_READ], "warnings")
+        for warning in row["warnings"]
+        if warning
+    ]
+    alike = group_by(found, lambda row: (row["kind"], row["series"], _gist(row["message"])))
+    lines = [
+        [Cell(kind, tone="warning"), Cell(series), *_summary(some, some[0]["message"], names)]
+        for (kind, series, _), some in sorted(alike.items())
+    ]
+    header = cells("Kind", "Series", "Points", "First at", "Its message")
+    return Section("Warnings", _limit_note(len(warned)), [Table(header, "llrpp", lines)])
+
+
+def provenance(table: pa.Table) -> Section:
+    first, run = groups(table, ["run_id"])
+    tables = []
+    for number in range(min(len(first), 4 * MOST_NAMES)):
+        rows = table.select(_PROVENANCE).filter(run == number)
+        lines = [cells(name, text) for name, text in _facts(rows).items() if text]
+        tables.append(Table(cells("Run", rows["run_id"][0].as_py()), "lp", lines))
+    note = f"The first {len(tables)} of {len(first)} runs." if len(first) > len(tables) else ""
+    return Section("Provenance", note, tables)
+
+
+_LISTED = {
+    "Experiment": "experiment",
+    "Device": "device",
+    "Hosts": "host",
+    "Jobs": "job_id",
+    "Image": "image",
+    "Code": "code_hash",
+    "Backends": "backend",
+    "Kernels from": "kernel_origin",
+    "Cache": "cache_mode",
+}
+_PROVENANCE = [
+    *_LISTED.values(),
+    "run_id",
+    "versions",
+    "started_at",
+    "status",
+    "checked",
+    "rel_err",
+]
+
+
+def _facts(rows: pa.Table) -> dict[str, str]:
+    facts = {label: some_of(distinct(rows[column])) for label, column in _LISTED.items()}
+    pairs = rows["versions"].cast(
+        pa.list_(pa.struct([("key", pa.string()), ("value", pa.string())]))
+    )
+    found = pc.list_flatten(pairs).flatten()
+    facts["Versions"] = ", ".join(distinct(pc.binary_join_element_wise(*found, " ")))
+    if times := [time for time in pc.min_max(rows["started_at"]).as_py().values() if time]:
+        spans = dict.fromkeys(f"{time:%Y-%m-%d %H:%M}" for time in times)
+        facts["Measured"] = f"{' to '.join(spans)} UTC"
+    timed = rows.select(["checked", "rel_err"]).filter(pc.equal(rows["status"], Status.OK.value))
+    kinds = pc.value_counts(timed["checked"].fill_null("none")).to_pylist()
+    facts["Checked"] = ", ".join(sorted(f"{k['values']}: {k['counts']}" for k in kinds))
+    if (worst := pc.max(timed["rel_err"]).as_py()) is not None:
+        facts["Checked"] += f"; the largest rel_err of an ok point is {worst:.2g}"
+    return facts
+
+
+def _read(table: pa.Table, indices: Sequence[int], column: str) -> list[Row]:
+    return to_rows(
+        table.take(pa.array(indices, pa.int64())),
+        ("series", "workload", "case_name", "status", column),
+    )
+
+
+def _telling(table: pa.Table) -> list[str]:
+    """The parameters that vary within a series, and the length."""
+    names = [n for n in PARAMETER_COLUMNS if n not in ("resolution", "seq_len")]
+    counts = table.group_by("series").aggregate([(name, "count_distinct") for name in names])
+    return [
+        *(n for n in names if (pc.max(counts[f"{n}_count_distinct"]).as_py() or 0) > 1),
+        "seq_len",
+    ]
+
+
+def _gist(text: str) -> str:
+    """Equal for messages that differ only in their figures."""
+    return re.sub(r"\d[\d.,e+]* ?(ms|min|s|h|days|[KMGT]i?B?)?\b", "", text)
+
+
+def _summary(rows: Sequence[Row], text: str, names: Sequence[str]) -> list[Cell]:
+    place = Cell(format_point(parameters(rows[0]), names), rows[0].get("case_name", ""))
+    cut = text if len(text) <= LONGEST_TEXT else f"{text[:LONGEST_TEXT]}…"
+    return [Cell(f"{len(rows):,}"), place, Cell(cut)]
+
+
+def _limit_note(count: int) -> str:
+    return f"Only {MOST_READ:,} of these {count:,} rows are listed." if count > MOST_READ else ""

@@ -1,0 +1,89 @@
+"""What curves say of scaling: the exponent of one, and the length at which one overtakes another."""
+
+import math
+from dataclasses import dataclass
+from statistics import fmean, linear_regression
+
+from sweep.results.ratio import Ratio, ratio
+from sweep.results.report.panels import Curve, length
+
+# Short points time the launch, not the layer. The fit takes those within this factor of the
+# longest, and at least three.
+FIT_SPAN = 16
+FIT_POINTS = 3
+
+_STUDENT_975 = (12.706, 4.303, 3.182, 2.776, 2.571)  # by degrees of freedom, from 1
+
+
+@dataclass(frozen=True)
+class Exponent:
+    value: float
+    margin: float | None  # of a 95% interval; two points give none
+    first: int
+    last: int
+
+
+@dataclass(frozen=True)
+class Crossover:
+    winner: Curve
+    loser: Curve
+    length: float  # interpolated between two measured lengths
+    behind_at: int  # the longest length at which the winner is clearly slower
+    ahead_from: int  # the length from which it stays clearly faster
+    has_intervals: bool
+
+
+def exponent(curve: Curve, metric: str) -> Exponent | None:
+    """The slope of the curve's long end on logarithmic axes."""
+    rows = curve.with_value(metric)
+    near = [row for row in rows if length(row) * FIT_SPAN >= length(rows[-1])]
+    rows = rows[-max(len(near), FIT_POINTS) :]
+    if len({length(row) for row in rows}) < 2:
+        return None
+    xs, ys = [math.log(length(row)) for row in rows], [math.log(row[metric]) for row in rows]
+    slope, intercept = linear_regression(xs, ys)
+    margin = None
+    if (freedom := len(rows) - 2) > 0:
+        centre = fmean(xs)
+        residual = sum((y - intercept - slope * x) ** 2 for x, y in zip(xs, ys, strict=True))
+        spread = sum((x - centre) ** 2 for x in xs)
+        margin = _student(freedom) * math.sqrt(residual / freedom / spread)
+    return Exponent(slope, margin, length(rows[0]), length(rows[-1]))
+
+
+def _student(freedom: int) -> float:
+    if freedom <= len(_STUDENT_975):
+        return _STUDENT_975[freedom - 1]
+    return 1.96 + 2.37 / freedom + 3.3 / freedom**2  # within 0.002
+
+
+def comparable(one: Curve, other: Curve) -> bool:
+    """A ratio across both series and devices would not say which of the two made it."""
+    return one.series == other.series or one.rows[0].get("device") == other.rows[0].get("device")
+
+
+def ratios(top: Curve, bottom: Curve, metric: str) -> dict[int, Ratio]:
+    """At each length that both have measured, from short to long."""
+    below = {length(row): row for row in bottom.rows}
+    found = {length(r): ratio(r, below[length(r)], metric) for r in top.rows if length(r) in below}
+    return {size: value for size, value in found.items() if value is not None}
+
+
+def crossover(one: Curve, other: Curve, metric: str) -> Crossover | None:
+    """The last change of lead. None unless each curve is clearly ahead somewhere."""
+    return _overtaking(one, other, metric) or _overtaking(other, one, metric)
+
+
+def _overtaking(winner: Curve, loser: Curve, metric: str) -> Crossover | None:
+    found = ratios(winner, loser, metric)
+    sizes = list(found)
+    behind = [size for size in sizes if found[size].above_one()]
+    if not behind or not found[sizes[-1]].below_one():
+        return None
+    ahead_from = sizes[sizes.index(max(s for s in sizes if not found[s].below_one())) + 1]
+    before = max(size for size in sizes if found[size].value >= 1)
+    after = sizes[sizes.index(before) + 1]
+    rise, fall = math.log(found[before].value), -math.log(found[after].value)
+    estimate = before * (after / before) ** (rise / (rise + fall))
+    has_intervals = found[behind[-1]].has_intervals and found[ahead_from].has_intervals
+    return Crossover(winner, loser, estimate, behind[-1], ahead_from, has_intervals)
