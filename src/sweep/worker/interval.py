@@ -1,0 +1,58 @@
+"""A typical time with its 95% interval."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sweep.core.row import Row
+
+# With fewer, not even the least and the greatest sample enclose the median 95% of the time.
+ENOUGH_SAMPLES = 6
+
+# Student's t at 97.5%, for 1 to 10 degrees of freedom. Beyond those, the last is on the safe side.
+STUDENT = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228)
+
+
+@dataclass(frozen=True)
+class Interval:
+    """One sample has no bounds."""
+
+    median: float
+    low: float | None = None
+    high: float | None = None
+
+    def within(self, share: float) -> bool:
+        """Whether both bounds are that close to the median."""
+        if self.low is None or self.high is None:
+            return False
+        return max(self.high - self.median, self.median - self.low) <= share * self.median
+
+    def columns(self, metric: str) -> Row:
+        return {metric: self.median, f"{metric}_low": self.low, f"{metric}_high": self.high}
+
+
+def median_interval(samples: Sequence[float]) -> Interval:
+    """From the samples' ranks, which assumes nothing of their distribution, if there are enough."""
+    count = len(samples)
+    if count < ENOUGH_SAMPLES:
+        return student_interval(samples)
+    outside, ways = 0, 1
+    while 40 * (ways + math.comb(count, outside + 1)) <= 2**count:  # 2.5% in each tail
+        outside += 1
+        ways += math.comb(count, outside)
+    ordered = sorted(samples)
+    return Interval(statistics.median(ordered), ordered[outside], ordered[-1 - outside])
+
+
+def student_interval(samples: Sequence[float]) -> Interval:
+    """For a few samples, taken as log-normal."""
+    median = statistics.median(samples)
+    if len(samples) == 1:
+        return Interval(median)
+    logs = [math.log(sample) for sample in samples]
+    quantile = STUDENT[min(len(logs) - 1, len(STUDENT)) - 1]
+    reach = quantile * statistics.stdev(logs) / math.sqrt(len(logs))
+    centre = statistics.fmean(logs)
+    low, high = math.exp(centre - reach), math.exp(centre + reach)
+    return Interval(median, min(low, median), max(high, median))

@@ -1,0 +1,1 @@
+"""What happens in the measuring child for one point: timing, memory and accuracy."""

@@ -1,0 +1,32 @@
+"""Times work on a device."""
+
+import time
+from collections.abc import Callable
+
+import torch
+
+Action = Callable[[], object]
+
+
+def synchronize(device: torch.device) -> None:
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+
+
+def elapsed_ms(action: Action, count: int, device: torch.device) -> float:
+    """The time from an idle device to the end of `count` actions, with no wait between them."""
+    if device.type != "cuda":
+        began = time.perf_counter()
+        for _ in range(count):
+            action()
+        return 1e3 * (time.perf_counter() - began)
+    start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+    stream = torch.cuda.current_stream(device)
+    end.record(stream)  # An event is created when it is first recorded.
+    torch.cuda.synchronize(device)
+    start.record(stream)
+    for _ in range(count):
+        action()
+    end.record(stream)
+    torch.cuda.synchronize(device)
+    return float(start.elapsed_time(end))

@@ -1,0 +1,216 @@
+"""Measures one point after another in this process."""
+
+import functools
+import gc
+import importlib.metadata
+import sys
+import time
+import traceback
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from sweep.backends import Backend
+from sweep.core.device import GIB
+from sweep.core.plan import LONGEST_WARM_UP_S, Measure
+from sweep.core.point import Point
+from sweep.core.row import Row
+from sweep.ops import loader
+from sweep.ops.device import describe
+from sweep.worker.interval import Interval
+from sweep.worker.measuring import warnings
+from sweep.worker.measuring.checking import check
+from sweep.worker.measuring.clock import synchronize
+from sweep.worker.measuring.monitor import Monitor
+from sweep.worker.measuring.observation import Observation
+from sweep.worker.measuring.probe import Ceilings, probe, slowness
+from sweep.worker.measuring.residue import held_bytes, release
+from sweep.worker.measuring.stopping import HEADROOM
+from sweep.worker.measuring.timing import Timer, Times
+from sweep.worker.measuring.warnings import RowWarning
+from sweep.workloads.bench import Bench, builder
+from sweep.workloads.catalog import SPECS
+
+SEED = 0
+# A call up to this long is observed again once it has settled, without its one-time work.
+OBSERVE_AGAIN_MS = 200.0
+# Of `setup_limit_s`: the check gives up before the supervisor would end the process.
+CHECK_SHARE = 0.8
+
+
+class Measurer:
+    def __init__(self, device: torch.device) -> None:
+        self._monitor: Monitor | None = None
+        self._ceilings: Ceilings | None = None
+        self._node_warnings: list[RowWarning] = []
+        if device.type == "cuda":
+            torch.cuda.set_device(device.index or 0)
+            device = torch.device("cuda", torch.cuda.current_device())
+            card = describe(device)
+            self._monitor, self._ceilings = Monitor(device), probe(device)
+            self._node_warnings = slowness(self._ceilings, card)
+            notes = [f"{card.name}: {self._ceilings}", *(w.message for w in self._node_warnings)]
+            print(*notes, sep="\n", file=sys.stderr, flush=True)
+        self._device = device
+        Observation(lambda: _wake_libraries(device), device, traced=False)
+
+    def measure(
+        self,
+        point: Point,
+        backend: Backend,
+        settings: Measure,
+        enter: Callable[[str], None],
+        trace: Path | None = None,
+    ) -> Row:
+        """The columns that a measurement settles. Raises whatever the layer raises.
+
+        It starts in the phase "setup", and tells `enter` of the phases "measure" and "check".
+        """
+        builder(point.workload)  # Imports are the process's cost, not this point's.
+        release(self._device)
+        # What has survived so far is mostly torch itself, and would slow every later collection.
+        gc.freeze()
+        try:
+            row = self._measure(point, backend, settings, enter, trace)
+        except Exception as error:
+            traceback.clear_frames(error.__traceback__)  # They hold the point's tensors.
+            with suppress(RuntimeError):  # After a CUDA fault nothing can be released.
+                release(self._device)
+            raise
+        release(self._device)
+        return row | {
+            "kernel_origin": loader.origin(backend.library) if backend.library else None,
+            "versions": self._versions(backend),
+        }
+
+    def _measure(
+        self,
+        point: Point,
+        backend: Backend,
+        settings: Measure,
+        enter: Callable[[str], None],
+        trace: Path | None,
+    ) -> Row:
+        device = self._device
+        held_before = held_bytes(device)
+        began = time.perf_counter()
+        bench = self._set_up(point, backend)
+        setup_s = time.perf_counter() - began
+        cache_mode = settings.cache or SPECS[point.workload].cache
+
+        held = held_bytes(device)
+        with bench.mode():
+            enter("measure")
+            times, seen, results = self._time(bench, cache_mode, settings.budget_s, trace)
+            enter("check")
+            if times.ms.median <= OBSERVE_AGAIN_MS:
+                results = seen.results = ()
+                held = held_bytes(device)
+                seen = Observation(bench.call, device, trace is not None)
+                results = seen.results
+        if trace is not None:
+            seen.write_trace(trace)
+
+        may_call = times.ms.median <= 1e3 * LONGEST_WARM_UP_S
+        limit_s = CHECK_SHARE * settings.setup_limit_s
+        accuracy, doubts = check(bench, results, may_call, device, limit_s)
+        return {
+            **dict.fromkeys(
+                ("short_conv", "variant", "device_ms", "device_ms_low", "device_ms_high")
+            ),
+            **times.ms.columns("ms"),
+            **(times.device_ms.columns("device_ms") if times.device_ms else {}),
+            **self._rates(point, bench, (times.device_ms or times.ms).median),
+            **accuracy,
+            **bench.columns(),
+            "iters": times.iters,
+            "cache_mode": cache_mode,
+            "setup_s": setup_s,
+            "mem_gb": (held - held_before + seen.memory_rise()) / GIB,
+            "kernels": seen.kernels() or None,
+            "warnings": [asdict(w) for w in (*self._node_warnings, *times.warnings, *doubts)],
+        }
+
+    def _set_up(self, point: Point, backend: Backend) -> Bench:
+        torch.manual_seed(SEED)
+        bench = builder(point.workload)(point, backend, self._device)
+        if point.params.get("compile") or backend.compiles or bench.primes:
+            with bench.mode():
+                bench.call()
+        synchronize(self._device)
+        return bench
+
+    def _time(
+        self, bench: Bench, cache_mode: str, budget_s: float, trace: Path | None
+    ) -> tuple[Times, Observation, Sequence[Tensor]]:
+        """Also the observation of the first call, and the results of the last."""
+        deadline = time.perf_counter() + budget_s
+        first = Observation(bench.call, self._device, trace is not None)
+        disturbances: dict[str, RowWarning] = {}
+
+        def look_round() -> None:
+            if self._monitor is not None:
+                disturbances.update({w.kind: w for w in self._monitor.disturbances()})
+
+        if first.ms / 1e3 > min(LONGEST_WARM_UP_S, (deadline - time.perf_counter()) / HEADROOM):
+            look_round()
+            times, results = (
+                Times(Interval(first.ms), 1, None, [warnings.single_call()]),
+                first.results,
+            )
+            if self._device.type == "cuda":
+                times.warnings.append(warnings.no_graph("the point was called only once"))
+        else:
+            first.results = ()
+            timer = Timer(bench.call, self._device, cache_mode == "cold", budget_s, deadline)
+            times = timer.run(first.ms, look_round)
+            results = timer.results
+        times.warnings += disturbances.values()
+        return times, first, results
+
+    def _rates(self, point: Point, bench: Bench, ms: float) -> Row:
+        costs = SPECS[point.workload].costs
+        if costs is None:
+            return dict.fromkeys(("flops", "bytes", "tflops", "gbps", "roofline_fraction"))
+        work = costs.work(point.params)
+        ceilings = self._ceilings
+        floor_ms = ceilings.floor_ms(work.flops, work.bytes, bench.arithmetic) if ceilings else None
+        return {
+            "flops": float(work.flops),
+            "bytes": float(work.bytes),
+            "tflops": work.flops / ms / 1e9,
+            "gbps": work.bytes / ms / 1e6,
+            "roofline_fraction": None if floor_ms is None else floor_ms / ms,
+        }
+
+    def _versions(self, backend: Backend) -> dict[str, str]:
+        versions = {"torch": str(torch.__version__)}
+        if self._monitor is not None:
+            known = {"cuda": torch.version.cuda, "driver": self._monitor.driver}
+            versions |= {name: version for name, version in known.items() if version}
+        return versions | _installed(tuple(backend.distributions))
+
+
+@functools.cache
+def _installed(distributions: tuple[str, ...]) -> dict[str, str]:
+    """A backend may list alternatives, of which only one is installed."""
+    versions = {}
+    for name in distributions:
+        with suppress(importlib.metadata.PackageNotFoundError):
+            versions[name] = importlib.metadata.version(name)
+    return versions
+
+
+def _wake_libraries(device: torch.device) -> Sequence[Tensor]:
+    """Each library's first use in a process takes up to seconds, which is no point's cost."""
+    x = torch.ones(1, 8, 16, 16, device=device, requires_grad=True)
+    with torch.autocast(device.type, torch.bfloat16):
+        y = F.conv2d(x, x.new_ones(8, 8, 3, 3), padding=1) @ x
+        y = F.scaled_dot_product_attention(y, y, y)
+    spectrum = torch.fft.rfft(y.float()).real
+    return torch.autograd.grad(spectrum, x, torch.ones_like(spectrum))

@@ -1,0 +1,79 @@
+"""One call under the profiler: its time, its peak memory, its kernels and its results."""
+
+import os
+import time
+import warnings
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import DeviceType
+from torch.profiler import ProfilerActivity, profile
+
+from sweep.worker.measuring.clock import synchronize
+
+# Templates can make a name thousands of characters long.
+LONGEST_NAME = 200
+MEMORY_EVENT = "[memory]"
+
+# Or the profiler would put two lines in the log for every call.
+os.environ.setdefault("KINETO_LOG_LEVEL", "6")
+
+
+class Observation:
+    """Makes the call. What takes time to work out waits until it is asked for."""
+
+    def __init__(
+        self, call: Callable[[], Sequence[Tensor]], device: torch.device, traced: bool
+    ) -> None:
+        self._on_gpu = device.type == "cuda"
+        activities = [ProfilerActivity.CUDA] if self._on_gpu else []
+        if traced or not self._on_gpu:
+            activities.append(ProfilerActivity.CPU)
+        synchronize(device)
+        if self._on_gpu:
+            torch.cuda.reset_peak_memory_stats(device)
+            self._gpu_rise = -torch.cuda.memory_allocated(device)
+        self._profile = profile(activities=activities, profile_memory=not self._on_gpu)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="torch.profiler")
+            self._profile.start()
+        try:
+            began = time.perf_counter()
+            self.results = call()
+            synchronize(device)
+            self.ms = 1e3 * (time.perf_counter() - began)
+        finally:
+            self._profile.stop()
+        if self._on_gpu:
+            self._gpu_rise += torch.cuda.max_memory_allocated(device)
+
+    def memory_rise(self) -> int:
+        """In bytes: the most that the call held beyond what was held before it."""
+        if self._on_gpu:
+            return self._gpu_rise
+        changes = [(e.start_ns(), e.nbytes()) for e in self._events() if e.name() == MEMORY_EVENT]
+        return int(max(accumulate((size for _, size in sorted(changes)), initial=0)))
+
+    def kernels(self) -> list[str]:
+        """The longest-running first. On a CPU they are torch's operators."""
+        kind = DeviceType.CUDA if self._on_gpu else DeviceType.CPU
+        durations: Counter[str] = Counter()
+        for event in self._events():
+            if event.device_type() == kind and event.name() != MEMORY_EVENT:
+                durations[event.name()[:LONGEST_NAME]] += event.duration_ns()
+        return [name for name, _ in durations.most_common()]
+
+    def write_trace(self, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._profile.export_chrome_trace(str(path))
+
+    def _events(self) -> Sequence[Any]:
+        # The public `events()` first builds a tree in Python, which takes far longer than the call.
+        profiler: Any = self._profile.profiler
+        events: Sequence[Any] = profiler.kineto_results.events()
+        return events

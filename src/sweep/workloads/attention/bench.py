@@ -1,0 +1,42 @@
+"""Times attention, and checks it in full or at sampled queries."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
+from sweep.backends import Backend
+from sweep.core.point import Point
+from sweep.layers import Attention
+from sweep.workloads.attention.reference import attention
+from sweep.workloads.bench import Bench
+from sweep.workloads.mixer_bench import MixerBench, Weights
+from sweep.workloads.pieces import piece_elements
+from sweep.workloads.sampling import sampled_positions
+
+# The check is full while its scores fill at most this many pieces: about a tenth of a second.
+MOST_PIECES = 64
+
+
+def build(point: Point, backend: Backend, device: torch.device) -> Bench:
+    p = point.params
+    layer = Attention(
+        p["hidden_dim"], p["data_dim"], p["num_heads"], causal=p["causal"], backend=backend.name
+    )
+    return AttentionBench(layer, p, device)
+
+
+class AttentionBench(MixerBench):
+    def sample(self) -> Tensor | None:
+        p, device = self.params, self.x.device
+        scores = p["batch_size"] * p["num_heads"] * p["seq_len"] ** 2
+        positions = sampled_positions(p["seq_len"])
+        if scores <= MOST_PIECES * piece_elements(device) or len(positions) == p["seq_len"]:
+            return None
+        return torch.tensor(positions, device=device)
+
+    def reference(self, weights: Weights, x: Tensor, positions: Tensor | None) -> Iterable[Tensor]:
+        p = self.params
+        if positions is None:
+            positions = torch.arange(p["seq_len"], device=x.device)
+        return attention(weights, x, p["num_heads"], p["causal"], positions)

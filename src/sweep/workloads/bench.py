@@ -1,0 +1,79 @@
+"""What a workload hands to the worker: a call to time, and the values that it should have given.
+
+A workload's `bench.py` has one function, `build(point, backend, device) -> Bench`. The worker
+seeds torch's generators before it calls that.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+
+from sweep.backends import Backend
+from sweep.core.point import Point
+from sweep.core.row import Row
+
+WINDOW = 64
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One result of a call beside its reference."""
+
+    subject: str  # "the output"
+    # The result and the reference, both [B, T, C], in consecutive pieces along T.
+    pieces: Iterable[tuple[Tensor, Tensor]]
+    limit: float  # of each window's relative error
+    window: int = WINDOW  # its length along T
+    positions: Tensor | None = None  # of the T that are compared, where they are a sample
+    usual_limit: float | None = None  # set where `limit` is a concession; past it, a warning
+
+
+@dataclass(frozen=True)
+class Omission:
+    """A part of the check that cannot be made."""
+
+    subject: str
+    reason: str
+
+
+Check = Iterator[Comparison | Omission]
+
+
+class Bench(ABC):
+    arithmetic = torch.bfloat16  # whose ceiling bounds the call's flops
+    primes = False  # its first call prepares something that later calls reuse
+
+    def mode(self) -> AbstractContextManager[Any]:
+        """Entered once around any number of calls."""
+        return torch.inference_mode()
+
+    @abstractmethod
+    def call(self) -> Sequence[Tensor]:
+        """The work that is timed. It may be captured in a CUDA graph."""
+
+    @abstractmethod
+    def check(self, results: Sequence[Tensor], may_call: bool) -> Check:
+        """Comparisons for what a call returned. The first one gives the row its figures.
+
+        Each is consumed before the next is asked for, and nothing is timed afterwards, so a check
+        may change the bench. `may_call` says whether further calls are affordable.
+        """
+
+    def columns(self) -> Row:
+        """The columns that only the workload knows, such as `variant`."""
+        return {}
+
+
+class Builder(Protocol):
+    def __call__(self, point: Point, backend: Backend, device: torch.device) -> Bench: ...
+
+
+def builder(workload: str) -> Builder:
+    build: Builder = import_module(f"sweep.workloads.{workload}.bench").build
+    return build

@@ -1,0 +1,117 @@
+"""Times Hyena, ours or the peer's, and checks it at full length."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+import torch
+from torch import Tensor
+
+from sweep.backends import Backend
+from sweep.backends.hyena import NVSUBQ
+from sweep.core.point import Params, Point
+from sweep.core.row import Row
+from sweep.layers import Hyena
+from sweep.workloads.bench import Bench, Check, Omission
+from sweep.workloads.hyena.reference import (
+    NETWORK,
+    NETWORK_LAYERS,
+    NORM,
+    SHORTCUT,
+    grid_half,
+    hyena,
+)
+from sweep.workloads.mixer_bench import MixerBench, Weights
+
+# The peer rounds its filter's coordinates to 16 bits under autocast.
+PEER_LIMIT = 1e-1
+# The share of the limit that rounding the coordinates to fp32 may use up under the noise filter.
+ROUNDING_SHARE = 0.25
+
+
+def build(point: Point, backend: Backend, device: torch.device) -> Bench:
+    if backend.name == NVSUBQ.name:
+        return PeerBench(point.params, device)
+    return OwnBench(point.params, backend, device)
+
+
+class HyenaBench(MixerBench):
+    def reference(self, weights: Weights, x: Tensor, positions: Tensor | None) -> Iterable[Tensor]:
+        return hyena(weights, x, self.params["grid"], self.params["causal"])
+
+
+class OwnBench(HyenaBench):
+    """`sweep.layers.Hyena`, on any of its backends."""
+
+    def __init__(self, params: Params, backend: Backend, device: torch.device) -> None:
+        super().__init__(_initial_layer(params, backend.name), params, device)
+        self.primes = params["cache_filter"] and not params["backward"]
+        self._short_conv = "fused" if backend.library else "torch"
+
+    def columns(self) -> Row:
+        return {"short_conv": self._short_conv}
+
+    def check(self, results: Sequence[Tensor], may_call: bool) -> Check:
+        yield from super().check(results, may_call)
+        subject = "the output under a noise filter"
+        if not may_call:
+            yield Omission(subject, "it takes one more call, which is long")
+            return
+        self._make_filter_noise()
+        with self.mode():
+            y = self.call()[0]
+        yield self.compare_output(subject, y, None)
+
+    def _make_filter_noise(self) -> None:
+        """Change only weights, so that the noise goes through the very kernels that were timed.
+
+        A smooth filter forgives a shift and any fault at high frequencies. With first-layer
+        weights that turn each sine by up to pi from tap to tap, the network's output is white.
+        In 1D fp32 coordinates cap those weights at great lengths; there a shift still shows in the
+        first window, because no shortcut covers the convolution.
+        """
+        p, weight = self.params, self.layer.get_parameter
+        white = math.pi * grid_half(p["resolution"], p["grid"])
+        resolvable = ROUNDING_SHARE * self.limit * 2**24 / p["data_dim"]
+        bound = min(white, resolvable)
+        weight(f"{NETWORK}{NETWORK_LAYERS[0]}.weight").uniform_(-bound, bound)
+        weight(SHORTCUT).zero_()
+        # These start as zeros and ones, which a kernel could ignore unseen.
+        for layer in NETWORK_LAYERS:
+            weight(f"{NETWORK}{layer}.bias").uniform_(-math.pi, math.pi)
+        weight(NORM + "weight").uniform_(0.5, 1.5)
+        weight(NORM + "bias").uniform_(-0.1, 0.1)
+
+
+class PeerBench(HyenaBench):
+    """nvSubquadratic's layer, with the weights and the input that ours gets."""
+
+    def __init__(self, params: Params, device: torch.device) -> None:
+        from sweep.workloads.hyena.peer import keep_filter, peer_layer
+
+        weights = _initial_layer(params, "torch_fft").state_dict()
+        with torch.random.fork_rng(devices=[]):
+            layer = peer_layer(params, device)
+        layer.load_state_dict(weights)
+        super().__init__(layer, params, device)
+        self.usual_limit, self.limit = self.limit, PEER_LIMIT
+        if params["cache_filter"] and not params["backward"]:
+            with self.mode():
+                keep_filter(layer, params)
+
+    def columns(self) -> Row:
+        return {"short_conv": "torch"}
+
+
+def _initial_layer(p: Params, backend: str) -> Hyena:
+    layer = Hyena(
+        p["hidden_dim"],
+        p["data_dim"],
+        grid=p["grid"],
+        causal=p["causal"],
+        cache_filter=p["cache_filter"],
+        backend=backend,
+    )
+    scale = grid_half(p["resolution"], p["grid"]) ** (-p["data_dim"] / 2)
+    with torch.no_grad():
+        layer.get_parameter(NETWORK + "out_linear.weight").mul_(scale)
+    return layer

@@ -1,0 +1,78 @@
+"""nvSubquadratic's own Hyena layer, configured to compute the same function as ours."""
+
+from typing import Any
+
+import torch
+from nvsubquadratic.lazy_config import LazyConfig
+from nvsubquadratic.modules.causal_conv1d import CausalConv1D
+from nvsubquadratic.modules.ckconv_nd import CKConvND
+from nvsubquadratic.modules.hyena_nd import Hyena
+from nvsubquadratic.modules.kernels_nd import SIRENKernelND
+from nvsubquadratic.modules.sequence_mixer import QKVSequenceMixer
+from nvsubquadratic.ops import fftconv
+from torch import nn
+
+from sweep.core.point import Params
+from sweep.workloads.hyena.reference import grid_half
+from sweep.workloads.hyena.spec import FILTER_WIDTH
+
+
+def peer_layer(p: Params, device: torch.device) -> nn.Module:
+    # The peer's product of spectra is in place, which is quicker in eager mode. Inductor can fuse
+    # only its other form, in real numbers. The switch is global, so every layer sets it.
+    fftconv.COMPILE_COMPATIBLE = p["compile"]
+    mixer = LazyConfig(Hyena)(
+        global_conv_cfg=_global_conv(p),
+        short_conv_cfg=_short_conv(p),
+        gate_nonlinear_cfg=LazyConfig(nn.Identity)(),
+        pixelhyena_norm_cfg=LazyConfig(nn.LayerNorm)(normalized_shape=p["hidden_dim"]),
+        qk_norm_cfg=None,
+    )
+    layer: nn.Module = QKVSequenceMixer(p["hidden_dim"], mixer)
+    if device.type == "cpu":
+        # The peer counts on autocast to run its norm in fp32, which it does on a GPU only.
+        norm = layer.get_submodule("mixer.pixelhyena_norm")
+        norm.register_forward_pre_hook(lambda _, inputs: inputs[0].float())
+    return layer
+
+
+def keep_filter(layer: nn.Module, p: Params) -> None:
+    """Generate the filter now and never again. The peer has no cache of its own."""
+    network: Any = layer.get_submodule("mixer.global_conv.kernel")
+    generated = network([grid_half(p["resolution"], p["grid"])] * p["data_dim"])
+    network.forward = lambda *_, **__: generated
+
+
+def _global_conv(p: Params) -> Any:
+    network = LazyConfig(SIRENKernelND)(
+        out_dim=p["hidden_dim"],
+        data_dim=p["data_dim"],
+        mlp_hidden_dim=FILTER_WIDTH,
+        num_layers=3,
+        embedding_dim=FILTER_WIDTH,
+        omega_0=10.0,
+        L_cache=p["resolution"],
+        use_bias=True,
+    )
+    return LazyConfig(CKConvND)(
+        data_dim=p["data_dim"],
+        hidden_dim=p["hidden_dim"],
+        kernel_cfg=network,
+        mask_cfg=LazyConfig(nn.Identity)(),
+        grid_type=p["grid"],
+        fft_padding="zero",
+        is_causal=p["causal"],
+    )
+
+
+def _short_conv(p: Params) -> Any:
+    channels = 3 * p["hidden_dim"]
+    centred = (nn.Conv1d, nn.Conv2d, nn.Conv3d)[p["data_dim"] - 1]
+    return LazyConfig(CausalConv1D if p["causal"] else centred)(
+        in_channels=channels,
+        out_channels=channels,
+        kernel_size=3,
+        padding=0 if p["causal"] else 1,
+        groups=channels,
+        bias=False,
+    )

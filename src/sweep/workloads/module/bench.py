@@ -1,0 +1,54 @@
+"""Times the user's own layer, and checks it against the user's reference, if one is named."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import torch
+from hydra.utils import instantiate
+from torch import Tensor, nn
+
+from sweep.backends import Backend
+from sweep.core.point import Point
+from sweep.workloads.bench import Bench, Check, Omission
+from sweep.workloads.mixer_bench import MixerBench, Weights, without_tf32
+from sweep.workloads.pieces import piece_elements
+
+
+def build(point: Point, backend: Backend, device: torch.device) -> Bench:
+    return ModuleBench(point, device)
+
+
+class ModuleBench(MixerBench):
+    def __init__(self, point: Point, device: torch.device) -> None:
+        assert point.module is not None
+        super().__init__(_instantiate(point.module), point.params, device)
+        self._reference = point.reference
+        self._input_version = self.x._version
+
+    def check(self, results: Sequence[Tensor], may_call: bool) -> Check:
+        if self._reference is None:
+            return
+        if self.x._version != self._input_version:
+            yield Omission("the output", "the module overwrites its input")
+            return
+        yield from super().check(results, may_call)
+
+    def reference(self, weights: Weights, x: Tensor, positions: Tensor | None) -> Iterable[Tensor]:
+        """In fp32, since the user's code need not know float64."""
+        assert self._reference is not None
+        other = _instantiate(self._reference).to(x.device).train(self.layer.training)
+        other.load_state_dict(self.layer.state_dict())
+        narrow = {name: weight.float() for name, weight in weights.items()}
+        with without_tf32():
+            y: Tensor = torch.func.functional_call(other, narrow, x.clone())
+        if y.shape != x.shape:
+            raise ValueError(f"the reference returned shape {list(y.shape)}, not {list(x.shape)}")
+        tokens = max(1, piece_elements(x.device) // (len(x) * x.shape[-1]))
+        return y.flatten(1, -2).split(tokens, dim=1)
+
+
+def _instantiate(config: Mapping[str, Any]) -> nn.Module:
+    module = instantiate(dict(config), _convert_="all")
+    if not isinstance(module, nn.Module):
+        raise TypeError(f"{config['_target_']} gave a {type(module).__name__}, not an nn.Module")
+    return module

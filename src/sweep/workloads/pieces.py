@@ -1,0 +1,22 @@
+"""How references keep their memory small, whatever the length."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+from torch.utils.checkpoint import checkpoint
+
+Result = TypeVar("Result")
+
+
+def piece_elements(device: torch.device) -> int:
+    """The size of a piece's largest tensor: it hides a GPU's launches, or fits a CPU's cache."""
+    return 2**25 if device.type == "cuda" else 2**20
+
+
+def transient(step: Callable[..., Result], *arguments: Any) -> Result:
+    """Call `step`. What it allocates on the way is not kept for gradients, but computed again."""
+    if not torch.is_grad_enabled():
+        return step(*arguments)
+    result: Result = checkpoint(step, *arguments, use_reentrant=False, preserve_rng_state=False)
+    return result
