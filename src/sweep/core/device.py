@@ -1,9 +1,10 @@
 """The device that points are resolved for and measured on."""
 
 import platform
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, Self
 
 GIB = 2**30
 
@@ -14,6 +15,11 @@ class Device:
     name: str
     memory_gb: float
     capability: tuple[int, int] | None = None
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        capability = data["capability"] and tuple(data["capability"])
+        return cls(data["kind"], data["name"], data["memory_gb"], capability)
 
 
 @dataclass(frozen=True)

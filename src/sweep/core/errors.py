@@ -1,5 +1,6 @@
 """The failures that end a command with a message instead of a traceback."""
 
+import errno
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -21,3 +22,10 @@ def suggest(name: str, known: Iterable[str]) -> str:
     names = sorted(set(known))
     nearest = get_close_matches(name.lower(), names, n=1)
     return f"Did you mean {nearest[0]}?" if nearest else f"Choose from: {', '.join(names)}."
+
+
+def describe_os_error(error: OSError) -> str:
+    cause = ": ".join(str(part) for part in (error.filename, error.strerror or error) if part)
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return f"{cause}. The disk is full. Finished rows are kept: free some space, then resume."
+    return cause

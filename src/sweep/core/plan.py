@@ -1,5 +1,6 @@
 """What a run is to measure, and how: the contents of `plan.json`."""
 
+import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Self
@@ -14,6 +15,10 @@ CACHE_MODES = ("warm", "cold")
 
 # A first call that takes longer than this is the measurement; a shorter one is a warm-up.
 LONGEST_WARM_UP_S = 10.0
+
+
+def new_run_id() -> str:
+    return uuid.uuid4().hex[:12]
 
 
 @dataclass(frozen=True)
@@ -55,9 +60,8 @@ class Plan:
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
-        capability = data["device"]["capability"]
         nested: dict[str, Any] = {
-            "device": Device(**data["device"] | {"capability": capability and tuple(capability)}),
+            "device": Device.from_json(data["device"]),
             "measure": Measure(**data["measure"]),
             "cluster": Cluster(**data["cluster"]),
             "gates": [Gate(**gate) for gate in data["gates"]],

@@ -104,13 +104,19 @@ class LatestRows:
         self._follower = Follower(run.rows)
         self._rows: dict[str, Row] = {}
 
-    def refresh(self) -> dict[str, Row]:
+    def news(self) -> list[Row]:
+        """The rows that have become their point's latest since the last look."""
+        fresh = []
         for row in self._follower.news():
-            if "point_id" not in row or "attempt" not in row:
+            if not isinstance(row.get("point_id"), str) or not isinstance(row.get("attempt"), int):
                 continue
-            known = self._rows.get(row["point_id"])
-            if known is None or row["attempt"] > known["attempt"]:
+            if row["attempt"] > self._rows.get(row["point_id"], {}).get("attempt", 0):
                 self._rows[row["point_id"]] = row
+                fresh.append(row)
+        return fresh
+
+    def refresh(self) -> dict[str, Row]:
+        self.news()
         return self._rows
 
 

@@ -1,0 +1,17 @@
+# What every experiment starts from. docs/experiments.md explains each key.
+defaults:
+  - _self_
+  - cluster: auto
+  - measure: default
+
+description: ""
+workloads: {}
+params: {}
+cases: {}
+output: null
+max_seq_len: null
+wait: false
+metric: ms
+gates: {}
+chains: {}
+require: []

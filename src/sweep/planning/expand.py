@@ -1,0 +1,77 @@
+"""Multiplies axes out into points."""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import Any
+
+from sweep.core.errors import InputError
+from sweep.core.point import Params, Point, point_id
+from sweep.planning.grids import Grid
+from sweep.planning.module_template import fill
+from sweep.planning.values import LARGEST_SIZE
+from sweep.workloads.catalog import SPECS
+from sweep.workloads.spec import Spec
+
+MAX_POINTS = 1_000_000
+
+
+def expand(grids: Sequence[Grid], max_seq_len: int | None = None) -> list[Point]:
+    """Of identical points the first is kept, with its series and case."""
+    if (count := sum(grid.size for grid in grids)) > MAX_POINTS:
+        raise InputError(
+            f"params: the axes give {count:,} points, past the limit of {MAX_POINTS:,}"
+        )
+    points: dict[str, Point] = {}
+    for grid in grids:
+        for point in _points(grid, max_seq_len):
+            points.setdefault(point.id, point)
+    if not points:
+        raise InputError(f"max_seq_len: {max_seq_len} leaves no point to measure")
+    return list(points.values())
+
+
+def _points(grid: Grid, max_seq_len: int | None) -> Iterator[Point]:
+    series = grid.series
+    spec = SPECS[series.workload]
+    # The length changes fastest, so that the points of a curve stand together.
+    names = sorted(grid.axes, key=lambda name: name == "resolution")
+    for combination in product(*(grid.axes[name].values for name in names)):
+        params, chosen = _complete(spec, dict(zip(names, combination, strict=True)))
+        if max_seq_len is not None and params.get("seq_len", 0) > max_seq_len:
+            continue
+        _refuse_conflicts(spec, grid, params)
+        module = fill(series.module, params)
+        yield Point(
+            point_id(series.workload, series.requested, module, chosen),
+            series.name,
+            grid.case_name,
+            series.workload,
+            series.requested,
+            params,
+            module,
+            fill(series.reference, params),
+        )
+
+
+def _complete(spec: Spec, given: Params) -> tuple[Params, Params]:
+    """All of the point's parameters, and those that differ from their defaults."""
+    params: dict[str, Any] = {}
+    chosen = dict(given)
+    for parameter in spec.parameters:
+        default = parameter.default_for(params)
+        params[parameter.name] = given.get(parameter.name, default)
+        if params[parameter.name] == default:
+            chosen.pop(parameter.name, None)
+    params |= given
+    return params | {name: derive(params) for name, derive in spec.derived.items()}, chosen
+
+
+def _refuse_conflicts(spec: Spec, grid: Grid, params: Params) -> None:
+    conflict = spec.conflict(params)
+    if params.get("seq_len", 0) > LARGEST_SIZE:
+        conflict = "resolution", f"{params['resolution']} gives more than 2**62 tokens"
+    if conflict is not None:
+        name, problem = conflict
+        if name in grid.axes:
+            raise InputError(f"{grid.axes[name].key}: {problem}")
+        raise InputError(f"params.{name}: it is not set, and its default of {problem}")

@@ -1,0 +1,143 @@
+"""Validates a composed configuration, and turns it into a plan."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from sweep.backends import FAMILIES
+from sweep.core.cluster import Cluster
+from sweep.core.errors import InputError, suggest
+from sweep.core.plan import CACHE_MODES, Measure, Plan, new_run_id
+from sweep.core.row import METRICS
+from sweep.core.run_folder import RunFolder
+from sweep.launch.choice import launcher_for, settle
+from sweep.launch.launcher import Launcher
+from sweep.planning import values
+from sweep.planning.cluster import parse_cluster
+from sweep.planning.compose import Config
+from sweep.planning.expand import expand
+from sweep.planning.gates import read_gates
+from sweep.planning.grids import Grid, read_grids
+from sweep.planning.series import Series, read_chains, read_series
+from sweep.workloads.catalog import PARAMETERS
+
+KEYS = (
+    *("description", "workloads", "params", "cases", "output", "max_seq_len", "measure"),
+    *("wait", "metric", "gates", "chains", "require", "cluster"),
+)
+
+CPU_BUDGET_S = 2.0
+LOCAL_GPU_BUDGET_S = 60.0
+CLUSTER_BUDGET_S = 900.0  # attention takes 270 s a call at 16M tokens on a GB200
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """All that one command line asks for."""
+
+    plan: Plan
+    launcher: Launcher
+    run: RunFolder
+    wait: bool
+    config_yaml: str
+
+
+def read_cluster(config: Config) -> Cluster:
+    """The cluster's settings alone, for the commands that need no experiment."""
+    with config.naming_origins():
+        _refuse_unknown_keys(config)
+        return settle(parse_cluster(values.mapping("cluster", config.values.get("cluster"))))
+
+
+def read_experiment(config: Config) -> Experiment:
+    """Writes nothing."""
+    if config.experiment_file is None:
+        raise InputError("Name an experiment with +experiment=NAME. `sweep list` shows them.")
+    cluster = read_cluster(config)
+    launcher = launcher_for(cluster)
+    given, name = config.values.get, config.experiment_file.stem
+    with config.naming_origins():
+        chains = read_chains(given("chains"))
+        series = read_series(given("workloads"), chains)
+        grids = read_grids(series, given("params"), given("cases"))
+        _refuse_idle_overrides(config.overridden, given("params"), grids)
+        longest = given("max_seq_len")
+        plan = Plan(
+            run_id=new_run_id(),
+            experiment=name,
+            points=expand(grids, None if longest is None else values.size("max_seq_len", longest)),
+            device=launcher.device,
+            measure=_measure(given("measure"), launcher),
+            cluster=cluster,
+            description=values.text("description", given("description") or ""),
+            metric=values.choice("metric", given("metric", "ms"), METRICS),
+            gates=read_gates(given("gates"), series),
+            chains=chains,
+            require=_required(given("require"), series),
+            image=launcher.image,
+        )
+        run = RunFolder(_output(given("output"), name))
+        wait = values.boolean("wait", given("wait", False))
+    return Experiment(plan, launcher, run, wait, config.to_yaml())
+
+
+def timestamp() -> str:
+    """For a folder's name. The milliseconds keep apart the runs that a script starts."""
+    return datetime.now().strftime("%Y-%m-%d_%H-%M-%S.%f")[:-3]
+
+
+def _refuse_unknown_keys(config: Config) -> None:
+    for key in config.values:
+        if key not in KEYS:
+            hint = f"Did you mean params.{key}?" if key in PARAMETERS else suggest(key, KEYS)
+            raise InputError(f"{key}: unknown key. {hint}")
+
+
+def _refuse_idle_overrides(overridden: Sequence[str], params: Any, grids: Sequence[Grid]) -> None:
+    """An override of `params` that every case or series overrides again would do nothing."""
+    for name in values.mapping("params", params):
+        used = sorted({grid.axes[name].key for grid in grids if name in grid.axes})
+        if (key := f"params.{name}") in overridden and key not in used:
+            raise InputError(f"{key}: it would have no effect. Override {', '.join(used)} instead.")
+
+
+def _measure(section: Any, launcher: Launcher) -> Measure:
+    readers: dict[str, Any] = {
+        "budget_s": values.seconds,
+        "setup_limit_s": values.seconds,
+        "cache": lambda key, value: values.choice(key, value, CACHE_MODES),
+        "repeats": values.size,
+    }
+    given = {
+        name: readers[name](f"measure.{name}", value)
+        for name, value in values.mapping("measure", section, readers).items()
+        if value is not None
+    }
+    on_gpu = CLUSTER_BUDGET_S if launcher.detached else LOCAL_GPU_BUDGET_S
+    given.setdefault("budget_s", CPU_BUDGET_S if launcher.device.kind == "cpu" else on_gpu)
+    return Measure(**given)
+
+
+def _required(given: Any, series: Sequence[Series]) -> list[str]:
+    known = {name for one in series for name in FAMILIES[one.workload].names}
+    names = values.texts("require", given)
+    for name in names:
+        if name not in known:
+            raise InputError(
+                f"require: no workload of this experiment has a backend {name!r}. "
+                + suggest(name, known)
+            )
+    return names
+
+
+def _output(given: Any, experiment: str) -> Path:
+    if given is None:
+        return Path("runs", experiment, timestamp()).resolve()
+    if not (name := values.text("output", given)).strip():
+        raise InputError("output: the name is empty")
+    try:
+        return Path(name).expanduser().resolve()
+    except (RuntimeError, ValueError) as error:
+        raise InputError(f"output: {name!r}: {error}") from error

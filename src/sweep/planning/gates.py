@@ -1,0 +1,76 @@
+"""Reads the `gates` section."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sweep.core.errors import InputError, suggest
+from sweep.core.gate import REDUCTIONS, Gate
+from sweep.core.point import Scalar
+from sweep.core.row import COLUMNS, Kind
+from sweep.planning import values
+from sweep.planning.axes import axis
+from sweep.planning.grids import taken_parameters
+from sweep.planning.series import Series
+from sweep.workloads.catalog import DERIVED, PARAMETERS
+
+_KEYS = ("column", "series", "where", "relative_to", "reduce", "min", "max", "slack")
+_NUMERIC = [name for name, kind in COLUMNS.items() if kind in (Kind.INT, Kind.FLOAT)]
+_TEXT = [name for name, kind in COLUMNS.items() if kind is Kind.TEXT]
+
+
+def read_gates(section: Any, series: Sequence[Series]) -> list[Gate]:
+    """A gate set to null is dropped."""
+    entries = values.mapping("gates", section)
+    return [_gate(name, entry, series) for name, entry in entries.items() if entry is not None]
+
+
+def _gate(name: str, given: Any, series: Sequence[Series]) -> Gate:
+    key = f"gates.{name}"
+    entry = values.mapping(key, given, _KEYS)
+    column = values.text(f"{key}.column", entry.get("column"))
+    if column not in _NUMERIC:
+        raise InputError(f"{key}.column: no numeric column {column!r}. {suggest(column, _NUMERIC)}")
+    low, high, slack = (
+        None if entry.get(bound) is None else values.number(f"{key}.{bound}", entry[bound])
+        for bound in ("min", "max", "slack")
+    )
+    if low is None and high is None:
+        raise InputError(f"{key}: a gate needs `min` or `max`; without them it could not fail")
+    if low is not None and high is not None and low > high:
+        raise InputError(f"{key}: min {low:g} is above max {high:g}")
+    if slack is not None and slack < 0:
+        raise InputError(f"{key}.slack: {slack:g} is negative")
+    judged = _series(f"{key}.series", entry.get("series"), series)
+    rivals = _series(f"{key}.relative_to", entry.get("relative_to"), series)
+    if both := set(judged) & set(rivals):
+        raise InputError(f"{key}.relative_to: {min(both)} would be compared with itself")
+    return Gate(
+        name,
+        column,
+        judged,
+        _where(f"{key}.where", entry.get("where"), series),
+        rivals,
+        values.choice(f"{key}.reduce", entry.get("reduce", "each"), REDUCTIONS),
+        low,
+        high,
+        slack or 0.0,
+    )
+
+
+def _series(key: str, given: Any, series: Sequence[Series]) -> list[str]:
+    known = [one.name for one in series]
+    names = values.texts(key, given)
+    for name in names:
+        if name not in known:
+            raise InputError(f"{key}: no series {name!r}. {suggest(name, known)}")
+    return names
+
+
+def _where(key: str, given: Any, series: Sequence[Series]) -> dict[str, Sequence[Scalar]]:
+    parameters = [*DERIVED, *(name for one in series for name in taken_parameters(one))]
+    return {
+        name: values.texts(f"{key}.{name}", value)
+        if name in _TEXT
+        else axis(f"{key}.{name}", value, PARAMETERS.get(name))
+        for name, value in values.mapping(key, given, [*parameters, *_TEXT]).items()
+    }

@@ -1,0 +1,41 @@
+"""Finds experiments, clusters and measure settings: the user's first, then the bundled ones."""
+
+from pathlib import Path
+
+from sweep.core.errors import InputError, suggest
+from sweep.core.resources import bundled
+
+SUFFIXES = (".yaml", ".yml")
+GROUPS = ("experiment", "cluster", "measure")
+
+
+def _folders(group: str) -> list[Path]:
+    if group == "experiment":
+        return [Path("sweeps"), bundled("sweeps")]
+    return [Path("configs", group), bundled("configs") / group]
+
+
+def options(group: str) -> dict[str, Path]:
+    """A group's files by name."""
+    found: dict[str, Path] = {}
+    for folder in _folders(group):
+        for suffix in SUFFIXES:
+            for path in folder.rglob(f"[!.]*{suffix}"):
+                found.setdefault(path.relative_to(folder).with_suffix("").as_posix(), path)
+    return dict(sorted(found.items()))
+
+
+def find(group: str, name: str) -> Path:
+    """The file that a name stands for. An experiment may also be given by its path."""
+    given = Path(name).expanduser()
+    if group == "experiment" and given.suffix in SUFFIXES and given.is_file():
+        return given
+    known = options(group)
+    stem = name.removesuffix(".yaml").removesuffix(".yml")
+    if stem not in known:
+        where = f"./{_folders(group)[0]}/"
+        raise InputError(
+            f"{group}={name}: no such {group} in {where} or among the bundled ones. "
+            + suggest(stem, known)
+        )
+    return known[stem]

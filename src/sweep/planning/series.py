@@ -1,0 +1,104 @@
+"""Reads the `workloads` and `chains` sections."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from sweep.backends import FAMILIES, candidates
+from sweep.backends.resolution import Chains
+from sweep.core.errors import InputError, suggest
+from sweep.planning import values
+from sweep.planning.module_template import read_template
+from sweep.workloads.catalog import SPECS
+
+MODULE = "module"
+BUILT_IN = [name for name in SPECS if name != MODULE]
+
+
+@dataclass(frozen=True)
+class Series:
+    name: str
+    key: str  # where it stands in the configuration
+    workload: str
+    requested: str
+    params: Mapping[str, Any] = field(default_factory=dict)
+    module: Mapping[str, Any] | None = None
+    reference: Mapping[str, Any] | None = None
+
+
+def read_chains(section: Any) -> dict[str, list[str]]:
+    backends = {name for family in FAMILIES.values() for name in family.names}
+    taken = backends | {name for family in FAMILIES.values() for name in family.chains}
+    chains = {}
+    for name, given in values.mapping("chains", section).items():
+        key = f"chains.{name}"
+        chains[name] = values.texts(key, given)
+        if name in taken:
+            raise InputError(f"{key}: a built-in backend or chain has this name; choose another")
+        if not chains[name]:
+            raise InputError(f"{key}: a chain needs at least one backend")
+        for member in chains[name]:
+            if member not in backends:
+                raise InputError(f"{key}: no backend {member!r}. {suggest(member, backends)}")
+    return chains
+
+
+def read_series(section: Any, chains: Chains) -> list[Series]:
+    entries = values.mapping("workloads", section)
+    if not entries:
+        raise InputError("workloads: name at least one, as in `workloads: {hyena: auto}`")
+    found = [series for label, entry in entries.items() for series in _entry(label, entry)]
+    for name, count in Counter(series.name for series in found).items():
+        if count > 1:
+            raise InputError(f"workloads: two series are named {name}")
+    for series in found:
+        try:
+            candidates(series.workload, series.requested, chains)
+        except InputError as error:
+            raise InputError(f"{series.key}: {error}") from error
+    return found
+
+
+def _entry(label: str, entry: Any) -> Iterator[Series]:
+    key = f"workloads.{label}"
+    if not isinstance(entry, Mapping):
+        workload = _workload(key, label)
+        for backend in _backends(key, entry):
+            yield Series(f"{workload}/{backend}", key, workload, backend)
+    elif MODULE in entry:
+        yield _module_series(label, key, entry)
+    else:
+        yield from _labelled_series(label, key, entry)
+
+
+def _module_series(label: str, key: str, entry: Any) -> Series:
+    entry = values.mapping(key, entry, (MODULE, "reference", "params"))
+    params = values.mapping(f"{key}.params", entry.get("params"))
+    module = read_template(f"{key}.module", entry[MODULE])
+    reference = entry.get("reference") and read_template(f"{key}.reference", entry["reference"])
+    return Series(label, key, MODULE, MODULE, params, module, reference or None)
+
+
+def _labelled_series(label: str, key: str, entry: Any) -> Iterator[Series]:
+    entry = values.mapping(key, entry, ("workload", "backend", "params", MODULE))
+    if "workload" not in entry and not (label in BUILT_IN and "backend" in entry):
+        raise InputError(f"{key}: a labelled series needs `workload` and `backend`, or `module`")
+    workload = _workload(f"{key}.workload", entry.get("workload", label))
+    params = values.mapping(f"{key}.params", entry.get("params"))
+    backends = _backends(f"{key}.backend", entry.get("backend"))
+    for backend in backends:
+        name = label if len(backends) == 1 else f"{label}/{backend}"
+        yield Series(name, key, workload, backend, params)
+
+
+def _workload(key: str, given: Any) -> str:
+    if (name := values.text(key, given)) not in BUILT_IN:
+        raise InputError(f"{key}: no workload {name!r}. {suggest(name, BUILT_IN)}")
+    return name
+
+
+def _backends(key: str, given: Any) -> list[str]:
+    if given == []:
+        raise InputError(f"{key}: the list of backends is empty")
+    return list(dict.fromkeys(values.texts(key, given))) or ["auto"]

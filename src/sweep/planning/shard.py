@@ -1,0 +1,52 @@
+"""Deals points out to workers by estimated time."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from sweep.core.launch import Shard
+from sweep.planning.forecast import Forecast
+
+
+def shard(forecasts: Sequence[Forecast], attempts: Mapping[str, int], slots: int) -> list[Shard]:
+    """The longest work goes first, each time to the emptiest shard.
+
+    A point that takes minutes thus gets a shard to itself, and the rest share the others.
+    """
+    bundles = sorted(_bundles(forecasts), key=_seconds, reverse=True)
+    worth_a_worker = max(1, sum(_seconds(bundle) > 0 for bundle in bundles))
+    shards: list[list[Forecast]] = [[] for _ in range(min(slots, worth_a_worker, len(bundles)))]
+    loads = [(0.0, index) for index in range(len(shards))]
+    for bundle in bundles:
+        load, index = loads[0]
+        shards[index] += bundle
+        heapq.heapreplace(loads, (load + _seconds(bundle), index))
+    return [
+        Shard({f.point.id: attempts[f.point.id] for f in sorted(one, key=_size)}, _seconds(one))
+        for one in shards
+    ]
+
+
+def _bundles(forecasts: Sequence[Forecast]) -> Iterator[list[Forecast]]:
+    """The groups of points that must share a worker.
+
+    Only a measured smaller point can show that a larger one is to be skipped. So those that may
+    not fit stay behind the largest that should, and a curve without a cost model stays whole.
+    """
+    curves: dict[object, list[Forecast]] = defaultdict(list)
+    for forecast in forecasts:
+        curves[forecast.point.curve].append(forecast)
+    for curve in curves.values():
+        curve.sort(key=lambda forecast: forecast.point.seq_len)
+        sure = [i for i, f in enumerate(curve) if f.fits and f.estimate is not None]
+        last = max(sure, default=0)
+        yield from ([forecast] for forecast in curve[:last])
+        yield curve[last:]
+
+
+def _seconds(forecasts: Sequence[Forecast]) -> float:
+    return sum(forecast.seconds for forecast in forecasts)
+
+
+def _size(forecast: Forecast) -> tuple[float, int]:
+    return (forecast.estimate.ms if forecast.estimate else 0.0, forecast.point.seq_len)

@@ -1,0 +1,100 @@
+"""Reads a YAML file without YAML 1.1's surprises.
+
+A stock loader reads `4:30:00` as 16200 and `010` as 8, and lets a repeated key replace the first
+in silence. Here only plain decimal numbers are numbers, and keys are always text.
+"""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from sweep.core.errors import InputError
+
+MAX_NODES = 200_000
+MAX_DEPTH = 32
+
+# Under these keys `no` is a partition and `1.10` an account.
+TEXT_SECTIONS = ("cluster", "output", "description")
+
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,30}")
+_FLOAT = re.compile(r"[-+]?(\d+\.\d*|\.\d+|\d+(?=[eE]))([eE][-+]?\d+)?")
+_NULLS = ("", "~", "null")
+BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+def read_yaml(path: Path, *, as_text: bool = False) -> dict[str, Any]:
+    """The file's top-level mapping. `as_text` treats all of it like one of TEXT_SECTIONS."""
+    try:
+        root = yaml.compose(path.read_bytes(), Loader=yaml.SafeLoader)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        tabs = "'\\t'" in (error.problem or "")
+        problem = "a tab; YAML indents with spaces" if tabs else error.problem
+        raise InputError(f"{path}:{line}: not valid YAML: {problem}") from error
+    except yaml.YAMLError as error:
+        raise InputError(f"{path}: not UTF-8 text: {str(error).splitlines()[0]}") from error
+    except RecursionError as error:
+        raise InputError(f"{path}: nested deeper than the limit of {MAX_DEPTH}") from error
+    if root is None:
+        raise InputError(f"{path}: the file is empty")
+    if not isinstance(root, yaml.MappingNode):
+        raise InputError(f"{path}: expected `key: value` lines at the top level")
+    return _Builder(path).mapping(root, as_text, 0)
+
+
+def scalar(text: str, *, as_text: bool = False) -> Any:
+    """What unquoted text stands for."""
+    if text.lower() in _NULLS:
+        return None
+    if _INTEGER.fullmatch(text):
+        return int(text)
+    if as_text:
+        return text
+    return float(text) if _FLOAT.fullmatch(text) else BOOLEANS.get(text.lower(), text)
+
+
+class _Builder:
+    """Turns nodes into values, counting them: anchors can make a small file expand without end."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._nodes = 0
+
+    def value(self, node: yaml.Node, as_text: bool, depth: int) -> Any:
+        self._nodes += 1
+        if self._nodes > MAX_NODES:
+            raise self._error(node, f"expands past the limit of {MAX_NODES:,} values")
+        if depth > MAX_DEPTH:
+            raise self._error(node, f"nested deeper than the limit of {MAX_DEPTH}")
+        if isinstance(node, yaml.MappingNode):
+            return self.mapping(node, as_text, depth)
+        if isinstance(node, yaml.ScalarNode):
+            return node.value if node.style else scalar(node.value, as_text=as_text)
+        return [self.value(item, as_text, depth + 1) for item in node.value]
+
+    def mapping(self, node: yaml.MappingNode, as_text: bool, depth: int) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for key_node, value_node in node.value:
+            key = key_node.value
+            if not isinstance(key, str):
+                raise self._error(key_node, "a key must be plain text")
+            if key in own:
+                raise self._error(key_node, f"{key} is given twice")
+            keep_text = as_text or (depth == 0 and key in TEXT_SECTIONS)
+            value = self.value(value_node, keep_text, depth + 1)
+            if key != "<<":
+                own[key] = value
+                continue
+            for source in value if isinstance(value, list) else [value]:
+                if not isinstance(source, dict):
+                    raise self._error(key_node, "<< merges mappings only")
+                merged = source | merged
+        return merged | own
+
+    def _error(self, node: yaml.Node, problem: str) -> InputError:
+        return InputError(f"{self._path}:{node.start_mark.line + 1}: {problem}")
