@@ -1,0 +1,57 @@
+"""A worker's entry point. Launchers start it; see `command.py`."""
+
+import argparse
+import socket
+import sys
+from contextlib import closing, suppress
+from pathlib import Path
+
+from sweep.core.errors import SweepError, describe_os_error
+from sweep.core.run_folder import RunFolder
+from sweep.worker import preflight
+from sweep.worker.command import EXIT_UNFINISHED
+from sweep.worker.interrupts import Interrupted, Interrupts
+from sweep.worker.station import Station
+from sweep.worker.supervisor import supervise
+from sweep.worker.turn import turn
+
+
+def main() -> int:
+    interrupts = Interrupts()
+    parser = argparse.ArgumentParser(prog="python -m sweep.worker")
+    parser.add_argument("run", type=Path)
+    parser.add_argument("launch", type=int)
+    task = parser.add_mutually_exclusive_group(required=True)
+    task.add_argument("--shard", type=int)
+    task.add_argument("--canary", action="store_true")
+    parser.add_argument("--turn", type=Path, help="a lock to hold while using the device")
+    args = parser.parse_args()
+    run = RunFolder(args.run)
+    try:
+        with turn(args.turn, interrupts):
+            _work(run, args.launch, args.shard, interrupts)
+    except Interrupted:
+        return EXIT_UNFINISHED
+    except (SweepError, OSError) as error:
+        cause = describe_os_error(error) if isinstance(error, OSError) else error
+        who = "The canary" if args.canary else "A worker"
+        message = f"{who} on {socket.gethostname()} stopped: {cause}"
+        with suppress(OSError):  # The disk may be full.
+            run.write_fault(args.launch, message)
+        with suppress(OSError):
+            print(message, file=sys.stderr, flush=True)
+        return 1
+    return 0
+
+
+def _work(run: RunFolder, number: int, shard: int | None, interrupts: Interrupts) -> None:
+    plan, launch = run.read_plan(), run.read_launch(number)
+    with closing(Station(plan.device.kind, launch.measure, interrupts)) as station:
+        if shard is None:
+            preflight.check_kernels(plan, station)
+            preflight.check_required(plan, station)
+        else:
+            supervise(run, plan, launch, shard, station)
+
+
+sys.exit(main())

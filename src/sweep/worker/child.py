@@ -1,0 +1,49 @@
+"""The measuring child's main loop: one request from the supervisor, one answer.
+
+A request is the name of a method of `Requests` and its arguments. The replies are JSON, so that
+nothing of torch can reach the supervisor: any number of `phase`, then `answer` or `raised`.
+"""
+
+import faulthandler
+import json
+import sys
+import traceback
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from sweep.worker.failure import outcome_of
+from sweep.worker.interrupts import Interrupts
+
+
+def main(descriptor: int) -> None:
+    # A scheduler signals every process of a job. Stopping this one is the supervisor's task.
+    Interrupts()
+    faulthandler.enable()
+    with suppress(OSError):  # If the kernel must kill, let it spare the supervisor.
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    supervisor = Connection(descriptor)
+
+    def reply(kind: str, content: Any) -> None:
+        supervisor.send_bytes(json.dumps([kind, content]).encode())
+
+    requests = None
+    while True:
+        name, arguments = supervisor.recv()
+        try:
+            if requests is None:
+                # Imported here, so that a missing or broken torch is reported like any failure.
+                from sweep.worker.requests import Requests
+
+                requests = Requests(lambda phase: reply("phase", phase))
+            reply("answer", getattr(requests, name)(*arguments))
+        except BaseException as error:  # A layer may raise anything, SystemExit included.
+            traceback.print_exc()
+            sys.stderr.flush()
+            reply("raised", outcome_of(error))
+
+
+if __name__ == "__main__":
+    with suppress(EOFError):
+        main(int(sys.argv[1]))

@@ -1,0 +1,124 @@
+"""The supervisor's hold on one measuring child: it keeps the clock and watches the memory."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import Any
+
+from sweep.core.device import GIB
+from sweep.core.plan import Measure
+from sweep.core.row import Row
+from sweep.core.status import Status
+from sweep.worker import host_memory
+from sweep.worker.interrupts import Interrupts
+from sweep.worker.lifetime import dying_with_parent
+
+POLL_S = 0.05
+GRACE_S = 0.5  # past the budget, for a call that ended in time to be reported
+MEMORY_SHARE = 0.8  # of what the host could give the child, before it is stopped
+
+# On a busy CPU, OpenMP's spinning threads make a call of 1 ms take 300.
+CHILD_DEFAULTS = {"OMP_WAIT_POLICY": "PASSIVE"}
+
+
+class Failed(Exception):
+    """The request raised, ran out of time or ran out of memory. The child is spent."""
+
+    def __init__(self, outcome: Row) -> None:
+        super().__init__(outcome["detail"])
+        self.outcome = outcome
+
+
+class Died(Exception):
+    """The child ended without a word, and nothing shows why."""
+
+
+class ChildProcess:
+    def __init__(self, interrupts: Interrupts) -> None:
+        self._interrupts = interrupts
+        ours, theirs = socket.socketpair()
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-u", "-m", "sweep.worker.child", str(theirs.fileno())],
+                pass_fds=[theirs.fileno()],
+                env=CHILD_DEFAULTS | os.environ,
+                stdin=subprocess.DEVNULL,
+                process_group=0,  # so that its compilers and pools can be ended with it
+                preexec_fn=dying_with_parent(signal.SIGKILL),
+            )
+        self._connection = Connection(ours.detach())
+
+    def ask(self, settings: Measure, name: str, *arguments: object) -> Any:
+        """Calls a method of `Requests` in the child. Raises Failed, Died or Interrupted."""
+        kills = host_memory.oom_kills()
+        phase = "setup"
+        try:
+            self._connection.send((name, arguments))
+            while True:
+                kind, content = self._receive(phase, settings)
+                if kind == "answer":
+                    return content
+                if kind == "raised":
+                    raise Failed(content)
+                phase = content
+        except (EOFError, ConnectionError):
+            raise self._death(kills) from None
+
+    def stop(self) -> None:
+        """Returns once the device is free again."""
+        with suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.kill()
+        self._process.wait()
+        self._connection.close()
+
+    def _receive(self, phase: str, settings: Measure) -> Any:
+        limit = settings.budget_s + GRACE_S if phase == "measure" else settings.setup_limit_s
+        deadline = time.monotonic() + limit
+        while not self._connection.poll(POLL_S):
+            self._interrupts.check()
+            if self._process.poll() is not None and not self._connection.poll():
+                raise EOFError  # One of its own children holds the socket open.
+            if time.monotonic() > deadline:
+                raise Failed(timed_out(phase, settings))
+            self._guard_memory()
+        # What fails as the job is being stopped, such as a compiler, is no result.
+        self._interrupts.check()
+        return json.loads(self._connection.recv_bytes())
+
+    def _guard_memory(self) -> None:
+        held = host_memory.private_bytes(self._process.pid)
+        room = held + host_memory.available_bytes()
+        if held > MEMORY_SHARE * room:
+            detail = (
+                f"stopped at {held / GIB:.1f} GiB of the host's {room / GIB:.1f} GiB free memory"
+            )
+            raise Failed({"status": Status.OOM, "detail": detail})
+
+    def _death(self, kills_before: int) -> Exception:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(5)
+        time.sleep(4 * POLL_S)  # A scheduler's signal may reach us just after it reached the child.
+        self._interrupts.check()
+        status = self._process.returncode
+        if status == -signal.SIGKILL and host_memory.oom_kills() > kills_before:
+            return Failed({"status": Status.OOM, "detail": "killed by the kernel's OOM killer"})
+        if status is None:
+            return Died("closed its connection")
+        if -status in set(signal.Signals):
+            return Died(f"was killed by {signal.Signals(-status).name}")
+        return Died(f"exited with status {status}")
+
+
+def timed_out(phase: str, settings: Measure) -> Row:
+    if phase == "measure":
+        detail = f"ran past measure.budget_s={settings.budget_s:g}"
+    else:
+        detail = f"its {phase} ran past measure.setup_limit_s={settings.setup_limit_s:g}"
+    return {"status": Status.TIMEOUT, "detail": detail}

@@ -1,0 +1,40 @@
+"""Turns what a point raised into its row's outcome."""
+
+import re
+from collections.abc import Iterator
+
+from sweep.core.row import Row
+from sweep.core.status import Status
+
+LONGEST_DETAIL = 1000
+
+# The CPU allocator and CUDA's libraries raise plain RuntimeErrors.
+_OUT_OF_MEMORY = re.compile(
+    r"out of memory|can't allocate memory|cannot allocate memory|not enough memory|bad_alloc"
+    r"|_ALLOC(ATION)?_FAILED|cudaErrorMemoryAllocation",
+    re.IGNORECASE,
+)
+
+
+def outcome_of(error: BaseException) -> Row:
+    chain = list(_chain(error))
+    shortage = next((one for one in chain if _is_out_of_memory(one)), None)
+    shown = shortage or error
+    detail = " ".join(f"{type(shown).__name__}: {shown}".split())[:LONGEST_DETAIL]
+    return {"status": Status.ERROR if shortage is None else Status.OOM, "detail": detail}
+
+
+def _is_out_of_memory(error: BaseException) -> bool:
+    named = isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
+    return named or (
+        isinstance(error, RuntimeError | OSError) and bool(_OUT_OF_MEMORY.search(str(error)))
+    )
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    """Hydra and torch.compile wrap what the layer raised."""
+    seen: set[int] = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__

@@ -1,0 +1,48 @@
+"""What must hold on a node before anything is timed. Each fault raises a SweepError."""
+
+from collections.abc import Iterable
+
+from sweep.backends import FAMILIES, candidates
+from sweep.core.device import Device
+from sweep.core.errors import SweepError
+from sweep.core.plan import Plan
+from sweep.core.row import Row
+from sweep.worker.child_process import Died, Failed
+from sweep.worker.station import Station
+
+
+def check_required(plan: Plan, station: Station) -> None:
+    for workload in sorted({point.workload for point in plan.points}):
+        for name in FAMILIES[workload].names:
+            if name in plan.require and (failure := _load(station, workload, name)):
+                raise SweepError(f"require: the backend {name} does not load: {failure}")
+
+
+def check_kernels(plan: Plan, station: Station) -> None:
+    """A node without a compiler is no fault: its rows say that they fell back, and why."""
+    if not station.ask("can_build"):
+        return
+    for workload, requested in sorted({(p.workload, p.requested) for p in plan.points}):
+        for backend in candidates(workload, requested, plan.chains):
+            if backend.library and (failure := _load(station, workload, backend.name)):
+                raise SweepError(f"the kernels of {backend.name} do not build: {failure}")
+
+
+def check_same_device(device: Device, earlier: Iterable[Row]) -> None:
+    """The login side knows only the card that the settings state; here we see the real one."""
+    models = {row["device"] for row in earlier if row.get("ms") is not None}
+    if models and device.name not in models:
+        raise SweepError(
+            f"this node has a {device.name}, but the run's earlier times are of a "
+            f"{' and a '.join(sorted(models))}. Use the same partition, or a new output."
+        )
+
+
+def _load(station: Station, workload: str, name: str) -> str | None:
+    try:
+        failure: str | None = station.ask("load", workload, name)
+    except Failed as error:
+        return str(error)
+    except Died as error:
+        return f"the process that loaded it {error}"
+    return failure

@@ -1,0 +1,57 @@
+"""What the supervisor can ask of the measuring child."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from sweep.backends import FAMILIES, resolve
+from sweep.backends.resolution import NEEDS_GPU, Chains
+from sweep.core.plan import Measure
+from sweep.core.point import Point
+from sweep.core.row import Row
+from sweep.ops.availability import load_failure
+from sweep.ops.device import describe
+from sweep.ops.toolchain import toolchain_failure
+from sweep.worker.measuring.measurer import Measurer
+
+
+class Requests:
+    def __init__(self, enter: Callable[[str], None]) -> None:
+        self._enter = enter
+
+    def open(self, kind: str) -> dict[str, Any]:
+        """Comes first. A GPU job that finds no GPU must fail, and never time the CPU."""
+        if kind == "cuda" and not torch.cuda.is_available():
+            build = "" if torch.version.cuda else ", and is built without CUDA"
+            raise RuntimeError(
+                f"this run is planned for a GPU, but torch {torch.__version__} finds none{build}. "
+                "To measure the CPU, set cluster.device=cpu."
+            )
+        self._device = describe(torch.device(kind))
+        self._measurer = Measurer(torch.device(kind))
+        return asdict(self._device)
+
+    def load(self, workload: str, name: str) -> str | None:
+        """Why the backend cannot be used here, if it cannot."""
+        backend = FAMILIES[workload][name]
+        if backend.gpu_only and self._device.kind != "cuda":
+            return NEEDS_GPU
+        failure = load_failure(backend)
+        if failure is not None and backend.install:
+            return f"{failure}; install it with `{backend.install}`"
+        return failure
+
+    def can_build(self) -> bool:
+        return self._device.kind == "cuda" and toolchain_failure() is None
+
+    def resolve(self, point: Point, chains: Chains) -> Row:
+        return resolve(
+            point.workload, point.requested, point.params, self._device, load_failure, chains
+        ).columns()
+
+    def measure(self, point: Point, backend: str, settings: Measure, trace: Path | None) -> Row:
+        chosen = FAMILIES[point.workload][backend]
+        return self._measurer.measure(point, chosen, settings, self._enter, trace)

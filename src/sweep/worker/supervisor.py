@@ -1,0 +1,135 @@
+"""Takes a shard's points in order, and writes exactly one row for each, whatever they do."""
+
+import os
+import socket
+import time
+from datetime import UTC, datetime
+
+from sweep.core.errors import SweepError
+from sweep.core.jsonl import Appender
+from sweep.core.launch import Launch
+from sweep.core.plan import Plan
+from sweep.core.point import Point
+from sweep.core.row import COLUMNS, Row
+from sweep.core.run_folder import LatestRows, RunFolder
+from sweep.core.status import Status
+from sweep.worker import preflight
+from sweep.worker.child_process import Died, Failed, timed_out
+from sweep.worker.interrupts import Interrupted
+from sweep.worker.outlook import Outlook
+from sweep.worker.repeats import combine
+from sweep.worker.station import Station
+from sweep.worker.tries import MOST_DEATHS, Tries
+from sweep.workloads.identity import identity
+
+
+def supervise(run: RunFolder, plan: Plan, launch: Launch, shard: int, station: Station) -> None:
+    """Does only what has no row yet, so a shard may be started any number of times."""
+    rows = LatestRows(run)
+    written = rows.refresh()
+    attempts = launch.shards[shard].attempts
+    missing = [key for key, n in attempts.items() if written.get(key, {}).get("attempt", 0) < n]
+    if not missing:
+        return
+    ours = {key for one in launch.shards for key in one.attempts}
+    preflight.check_same_device(station.open(), (r for k, r in written.items() if k not in ours))
+    preflight.check_required(plan, station)
+    supervisor = Supervisor(run, plan, launch, station, rows)
+    points = {point.id: point for point in plan.points}
+    for key in missing:
+        supervisor.settle(points[key], attempts[key])
+
+
+class Supervisor:
+    def __init__(
+        self, run: RunFolder, plan: Plan, launch: Launch, station: Station, rows: LatestRows
+    ) -> None:
+        self._run = run
+        self._plan = plan
+        self._settings = launch.measure
+        self._station = station
+        self._rows = rows
+        self._device = station.open()
+        self._outlook = Outlook(plan, self._device, launch.measure.budget_s)
+        self._tries = Tries(run)
+        self._file = Appender(run.rows)
+        self._has_measured = False
+
+    def settle(self, point: Point, attempt: int) -> None:
+        print(f"{point.id}: {point.series} {dict(point.params)}", flush=True)
+        row: Row = {"started_at": datetime.now(UTC).isoformat()}
+        death = "was lost, and its worker with it"
+        while self._tries.deaths(point.id, attempt) < MOST_DEATHS:
+            try:
+                self._try(point, attempt, row)
+                break
+            except Died as error:
+                death = str(error)
+                print(f"{point.id}: the measuring process {death}", flush=True)
+        else:
+            detail = f"it ended its process twice; the last time the process {death}"
+            row |= {"status": Status.ERROR, "detail": detail}
+        self._write(point, attempt, row)
+
+    def _try(self, point: Point, attempt: int, row: Row) -> None:
+        """Fills in `row` as it goes, so that a failure keeps what was known before it."""
+        self._station.open()
+        self._tries.started(point.id, attempt)
+        is_first = not self._has_measured
+        try:
+            self._resolve_and_measure(point, row)
+        except Failed as failure:
+            row |= failure.outcome
+        except Interrupted as interruption:
+            if interruption.at_time_limit and is_first and self._has_measured:
+                detail = "ran past the job's time limit, which it had to itself; raise cluster.time"
+                self._write(point, attempt, row | {"status": Status.TIMEOUT, "detail": detail})
+            else:
+                self._tries.interrupted(point.id, attempt)
+            raise
+        except SweepError:  # The node's fault, not the point's.
+            self._tries.interrupted(point.id, attempt)
+            raise
+
+    def _resolve_and_measure(self, point: Point, row: Row) -> None:
+        started = time.monotonic()
+        row |= self._station.ask("resolve", point, self._plan.chains)
+        loading_s = time.monotonic() - started
+        if row["backend"] is not None:
+            row |= self._outlook.columns(point, row["backend"], self._rows.refresh())
+        if row["status"] is not None:
+            return
+        self._has_measured = True
+        result = combine(
+            [self._measure(point, row["backend"], n) for n in range(self._settings.repeats)]
+        )
+        row |= result | {
+            "warnings": row["warnings"] + (result.get("warnings") or []),
+            "setup_s": loading_s + (result.get("setup_s") or 0.0),
+        }
+
+    def _measure(self, point: Point, backend: str, repeat: int) -> Row:
+        if repeat:
+            self._station.close()
+        trace = self._run.trace_file(point.id) if self._plan.trace else None
+        result: Row = self._station.ask("measure", point, backend, self._settings, trace)
+        if result["ms"] > 1e3 * self._settings.budget_s:
+            raise Failed(timed_out("measure", self._settings))
+        return result
+
+    def _write(self, point: Point, attempt: int, row: Row) -> None:
+        known = identity(self._plan, point, row.get("backend")) | {"attempt": attempt}
+        provenance = {
+            "device": self._device.name,
+            "host": socket.gethostname(),
+            "job_id": _job_id(),
+            "image": self._plan.image,
+            "code_hash": self._plan.code_hash,
+        }
+        self._file.append(known | {name: known.get(name) for name in COLUMNS} | row | provenance)
+        print(f"{point.id}: {row['status']} {row.get('detail') or ''}", flush=True)
+
+
+def _job_id() -> str | None:
+    array, task = os.environ.get("SLURM_ARRAY_JOB_ID"), os.environ.get("SLURM_ARRAY_TASK_ID")
+    return f"{array}_{task}" if array and task else os.environ.get("SLURM_JOB_ID")
