@@ -1,0 +1,77 @@
+"""Dispatches on the first argument, importing only the command that was named."""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from sweep.core.errors import InputError, SweepError, describe_os_error, suggest
+
+COMMANDS = {
+    "plan": "show each point's backend, time and memory; run nothing",
+    "list": "show the experiments, workloads, backends and clusters",
+    "status": "show a run's counts, jobs and time left",
+    "resume": "measure what a run still lacks, with its frozen code",
+    "cancel": "end a run's jobs and keep its rows",
+    "collate": "join runs, JSONL and Parquet into one Parquet or CSV file",
+    "report": "write index.html, figures and a Markdown table",
+    "compare": "say point by point whether B is faster or slower than A",
+    "rerun": "measure one point again and print its row",
+    "image": "build the container image on a compute node",
+    "doctor": "check this host and the cluster's settings",
+}
+START = "run an experiment here, or submit it to Slurm"
+EXIT_INTERRUPTED = 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        status = _dispatch(arguments)
+        sys.stdout.flush()
+        return status
+    except SweepError as error:
+        print(f"sweep: {error}", file=sys.stderr)
+        return error.exit_status
+    except BrokenPipeError:  # as in `sweep plan ... | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        print(f"sweep: {describe_os_error(error)}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return EXIT_INTERRUPTED
+
+
+def _dispatch(arguments: list[str]) -> int:
+    if not arguments or arguments[0] in ("-h", "--help"):
+        print(_usage(), file=sys.stdout if arguments else sys.stderr)
+        return 0 if arguments else InputError.exit_status
+    first = arguments[0]
+    if first in COMMANDS:
+        name, arguments = first, arguments[1:]
+        parser = argparse.ArgumentParser(f"sweep {name}", description=COMMANDS[name])
+    elif "=" in first or first.startswith(("-", "~", "+")):
+        name, parser = "start", argparse.ArgumentParser("sweep", description=START)
+    else:
+        raise InputError(
+            f"no command {first!r}. {suggest(first, COMMANDS)} "
+            f"To run an experiment of that name, write +experiment={first}."
+        )
+    command = import_module(f"sweep.cli.{name}")
+    command.add_arguments(parser)
+    status: int = command.run(parser.parse_intermixed_args(arguments))
+    return status
+
+
+def _usage() -> str:
+    commands = "\n".join(f"  {name:<9}{summary}" for name, summary in COMMANDS.items())
+    return (
+        f"usage: sweep +experiment=NAME [KEY=VALUE ...]    {START}\n"
+        "       sweep COMMAND ...                         see `sweep COMMAND --help`\n\n"
+        f"commands:\n{commands}\n\n"
+        "example: sweep +experiment=reach_hidden8 params.hidden_dim=8,64 max_seq_len=1M"
+    )

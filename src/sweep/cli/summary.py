@@ -1,0 +1,74 @@
+"""The short table that ends a run."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+
+from sweep.cli import text
+from sweep.control.finish import Finished
+from sweep.control.status import count_statuses
+from sweep.core.plan import Plan
+from sweep.core.point import Point
+from sweep.core.row import Row
+from sweep.core.status import FAILURES, Status
+from sweep.core.units import format_ms
+
+MOST_CURVES = 40
+MOST_FAILURES = 10
+_COLUMNS = ["point_id", "status", "detail", "backend", "ms", "mem_gb", "rel_err", "warnings"]
+
+
+def has_failures(finished: Finished) -> bool:
+    failed_gate = any(verdict.outcome == "failed" for verdict in finished.verdicts)
+    return failed_gate or not FAILURES.isdisjoint(finished.table["status"].unique().to_pylist())
+
+
+def summarise(plan: Plan, finished: Finished) -> str:
+    rows = {row["point_id"]: row for row in finished.table.select(_COLUMNS).to_pylist()}
+    labels = text.Labels(plan.points)
+    kinds = Counter(w["kind"] for row in rows.values() for w in row["warnings"] or ())
+    lines = [
+        _longest_points(plan.points, rows, labels),
+        "",
+        f"{text.plural(len(plan.points), 'point')}: {text.counts(count_statuses(plan, rows))}",
+        *([f"Warnings, explained in the report: {text.counts(kinds)}"] if kinds else []),
+        *_failures(plan.points, rows, labels),
+        *(text.one_line(f"Gate {v.name} {v.outcome}: {v.message}") for v in finished.verdicts),
+    ]
+    return "\n".join(lines)
+
+
+def _longest_points(points: Sequence[Point], rows: Mapping[str, Row], labels: text.Labels) -> str:
+    curves: dict[object, list[Point]] = defaultdict(list)
+    for point in points:
+        curves[point.curve].append(point)
+    table = [["series", "case", "longest", "time", "GiB", "rel_err", "backend", "then"]]
+    for curve in list(curves.values())[:MOST_CURVES]:
+        curve.sort(key=lambda point: point.seq_len)
+        reached = max(
+            (i for i, p in enumerate(curve) if rows[p.id]["status"] == Status.OK), default=-1
+        )
+        measured = _measured(curve[reached], rows[curve[reached].id]) if reached >= 0 else ["-"] * 5
+        then = rows[curve[reached + 1].id]["status"] if reached + 1 < len(curve) else ""
+        table.append([curve[0].series, labels(curve[0]), *measured, then])
+    more = len(curves) - MOST_CURVES
+    return text.table(table) + (f"\n... and {more:,} more in the report" if more > 0 else "")
+
+
+def _measured(point: Point, row: Row) -> list[str]:
+    return [
+        text.shape(point.params),
+        format_ms(row["ms"]),
+        "" if row["mem_gb"] is None else f"{row['mem_gb']:.3f}",
+        "unchecked" if row["rel_err"] is None else f"{row['rel_err']:.1e}",
+        row["backend"],
+    ]
+
+
+def _failures(points: Sequence[Point], rows: Mapping[str, Row], labels: text.Labels) -> list[str]:
+    lines = [
+        text.one_line(f"{row['status']}: {labels.full(point)} ({point.id}): {row['detail']}")
+        for point in points
+        if (row := rows[point.id])["status"] in FAILURES
+    ]
+    more = len(lines) - MOST_FAILURES
+    return lines[:MOST_FAILURES] + ([f"... and {more:,} more in the report"] if more > 0 else [])

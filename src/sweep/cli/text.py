@@ -1,0 +1,59 @@
+"""Plain text for a terminal or a log."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sweep.core.point import LENGTH_PARAMS, Point
+from sweep.core.units import format_size
+
+
+def table(rows: Sequence[Sequence[str]], indent: str = "") -> str:
+    """Left-aligned columns. They are never wrapped or cut, so that `grep` works on them."""
+    cells = [[one_line(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = ("  ".join(c.ljust(w) for c, w in zip(row, widths, strict=True) if w) for row in cells)
+    return "\n".join(indent + line.rstrip() for line in lines)
+
+
+def one_line(text: str) -> str:
+    """Users' text must not move the cursor or colour the terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def counts(by_status: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {status}" for status, count in by_status.items() if count)
+
+
+def shape(params: Mapping[str, Any]) -> str:
+    """`4K` in 1D, `64^2 = 4K` above."""
+    if "seq_len" not in params:
+        return ""
+    tokens = format_size(params["seq_len"])
+    if params["data_dim"] == 1:
+        return tokens
+    return f"{params['resolution']}^{params['data_dim']} = {tokens}"
+
+
+class Labels:
+    """Names a curve within its series: its case, and the parameters that vary within that case."""
+
+    def __init__(self, points: Sequence[Point]) -> None:
+        first: dict[object, Point] = {}
+        self._varying: dict[object, set[str]] = {}
+        for point in points:
+            group = (point.series, point.case_name)
+            sample = first.setdefault(group, point).params
+            differing = (name for name, value in point.params.items() if sample.get(name) != value)
+            self._varying.setdefault(group, set()).update(differing)
+
+    def __call__(self, point: Point) -> str:
+        varying = self._varying[point.series, point.case_name] - set(LENGTH_PARAMS)
+        settings = [f"{name}={value}" for name, value in point.params.items() if name in varying]
+        return " ".join(filter(None, [point.case_name, *settings]))
+
+    def full(self, point: Point) -> str:
+        return " ".join(filter(None, [point.series, self(point), shape(point.params)]))

@@ -1,0 +1,42 @@
+"""Collates a run, judges its gates and writes its report. A cluster's last job runs this file."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+
+from sweep.control.lock import locked
+from sweep.core.run_folder import RunFolder
+from sweep.results.collate import collate_run
+from sweep.results.gates import Verdict, evaluate
+from sweep.results.report import write_report
+
+
+@dataclass(frozen=True)
+class Finished:
+    table: pa.Table
+    verdicts: Sequence[Verdict]
+    report: Path
+
+
+def finish(run: RunFolder) -> Finished:
+    # Under the lock, so that of two at once the one that saw more rows writes last.
+    with locked(run):
+        plan = run.read_plan()
+        table = collate_run(run)
+        verdicts = evaluate(plan.gates, table)
+        report = write_report(
+            table,
+            run.report,
+            metric=plan.metric,
+            title=plan.experiment,
+            description=plan.description,
+            verdicts=verdicts,
+        )
+    return Finished(table, verdicts, report)
+
+
+if __name__ == "__main__":
+    print(finish(RunFolder.open(sys.argv[1])).report)

@@ -1,0 +1,44 @@
+"""Follows a launch to its end."""
+
+import time
+from collections.abc import Iterator
+
+from sweep.control.jobs import live_jobs
+from sweep.control.start import Started
+from sweep.core.errors import SweepError
+from sweep.core.row import Row
+from sweep.core.run_folder import LatestRows
+
+LOCAL_POLL_S = 0.1
+SCHEDULER_POLL_S = (1.0, 30.0)  # the first pause and the longest: squeue loads the controller
+SCHEDULER_PATIENCE_S = 600.0
+
+
+def follow(started: Started) -> Iterator[Row]:
+    """Yields each awaited row as it is written, until the run has no job left."""
+    awaited = started.awaited
+    rows = LatestRows(started.run)
+    for _ in _while_jobs_live(started):
+        for row in rows.news():
+            if row["attempt"] >= awaited.get(row["point_id"], row["attempt"] + 1):
+                del awaited[row["point_id"]]
+                yield row
+
+
+def _while_jobs_live(started: Started) -> Iterator[None]:
+    """Ticks once more after the last job has gone, for the rows that it wrote last."""
+    first, longest = SCHEDULER_POLL_S if started.launcher.detached else (LOCAL_POLL_S,) * 2
+    began = answered = next_look = time.monotonic()
+    while True:
+        if (now := time.monotonic()) >= next_look:
+            next_look = now + min(max(first, (now - began) / 10), longest)
+            try:
+                if not live_jobs(started.run, started.plan):
+                    break
+                answered = now
+            except SweepError as error:
+                if now - answered > SCHEDULER_PATIENCE_S:
+                    raise SweepError(f"Stopped waiting; the jobs go on. {error}") from error
+        yield
+        time.sleep(first)
+    yield

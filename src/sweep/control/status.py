@@ -1,0 +1,66 @@
+"""Where a run stands, from its folder and one look at its jobs."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from sweep.control.jobs import live_jobs
+from sweep.control.outstanding import owned
+from sweep.core.errors import SweepError
+from sweep.core.launch import Launch
+from sweep.core.plan import Plan
+from sweep.core.row import Row
+from sweep.core.run_folder import LatestRows, RunFolder
+from sweep.core.status import Status
+from sweep.launch.launcher import Job
+from sweep.planning.forecast import forecast
+
+
+@dataclass(frozen=True)
+class RunStatus:
+    run: str
+    experiment: str
+    counts: Mapping[str, int]
+    jobs: Sequence[Job] | None  # None where the scheduler did not answer
+    faults: Sequence[str]  # why the last launch stopped short
+    unowned: int | None  # pending points that no job will measure
+    estimated_s_left: float | None  # queueing aside
+
+
+def run_status(run: RunFolder) -> RunStatus:
+    plan, launches = run.read_plan(), run.read_launches()
+    faults = run.read_faults(launches[-1].number) if launches else []
+    try:
+        jobs = live_jobs(run, plan)
+    except SweepError as error:
+        jobs, faults = None, [*faults, str(error)]
+    rows = LatestRows(run).refresh()
+    counts = count_statuses(plan, rows)
+    if jobs is None:
+        return RunStatus(str(run.root), plan.experiment, counts, None, faults, None, None)
+    launches = run.read_launches()  # A job may belong to a launch newer than the first look.
+    taken = owned(jobs, launches)
+    unowned = sum(point.id not in rows and point.id not in taken for point in plan.points)
+    left = _seconds_left(plan, launches, jobs, rows)
+    return RunStatus(str(run.root), plan.experiment, counts, jobs, faults, unowned, left)
+
+
+def count_statuses(plan: Plan, rows: Mapping[str, Row]) -> dict[str, int]:
+    found = Counter(rows.get(point.id, {}).get("status", Status.PENDING) for point in plan.points)
+    return {status.value: found[status] for status in Status}
+
+
+def _seconds_left(
+    plan: Plan, launches: Sequence[Launch], jobs: Sequence[Job], rows: Mapping[str, Row]
+) -> float:
+    """That of the fullest shard, since shards run side by side."""
+    points = {point.id: point for point in plan.points}
+    by_number = {launch.number: launch for launch in launches}
+    longest = 0.0
+    for number, shard in {(job.launch, shard) for job in jobs for shard in job.shards}:
+        attempts = by_number[number].shards[shard].attempts
+        left = [points[k] for k, n in attempts.items() if rows.get(k, {}).get("attempt", 0) < n]
+        longest = max(
+            longest, sum(f.seconds for f in forecast(plan, left, look_for_packages=False))
+        )
+    return longest
