@@ -26,7 +26,6 @@ class FilterCache:
         """A copied or saved layer starts with no filter."""
         return FilterCache, ()
 
-    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def get(
         self, key: Hashable, weights: Sequence[Tensor], generate: Callable[[], Tensor]
     ) -> Tensor:

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from sweep.backends.hyena import NVSUBQ
+from sweep.backends.hyena import NATIVE_CUFFT, NVSUBQ
 from sweep.layers.checks import check_data_dim, check_input, check_sizes
 from sweep.layers.filter_cache import FilterCache
 from sweep.ops.hyena import (
@@ -17,6 +17,7 @@ from sweep.ops.hyena import (
     hyena_filter,
     hyena_torch,
 )
+from sweep.ops.hyena_cufft import filter_spectrum, hyena_cufft
 from sweep.ops.selection import check_requested, choose, compute_dtype, needs_gradients
 
 GRIDS = ("single", "double")
@@ -64,30 +65,27 @@ class Hyena(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """Mix the tokens of `[B, *R, C]`."""
-        token_weights, filter_weights = self._token_weights(), self.mixer.global_conv.weights()
-        check_input("Hyena", x, self.data_dim, token_weights.out)
-        extents = x.shape[1:-1]
+        weights, network = self._token_weights(), self.mixer.global_conv.weights()
+        check_input("Hyena", x, self.data_dim, weights.out)
+        extents, dtype = x.shape[1:-1], compute_dtype(x)
         backend = choose(
             "hyena",
             self.backend,
             x.device,
-            compute_dtype(x),
+            dtype,
             extents,
             hidden_dim=self.hidden_dim,
             grid=self.grid,
             causal=self.causal,
-            backward=needs_gradients((x, *token_weights, *filter_weights)),
+            backward=needs_gradients((x, *weights, *network)),
         )
-
-        def generate() -> Tensor:
-            return hyena_filter(filter_weights, grid_radii(extents, self.grid), self.causal)
-
-        if self.cache_filter and not needs_gradients(filter_weights):
-            key = (backend, tuple(extents), self.grid, self.causal)
-            h = self._filters.get(key, filter_weights, generate)
-        else:
-            h = generate()
-        return hyena_torch(x, token_weights, h, filter_weights.shortcut, self.causal)
+        cached = self.cache_filter and not needs_gradients(network)
+        h = self._cached_filter(network, backend, extents, dtype) if cached else None
+        if backend == NATIVE_CUFFT.name:
+            return hyena_cufft(x, weights, network, h, self.grid, self.causal, dtype)
+        if h is None:
+            h = hyena_filter(network, grid_radii(extents, self.grid), self.causal)
+        return hyena_torch(x, weights, h, network.shortcut, self.causal)
 
     def extra_repr(self) -> str:
         """The settings that the submodules do not show."""
@@ -95,6 +93,20 @@ class Hyena(nn.Module):
             f"data_dim={self.data_dim}, grid={self.grid!r}, causal={self.causal}, "
             f"cache_filter={self.cache_filter}, backend={self.backend!r}"
         )
+
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
+    def _cached_filter(
+        self, network: FilterWeights, backend: str, extents: torch.Size, dtype: torch.dtype
+    ) -> Tensor:
+        """The filter in the form that the backend takes."""
+
+        def generate() -> Tensor:
+            if backend == NATIVE_CUFFT.name:
+                return filter_spectrum(network, extents, self.grid, self.causal, dtype)
+            return hyena_filter(network, grid_radii(extents, self.grid), self.causal)
+
+        key = (backend, extents, dtype, self.grid, self.causal)
+        return self._filters.get(key, network, generate)
 
     def _token_weights(self) -> TokenWeights:
         mixer = self.mixer

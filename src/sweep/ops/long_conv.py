@@ -3,7 +3,9 @@
 import torch
 from torch import Tensor
 
+from sweep.backends.hyena import NATIVE_CUFFT
 from sweep.ops.geometry import filter_center, transform_shape
+from sweep.ops.long_conv_cufft import fftconv_cufft
 from sweep.ops.selection import choose, needs_gradients
 
 
@@ -23,7 +25,7 @@ def fftconv(
     """
     _check_operands(u, h, shortcut, causal)
     operands = (u, h) if shortcut is None else (u, h, shortcut)
-    choose(
+    chosen = choose(
         "fftconv",
         backend,
         u.device,
@@ -33,6 +35,9 @@ def fftconv(
         causal=causal,
         backward=needs_gradients(operands),
     )
+    if chosen == NATIVE_CUFFT.name:
+        y: Tensor = fftconv_cufft(u, h, shortcut, causal)
+        return y
     return fftconv_torch(u, h, shortcut, causal=causal)
 
 

@@ -1,0 +1,194 @@
+// Evaluates the filter network at every tap, and writes the planes that cuFFT transforms.
+//
+// Math:   h(t) = out(sin(second(sin(first(sin(embed(t / radius))))))), plus the shortcut at t = 0.
+// Layout: tap t lies at index t modulo the plane's size, so the convolution needs no shift. All
+//         other indices are written as zeros.
+// Work:   a warp takes 16 neighbouring indices as the rows of m16n8k8 tensor-core products. A
+//         product's result is the next one's operand without leaving its registers. A block serves
+//         up to 64 channels, and holds its weights in shared memory.
+//
+// The embedding is in fp32. The products are in tf32, or three tf32 products each when `precise`.
+
+#include <algorithm>
+
+#include "hyena/tiling.cuh"
+
+namespace seqsweep::hyena {
+namespace {
+
+constexpr int kThreads = 256;
+constexpr int kWarps = kThreads / kWarpSize;
+constexpr int kRows = 16;
+constexpr int kStep = 8;  // features in one product, both in and out
+constexpr int kSteps = kFilterWidth / kStep;
+constexpr int kBlockChannels = 64;
+constexpr unsigned kMostBlocks = 2048;  // fills any GPU, yet each block reuses its weights
+
+// Lane 4g + t holds features 2t and 2t + 1 of row 2g in x and y, and of row 2g + 1 in z and w.
+using Fragment = float4;
+
+template <int Outputs>
+struct StagedLinear {
+  float2 weight[Outputs / kStep][kSteps][kWarpSize];
+  float2 bias[Outputs / 2];
+};
+
+__device__ float round_to_tf32(float value) {
+  return __uint_as_float((__float_as_uint(value) + 0x1000u) & 0xffffe000u);
+}
+
+__device__ float2 round_to_tf32(float2 v) { return {round_to_tf32(v.x), round_to_tf32(v.y)}; }
+
+__device__ float4 round_to_tf32(float4 v) {
+  return {round_to_tf32(v.x), round_to_tf32(v.y), round_to_tf32(v.z), round_to_tf32(v.w)};
+}
+
+// The instruction wants inputs t and t + 4 from a lane. Giving it 2t and 2t + 1 in both operands
+// only reorders the sum.
+__device__ void multiply_add(Fragment& sum, Fragment in, float2 weight) {
+  asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(sum.x), "+f"(sum.y), "+f"(sum.z), "+f"(sum.w)
+      : "r"(__float_as_uint(in.x)), "r"(__float_as_uint(in.z)), "r"(__float_as_uint(in.y)),
+        "r"(__float_as_uint(in.w)), "r"(__float_as_uint(weight.x)), "r"(__float_as_uint(weight.y)));
+}
+
+template <bool Precise, int Outputs>
+__device__ void stage(StagedLinear<Outputs>& staged, Linear linear, int outputs) {
+  for (int i = threadIdx.x; i < Outputs * kFilterWidth / 2; i += kThreads) {
+    const int output = i / (kFilterWidth / 2);
+    const int input = i % (kFilterWidth / 2) * 2;
+    float2 weight = {};
+    if (output < outputs) weight = {linear.weight[2 * i], linear.weight[2 * i + 1]};
+    const int lane = output % kStep * 4 + input % kStep / 2;
+    staged.weight[output / kStep][input / kStep][lane] = Precise ? weight : round_to_tf32(weight);
+  }
+  if (const int output = threadIdx.x; output < Outputs) {
+    reinterpret_cast<float*>(staged.bias)[output] = output < outputs ? linear.bias[output] : 0.f;
+  }
+}
+
+// Outputs 8 * step to 8 * step + 7 of a linear layer.
+template <bool Precise, int Outputs>
+__device__ Fragment apply(const StagedLinear<Outputs>& linear, int step,
+                          const Fragment (&in)[kSteps]) {
+  const int lane = threadIdx.x % kWarpSize;
+  const float2 bias = linear.bias[step * kStep / 2 + lane % 4];
+  Fragment sum = {bias.x, bias.y, bias.x, bias.y};
+#pragma unroll
+  for (int k = 0; k < kSteps; ++k) {
+    const float2 w = linear.weight[step][k][lane];
+    const Fragment a = in[k];
+    const Fragment a_high = round_to_tf32(a);
+    if constexpr (Precise) {
+      const float2 w_high = round_to_tf32(w);
+      multiply_add(sum, {a.x - a_high.x, a.y - a_high.y, a.z - a_high.z, a.w - a_high.w}, w_high);
+      multiply_add(sum, a_high, {w.x - w_high.x, w.y - w_high.y});
+      multiply_add(sum, a_high, w_high);
+    } else {
+      multiply_add(sum, a_high, w);
+    }
+  }
+  return sum;
+}
+
+template <bool Precise>
+__device__ Fragment sine(Fragment v) {
+  // sinf would bring along a slow path for huge arguments, 48 times over.
+  const auto one = [](float x) { return Precise ? sinpif(x * float(M_1_PI)) : __sinf(x); };
+  return {one(v.x), one(v.y), one(v.z), one(v.w)};
+}
+
+struct Tap {
+  bool exists;
+  float coordinate;
+};
+
+__device__ Tap tap_at(int index, int size, int radius, bool causal) {
+  const bool wrapped = !causal && index >= size - radius && index < size;
+  const int offset = wrapped ? index - size : index;
+  // A grid of one point has it at its start.
+  return {wrapped || index <= radius, radius == 0 ? -1.f : float(offset) / float(radius)};
+}
+
+template <bool Precise>
+__global__ void __launch_bounds__(kThreads, 2)
+    hyena_filter(Planes planes, Filter filter, Tiling tiling, unsigned tiles) {
+  __shared__ float4 embed[kFilterWidth];  // the weights of x, y and z, and the bias
+  __shared__ StagedLinear<kFilterWidth> first, second;
+  __shared__ StagedLinear<kBlockChannels> out;
+
+  const int first_channel = blockIdx.y * kBlockChannels;
+  const int channels = filter.channels - first_channel;
+  if (threadIdx.x < kFilterWidth) {
+    const float* last = filter.embed.weight + (threadIdx.x + 1) * planes.rank - 1;
+    embed[threadIdx.x] = {last[0], planes.rank >= 2 ? last[-1] : 0.f,
+                          planes.rank >= 3 ? last[-2] : 0.f, filter.embed.bias[threadIdx.x]};
+  }
+  stage<Precise>(first, filter.first, kFilterWidth);
+  stage<Precise>(second, filter.second, kFilterWidth);
+  stage<Precise>(
+      out, {filter.out.weight + first_channel * kFilterWidth, filter.out.bias + first_channel},
+      channels);
+  __syncthreads();
+
+  const int g = threadIdx.x % kWarpSize / 4;
+  const int t = threadIdx.x % 4;
+  const int pairs = min(kBlockChannels / 2, planes.pairs - first_channel / 2);
+  for (unsigned tile = blockIdx.x * kWarps + threadIdx.x / kWarpSize; tile < tiles;
+       tile += gridDim.x * kWarps) {
+    const Int3 at = tiling.locate(tile).corner + Int3{0, 0, 2 * g};
+    const Tap z = tap_at(at.z, planes.size.z, filter.radius.z, false);
+    const Tap y = tap_at(at.y, planes.size.y, filter.radius.y, false);
+    const Tap x0 = tap_at(at.x, planes.size.x, filter.radius.x, filter.causal);
+    const Tap x1 = tap_at(at.x + 1, planes.size.x, filter.radius.x, filter.causal);
+    const bool has_taps = __any_sync(kWholeWarp, z.exists && y.exists && (x0.exists || x1.exists));
+
+    Fragment hidden[kSteps] = {};
+    if (has_taps) {
+      Fragment middle[kSteps];
+#pragma unroll
+      for (int k = 0; k < kSteps; ++k) {
+        const float4 a = embed[k * kStep + 2 * t], b = embed[k * kStep + 2 * t + 1];
+        const float row_a = a.w + a.z * z.coordinate + a.y * y.coordinate;
+        const float row_b = b.w + b.z * z.coordinate + b.y * y.coordinate;
+        hidden[k] = sine<Precise>({row_a + a.x * x0.coordinate, row_b + b.x * x0.coordinate,
+                                   row_a + a.x * x1.coordinate, row_b + b.x * x1.coordinate});
+      }
+#pragma unroll
+      for (int k = 0; k < kSteps; ++k) middle[k] = sine<Precise>(apply<Precise>(first, k, hidden));
+#pragma unroll
+      for (int k = 0; k < kSteps; ++k) hidden[k] = sine<Precise>(apply<Precise>(second, k, middle));
+    }
+
+    const int64_t offset = planes.size.offset_of(at);
+    for (int step = 0; step * kStep / 2 < pairs; ++step) {
+      const int pair = step * kStep / 2 + t;
+      Fragment h = {};
+      if (has_taps) h = apply<Precise>(out, step, hidden);
+      if (!x0.exists) h.x = h.y = 0.f;
+      if (!x1.exists) h.z = h.w = 0.f;
+      if (pair < pairs && at.x < planes.size.x) {
+        if (offset == 0) {
+          h.x += filter.shortcut[first_channel + 2 * pair];
+          if (2 * pair + 1 < channels) h.y += filter.shortcut[first_channel + 2 * pair + 1];
+        }
+        *reinterpret_cast<float4*>(planes.plane(first_channel / 2 + pair, 0) + offset) = h;
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void generate_filter(Planes planes, Filter filter, bool precise, cudaStream_t stream) {
+  const Tiling tiling(planes.size, {1, 1, kRows});
+  const unsigned tiles = tiling.count(1);
+  const dim3 grid(std::min(ceil_div(tiles, kWarps), kMostBlocks),
+                  ceil_div(2 * planes.pairs, kBlockChannels));
+  const auto kernel = precise ? hyena_filter<true> : hyena_filter<false>;
+  kernel<<<grid, kThreads, 0, stream>>>(planes, filter, tiling, tiles);
+  check_cuda(cudaGetLastError(), "hyena_filter");
+}
+
+}  // namespace seqsweep::hyena

@@ -1,0 +1,158 @@
+"""Hyena's backend `native_cufft`: the forward pass of `sweep.ops.hyena`, on csrc/hyena."""
+
+import functools
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from sweep.ops.geometry import transform_shape
+from sweep.ops.hyena import NORM_EPS, FilterWeights, TokenWeights, grid_radii
+from sweep.ops.planes import convolve_, empty_planes, planes_in_group, transform_
+
+# At this hidden size the projections are cheaper inside our kernels than as products of their own.
+NARROW_CHANNELS = 8
+
+# One evaluation of the filter network yields this many pairs for the price of one.
+_LEAST_FILTER_PAIRS = 4
+_ALIGNMENT = 16
+
+
+def hyena_cufft(
+    x: Tensor,
+    weights: TokenWeights,
+    network: FilterWeights,
+    spectrum: Tensor | None,
+    grid: str,
+    causal: bool,
+    dtype: torch.dtype,
+) -> Tensor:
+    """The layer on `x` of `[B, *R, C]`, with products and result in `dtype`.
+
+    `spectrum` is the result of `filter_spectrum`, or None to generate the filter on the way.
+    """
+    if torch.compiler.is_compiling():
+        y: Tensor = _as_one_op(x, list(weights), list(network), spectrum, grid, causal, dtype)
+        return y
+    return _forward(x, weights, network, spectrum, grid, causal, dtype)
+
+
+def filter_spectrum(
+    network: FilterWeights,
+    extents: torch.Size,
+    grid: str,
+    causal: bool,
+    dtype: torch.dtype,
+    pairs: range | None = None,
+) -> Tensor:
+    """The transformed planes of the filter with its shortcut, for all pairs or those given."""
+    radii, size = _geometry(extents, grid, causal)
+    if pairs is None:
+        pairs = range((network.shortcut.shape[0] + 1) // 2)
+    planes = empty_planes(2 * len(pairs), 1, size, network.shortcut.device)
+    weights = [_fp32(weight) for weight in network]
+    precise = dtype == torch.float32
+    torch.ops.seqsweep.hyena_filter.default(planes, weights, pairs.start, radii, causal, precise)
+    transform_(planes)
+    return planes
+
+
+def _forward(
+    x: Tensor,
+    weights: TokenWeights,
+    network: FilterWeights,
+    spectrum: Tensor | None,
+    grid: str,
+    causal: bool,
+    dtype: torch.dtype,
+) -> Tensor:
+    ops = torch.ops.seqsweep
+    batch, extents, channels = x.shape[0], x.shape[1:-1], x.shape[-1]
+    _, size = _geometry(extents, grid, causal)
+    norm = (_fp32(weights.norm_weight), _fp32(weights.norm_bias), NORM_EPS)
+
+    def long_conv_(signal: Tensor) -> None:
+        if spectrum is not None:
+            convolve_(signal, spectrum)
+            return
+        # The filter exists for one group of channels at a time.
+        pairs = range(signal.shape[0])
+        count = max(1, planes_in_group(size) // _LEAST_FILTER_PAIRS) * _LEAST_FILTER_PAIRS
+        for start in pairs[::count]:
+            group = pairs[start : start + count]
+            convolve_(
+                signal[group.start : group.stop],
+                filter_spectrum(network, extents, grid, causal, dtype, group),
+            )
+
+    if channels == NARROW_CHANNELS:
+        inputs = (_aligned(_fp32(x)), _fp32(weights.qkv), _fp32(weights.short_conv))
+        signal = empty_planes(channels, batch, size, x.device)
+        ops.hyena_project_gate.default(signal, *inputs, *norm, causal)
+        long_conv_(signal)
+        y = torch.empty(x.shape, dtype=dtype, device=x.device)
+        ops.hyena_output_project.default(y, signal, *inputs, _fp32(weights.out), causal)
+        return y
+
+    qkv = F.linear(x.to(dtype), _in_whole_pairs(weights.qkv).to(dtype)).contiguous()
+    taps = _aligned(_fp32(_in_whole_pairs(weights.short_conv.flatten(1)).T))
+    signal = empty_planes(channels, batch, size, x.device)
+    ops.hyena_gate.default(signal, qkv, taps, *norm, causal)
+    long_conv_(signal)
+    gated = qkv.new_empty((batch, *extents, 2 * signal.shape[0]))
+    ops.hyena_output_gate.default(gated, signal, qkv, taps, causal)
+    del signal, qkv
+    return F.linear(gated[..., :channels], weights.out.to(dtype))
+
+
+# The compiler has nothing to fuse here, and could copy the planes around each step in place.
+@torch.library.custom_op("seqsweep::hyena_cufft", mutates_args=(), device_types="cuda")
+def _as_one_op(
+    x: Tensor,
+    weights: list[Tensor],
+    network: list[Tensor],
+    spectrum: Tensor | None,
+    grid: str,
+    causal: bool,
+    dtype: torch.dtype,
+) -> Tensor:
+    token_weights, filter_weights = TokenWeights(*weights), FilterWeights(*network)
+    return _forward(x, token_weights, filter_weights, spectrum, grid, causal, dtype)
+
+
+@_as_one_op.register_fake
+def _result_of_one_op(
+    x: Tensor,
+    weights: list[Tensor],
+    network: list[Tensor],
+    spectrum: Tensor | None,
+    grid: str,
+    causal: bool,
+    dtype: torch.dtype,
+) -> Tensor:
+    return x.new_empty(x.shape, dtype=dtype)
+
+
+@functools.lru_cache(maxsize=1024)
+def _geometry(
+    extents: torch.Size, grid: str, causal: bool
+) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The filter's radii and the transform's size."""
+    radii = grid_radii(extents, grid)
+    taps = [radius + 1 if causal else 2 * radius + 1 for radius in radii]
+    return radii, transform_shape(extents, taps, causal)
+
+
+def _in_whole_pairs(rows: Tensor) -> Tensor:
+    """`[3C, n]` with a row of zeros after each of q, k and v if C is odd."""
+    if rows.shape[0] % 2 == 0:
+        return rows
+    return F.pad(rows.unflatten(0, (3, -1)), (0, 0, 0, 1)).flatten(0, 1)
+
+
+def _fp32(tensor: Tensor) -> Tensor:
+    return tensor.float().contiguous()
+
+
+def _aligned(tensor: Tensor) -> Tensor:
+    return tensor.clone() if tensor.data_ptr() % _ALIGNMENT else tensor

@@ -1,0 +1,142 @@
+import cmath
+import copy
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch.nn.attention import SDPBackend
+from torch.nn.attention.flex_attention import create_block_mask
+
+from support.tensor_errors import relative_error, worst_window_error
+from sweep.layers import Attention
+from sweep.ops import attention
+from sweep.ops.rope import rotate
+
+PARTS = ("num_blocks", "indices")
+
+
+def in_float64(layer, x):
+    plain = copy.deepcopy(layer).double()
+    plain.backend = "sdpa"
+    return plain(x.double())
+
+
+def test_each_axis_turns_its_own_block_of_a_head():
+    heads = torch.randn(1, 3, 4, 5, 2, 12, dtype=torch.float64)
+    position = (2, 1, 4)
+    before, after = heads[0][position][1].tolist(), rotate(heads)[0][position][1].tolist()
+    for axis in range(3):
+        for i in range(2):
+            low, high = 4 * axis + i, 4 * axis + i + 2
+            turn = cmath.exp(1j * position[axis] * 10000 ** (-i / 2))
+            expected = complex(before[low], before[high]) * turn
+            assert complex(after[low], after[high]) == pytest.approx(expected)
+
+
+def test_the_angle_is_exact_after_a_million_tokens():
+    last = 2**20 - 1
+    turned = rotate(torch.tensor([0.0, 1, 0, 0]).expand(1, last + 1, 1, 4))[0, last, 0].tolist()
+    assert complex(turned[1], turned[3]) == pytest.approx(cmath.exp(1j * last / 100), abs=1e-6)
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_a_head_of_odd_size_gives_the_softmax_of_cosines(causal):
+    layer, x = Attention(6, 1, 2, causal=causal), torch.randn(2, 11, 6)
+    q, k, v = layer.qkv_proj(x).view(2, 11, 3, 2, 3).permute(2, 0, 3, 1, 4)
+    weights = (F.normalize(q, dim=-1) @ F.normalize(k, dim=-1).mT).exp()
+    weights = weights.tril() if causal else weights
+    mixed = (weights / weights.sum(-1, keepdim=True)) @ v
+    assert relative_error(layer(x), layer.out_proj(mixed.transpose(1, 2).flatten(2))) < 1e-5
+
+
+@pytest.mark.parametrize("rope", [False, True])
+def test_a_token_of_zeros_gives_no_nan_in_fp16(rope):
+    with torch.autocast("cpu", torch.float16):
+        assert Attention(8, 1, 2, rope=rope)(torch.zeros(1, 4, 8)).isfinite().all()
+
+
+@pytest.mark.parametrize("length", [100, 384, 500])
+def test_the_causal_block_mask_names_the_blocks_that_torch_finds(length):
+    ours = attention.causal_block_mask(length, torch.device("cpu"))
+    padded = -(-length // 128) * 128
+    found = create_block_mask(ours.mask_mod, None, None, padded, padded, device="cpu")
+
+    def blocks(mask, kind):
+        counts, indices = (getattr(mask, f"{kind}_{part}")[0, 0] for part in PARTS)
+        return [sorted(row[:count].tolist()) for count, row in zip(counts, indices, strict=True)]
+
+    for kind in ("kv", "full_kv", "q", "full_q"):
+        assert blocks(ours, kind) == blocks(found, kind)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("backend", "hidden", "extents", "causal", "dtype"),
+    [
+        ("sdpa", 8, (40, 50), False, torch.bfloat16),
+        ("sdpa", 6, (1000,), True, torch.float32),
+        ("flex", 64, (20, 30), False, torch.bfloat16),
+        ("flex", 64, (600,), True, torch.float16),
+        ("fa4", 128, (600,), True, torch.bfloat16),
+    ],
+)
+def test_a_backend_matches_float64_and_replays_from_a_graph(
+    backend, hidden, extents, causal, dtype
+):
+    if backend == "fa4":
+        pytest.importorskip("flash_attn.cute")
+    layer = Attention(hidden, len(extents), 2, causal=causal, backend=backend).cuda()
+    x = torch.randn(2, *extents, hidden, device="cuda")
+    graph = torch.cuda.CUDAGraph()
+    with torch.inference_mode(), torch.autocast("cuda", dtype, enabled=dtype != torch.float32):
+        layer(x)
+        with torch.cuda.graph(graph):
+            y = layer(x)
+        x.normal_()
+        graph.replay()
+    limit = 1e-4 if dtype == torch.float32 else 2e-2
+    assert worst_window_error(y, in_float64(layer, x)) < limit
+
+
+@pytest.mark.gpu
+def test_causal_flex_has_the_gradients_of_sdpa():
+    layer = Attention(64, 1, 2, causal=True, backend="flex").cuda()
+    x = torch.randn(1, 300, 64, device="cuda", requires_grad=True)
+    with torch.autocast("cuda", torch.bfloat16):
+        (got,) = torch.autograd.grad(layer(x).float().square().sum(), x)
+    (expected,) = torch.autograd.grad(in_float64(layer, x).square().sum(), x)
+    assert relative_error(got, expected) < 2e-2
+
+
+@pytest.mark.gpu
+def test_flex_stays_compiled_past_the_recompile_limit():
+    layer = Attention(32, 1, 2, backend="flex").cuda()
+    with torch._dynamo.config.patch(recompile_limit=1), torch.inference_mode():
+        layer(torch.randn(1, 256, 32, device="cuda"))
+        x = torch.randn(1, 2**15, 32, device="cuda")
+        torch.cuda.reset_peak_memory_stats()
+        held = torch.cuda.memory_allocated()
+        layer(x)
+    assert torch.cuda.max_memory_allocated() - held < 2**30
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("hidden", "dtype", "kernel"),
+    [
+        (8, torch.bfloat16, SDPBackend.FLASH_ATTENTION),
+        (6, torch.float32, SDPBackend.EFFICIENT_ATTENTION),
+    ],
+)
+def test_sdpa_reaches_a_fused_kernel_at_16m_tokens(hidden, dtype, kernel, monkeypatch):
+    chosen = []
+
+    def note_choice(q, k, v, **options):
+        chosen.append(torch._fused_sdp_choice(q, k, v, **options))
+        return v
+
+    monkeypatch.setattr(F, "scaled_dot_product_attention", note_choice)
+    layer = Attention(hidden, 1, 2, backend="sdpa").cuda()
+    with torch.inference_mode(), torch.autocast("cuda", dtype, enabled=dtype != torch.float32):
+        layer(torch.randn(1, 2**24, hidden, device="cuda"))
+    assert chosen == [kernel.value]

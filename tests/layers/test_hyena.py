@@ -1,0 +1,93 @@
+import copy
+import math
+
+import pytest
+import torch
+
+from support.tensor_errors import relative_error, worst_window_error
+from sweep.layers import Hyena
+from sweep.layers import hyena as hyena_module
+
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+
+
+def test_a_causal_layer_sees_no_later_token_and_another_does():
+    x = torch.randn(1, 40, 4, dtype=torch.float64)
+    changed = x.clone()
+    changed[:, 30:] += 1
+    causal, two_sided = Hyena(4, 1).double(), Hyena(4, 1, causal=False).double()
+    assert relative_error(causal(changed)[:, :30], causal(x)[:, :30]) < 1e-12
+    assert relative_error(two_sided(changed)[:, :30], two_sided(x)[:, :30]) > 1e-2
+
+
+def test_autocast_keeps_the_filters_coordinates_apart():
+    torch.manual_seed(0)
+    layer, x = Hyena(8, 1), torch.randn(1, 2**14, 8)
+    with torch.inference_mode():
+        with torch.autocast("cpu", torch.bfloat16):
+            y = layer(x)
+        assert worst_window_error(y, layer(x)) < 2e-2
+
+
+def test_initial_weights_fill_the_peers_ranges():
+    weights = Hyena(256, 2).mixer.global_conv.weights()
+    later = math.sqrt(6 / 32)
+    bounds = [10 * math.pi, 0, later, 0, later, 0, later, 0, 1 / 16]
+    for weight, bound in zip(weights, bounds, strict=True):
+        assert 0.7 * bound <= weight.abs().max() <= bound
+
+
+@pytest.fixture
+def generated(monkeypatch):
+    """One entry for each time that a layer generates a filter of its own."""
+    calls = []
+
+    def counting(generate):
+        return lambda *arguments: calls.append(generate) or generate(*arguments)
+
+    for name in ("hyena_filter", "filter_spectrum"):
+        monkeypatch.setattr(hyena_module, name, counting(getattr(hyena_module, name)))
+    return calls
+
+
+def uncached(layer, x):
+    fresh = copy.deepcopy(layer)
+    fresh.cache_filter = False
+    return fresh(x)
+
+
+@pytest.mark.parametrize(("cache_filter", "count"), [(False, 3), (True, 1)])
+def test_the_filter_is_generated_on_every_call_unless_it_is_cached(cache_filter, count, generated):
+    with torch.inference_mode():
+        layer = Hyena(4, 2, cache_filter=cache_filter)
+        for _ in range(3):
+            layer(torch.randn(1, 5, 6, 4))
+    assert len(generated) == count
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda layer: layer.mixer.global_conv.kernel.out_linear.weight.mul_(2),
+        lambda layer: layer.mixer.global_conv.kernel.hidden_linears[0].bias.data.add_(1),
+        lambda layer: layer.mixer.global_conv.shortcut.data.add_(1),
+        lambda layer: layer.load_state_dict(Hyena(4, 1).state_dict()),
+    ],
+    ids=["in place", "through data", "shortcut", "checkpoint"],
+)
+@torch.no_grad()
+def test_a_cached_filter_follows_the_weights_and_the_extents(device, change):
+    layer, x = Hyena(4, 1, cache_filter=True).to(device), torch.randn(1, 20, 4, device=device)
+    layer(x)
+    change(layer)
+    assert relative_error(layer(x), uncached(layer, x)) < 1e-6
+    assert relative_error(layer(x[:, :9]), uncached(layer, x[:, :9])) < 1e-6
+
+
+def test_a_caching_layer_still_trains_its_filter():
+    layer, x = Hyena(4, 1, cache_filter=True), torch.randn(1, 20, 4)
+    with torch.inference_mode():
+        layer(x)
+    layer(x).sum().backward()
+    assert all(weight.grad.abs().sum() > 0 for weight in layer.parameters())
