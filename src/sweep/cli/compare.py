@@ -78,7 +78,7 @@ def _rows(source: str, conditions: Sequence[str]) -> list[Row]:
 
 
 def _default_metric(sources: Sequence[str], sides: Sequence[Sequence[Row]]) -> str:
-    """The first run's own, if both sides have it: neither a CPU nor an imported row has device_ms."""
+    """The first run's own, if both sides have it: a CPU's and imported rows lack device_ms."""
     runs = (folder for source in sources if (folder := only_run([source])))
     metric = next((folder.read_plan().metric for folder in runs), "ms")
     return metric if all(any(metric in row for row in side) for side in sides) else "ms"
@@ -115,7 +115,7 @@ def _as_json(comparison: Comparison, metric: str) -> dict[str, Any]:
 
 def _table(comparisons: Sequence[Comparison], metric: str) -> list[str]:
     """Padded by hand, so that a narrow terminal or a pipe cuts nothing off."""
-    names = telling_names([parameters(comparison.row) for comparison in comparisons])
+    names = telling_names([comparison.row for comparison in comparisons])
     lines = [["series", "point", f"A {metric}", f"B {metric}", "B/A", "range", "verdict"]]
     for comparison in comparisons:
         row, ratio = comparison.row, comparison.ratio
@@ -123,7 +123,7 @@ def _table(comparisons: Sequence[Comparison], metric: str) -> list[str]:
         lines.append(
             [
                 row["series"],
-                format_point(parameters(row), names),
+                format_point(row, names),
                 *(format_ms(time) if time else "-" for time in times),
                 f"{ratio.value:#.3g}".removesuffix(".") if ratio else "-",
                 f"{ratio.low:.3g} to {ratio.high:.3g}" if ratio and ratio.has_intervals else "-",

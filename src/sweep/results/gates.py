@@ -13,7 +13,7 @@ from sweep.core.gate import Gate
 from sweep.core.row import COLUMNS, Row
 from sweep.core.status import Status
 from sweep.results.pairing import counterparts
-from sweep.results.rows import format_point, group_by, parameters, telling_names, to_rows
+from sweep.results.rows import format_point, group_by, telling_names, to_rows
 
 Outcome = Literal["passed", "failed", "not evaluated"]
 
@@ -78,7 +78,7 @@ def _judge(gate: Gate, by_series: Mapping[str, list[Row]]) -> tuple[Outcome, str
     if gate.reduce == "geomean":
         readings = [] if gaps else _geometric_means(readings)
     broken = [reading for reading in readings if not _holds(gate, reading)]
-    shown = telling_names([parameters(row) for name in names for row in by_series[name]])
+    shown = telling_names([row for name in names for row in by_series[name]])
     if broken:
         count = f"{len(broken)} of {len(results)} points fail" if gate.reduce == "each" else ""
         return "failed", _describe(gate, broken, shown, count)
@@ -208,7 +208,7 @@ def _describe(gate: Gate, readings: Sequence[_Reading], shown: Sequence[str], co
     text = f"{gate.column} of {worst.row['series']} is {worst.bounded:.5g}"
     if worst.best is not None:
         rival = "the best of " * (len(gate.relative_to) > 1) + ", ".join(gate.relative_to)
-        text += f" times that of {rival} ({worst.value:.4g} to {worst.best:.4g})"
+        text += f" times that of {rival} ({worst.value:.4g} against {worst.best:.4g})"
     if gate.reduce == "geomean":
         text += f" in the geometric mean of {worst.points} points"
     else:
@@ -219,5 +219,5 @@ def _describe(gate: Gate, readings: Sequence[_Reading], shown: Sequence[str], co
 
 
 def _place(row: Row, shown: Sequence[str]) -> str:
-    point = format_point(parameters(row), shown)
+    point = format_point(row, shown)
     return " ".join(filter(None, (row.get("case_name"), point))) or "its only point"

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sweep.core.errors import InputError, suggest
-from sweep.core.point import point_id
+from sweep.core.point import LENGTH_PARAMS, Params, point_id
 from sweep.core.row import SCHEMA, Row
 from sweep.core.status import Status
 from sweep.results.order import Integers, groups
@@ -29,9 +30,20 @@ MIXERS = {
 NEVER_ASSUMED = ("hidden_dim", "dtype", "num_heads", "mamba_headdim")
 
 _POINT = ("mixer", "backend", *PARAMETER_COLUMNS)
+_CURVE = [name for name in _POINT if name not in LENGTH_PARAMS]
 _OUTCOME = ("status", "ms", "mem_gb", "iters")
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Curve:
+    columns: Row
+    chosen: Params  # the parameters that differ from their defaults
+
+    def point_id(self, resolution: int) -> str:
+        chosen = {**self.chosen, "resolution": resolution}
+        return point_id(self.columns["workload"], self.columns["requested"], None, chosen)
 
 
 def with_defaults(rows: pa.Table, path: Path) -> pa.Table:
@@ -56,21 +68,40 @@ def _as_run(rows: pa.Table, path: Path) -> pa.Table:
     run_id = _run_id(rows.select([*_POINT, *_OUTCOME, "device"]).take(distinct))
     if len(distinct) < len(rows):
         rows = rows.take(np.sort(distinct))
-    first, point = groups(rows, _POINT)
-    recorded = [name for name in _POINT if rows[name].null_count < len(rows)]
-    points = [_identify(row, path) for row in rows.select(recorded).take(first).to_pylist()]
-    _name_series(points)
-    if len(points) < len(rows):
+    rows = _with_lengths(rows)
+    _, point = groups(rows, _POINT)
+    attempt = _occurrence(point)
+    if attempt.max() > 1:
         log.warning("%s: measures a point more than once; its last line counts", path)
+    # A file has few curves, however many rows, so only the ids are worked out row by row.
+    first, curve = groups(rows, _CURVE)
+    contested = _contested_mixers(rows, point)
+    curves = [_curve(row, contested, path) for row in rows.select(_CURVE).take(first).to_pylist()]
+    settled = to_table([one.columns for one in curves]).take(curve)
     constants = {"schema": SCHEMA, "run_id": run_id, "experiment": path.stem, "checked": "none"}
-    settled = to_table(points).take(point)
-    columns = {name: rows[name] for name in rows.schema.names if name not in PARAMETER_COLUMNS}
-    columns |= {name: settled[name] for name in settled.schema.names}
-    columns |= {name: pa.repeat(value, len(rows)) for name, value in constants.items()}
-    columns["attempt"] = _occurrence(point)
-    timed = pc.equal(rows["status"], Status.OK.value)
-    columns["cache_mode"] = pc.if_else(timed, "warm", None)
-    return pa.table(columns)
+    places = zip(curve.tolist(), rows["resolution"].to_pylist(), strict=True)
+    return pa.table(
+        {name: rows[name] for name in rows.schema.names if name not in _CURVE}
+        | {name: settled[name] for name in settled.schema.names}
+        | {name: pa.repeat(value, len(rows)) for name, value in constants.items()}
+        | {
+            "point_id": [curves[index].point_id(resolution) for index, resolution in places],
+            "attempt": attempt,
+            "cache_mode": pc.if_else(pc.equal(rows["status"], Status.OK.value), "warm", None),
+        }
+    )
+
+
+def _with_lengths(rows: pa.Table) -> pa.Table:
+    """Either of `data_dim` and `seq_len` gives the other."""
+    resolution, data_dim = rows["resolution"], rows["data_dim"]
+    for dims in (1, 2, 3):
+        fits = pc.equal(pc.power(resolution, dims), rows["seq_len"]).fill_null(True)
+        data_dim = pc.coalesce(data_dim, pc.if_else(fits, dims, None))
+    data_dim = data_dim.fill_null(1)
+    seq_len = pc.coalesce(rows["seq_len"], pc.power(resolution, pc.abs(data_dim)))
+    rest = rows.drop_columns(["data_dim", "seq_len"])
+    return rest.append_column("data_dim", data_dim).append_column("seq_len", seq_len)
 
 
 def _run_id(rows: pa.Table) -> str:
@@ -84,49 +115,39 @@ def _run_id(rows: pa.Table) -> str:
     return f"imported-{digest.hexdigest()[:8]}"
 
 
-def _identify(row: Row, path: Path) -> Row:
+def _contested_mixers(rows: pa.Table, point: Integers) -> list[str]:
+    """Backends that take turns along a curve are one series; those that share a point are not."""
+    first, place = groups(rows, ("mixer", *PARAMETER_COLUMNS))
+    return list(rows["mixer"].filter(point != point[first][place]).unique().to_pylist())
+
+
+def _curve(row: Row, contested: list[str], path: Path) -> _Curve:
     if row["mixer"] not in MIXERS:
         raise InputError(f"{path}: mixer: {row['mixer']!r}. {suggest(row['mixer'], MIXERS)}")
-    workload, requested = MIXERS[row["mixer"]]
-    backend = row.get("backend") or (None if requested == "auto" else requested)
-    given = row | {"data_dim": row.get("data_dim") or _data_dim(row)}
+    workload, usual = MIXERS[row["mixer"]]
+    backend = row["backend"] or (None if usual == "auto" else usual)
+    requested = backend or usual
     params: Row = {}
     chosen = {}
     for parameter in SPECS[workload].parameters:
         name, default = parameter.name, parameter.default_for(params)
-        value = given.get(name)
+        value = row.get(name)
         if value is None and name not in NEVER_ASSUMED:
             value = default
         elif isinstance(value, str):
             value = parameter.aliases.get(value.lower(), value.lower())
-        params[name] = value
+        if name not in LENGTH_PARAMS:
+            params[name] = value
         if value != default:
             chosen[name] = value
-    return params | {
-        "seq_len": row.get("seq_len") or SPECS[workload].derived["seq_len"](params),
-        "point_id": point_id(workload, backend or requested, None, chosen),
-        "series": f"{workload}/{requested}",
+    names = {
+        "series": f"{workload}/{requested if row['mixer'] in contested else usual}",
         "workload": workload,
-        "requested": backend or requested,
+        "mixer": row["mixer"],
+        "requested": requested,
         "backend": backend,
     }
-
-
-def _data_dim(row: Row) -> int | None:
-    return next((n for n in (1, 2, 3) if row["resolution"] ** n == row.get("seq_len")), None)
-
-
-def _name_series(points: list[Row]) -> None:
-    """Backends that take turns along a curve are one series; those that share a point are not."""
-    seen: dict[tuple[object, ...], str] = {}
-    contested = set()
-    for point in points:
-        key = (point["series"], *map(point.get, PARAMETER_COLUMNS))
-        if seen.setdefault(key, point["requested"]) != point["requested"]:
-            contested.add(point["series"])
-    for point in points:
-        if point["series"] in contested:
-            point["series"] = f"{point['workload']}/{point['requested']}"
+    return _Curve(names | params, chosen)
 
 
 def _occurrence(group: Integers) -> Integers:

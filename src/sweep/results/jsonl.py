@@ -132,7 +132,7 @@ def _parse_lines(block: bytes, path: Path, first_line: int) -> Contents:
                 schema = record.get("schema")
                 rows.append(typed_row(record))
         except json.JSONDecodeError as error:
-            faults.append(f"{path}:{number}: not JSON ({error.msg.removesuffix(' at')})")
+            faults.append(f"{path}:{number}: not JSON, or cut short (column {error.colno})")
         except (ValueError, RecursionError) as error:
             faults.append(f"{path}:{number}: {error}")
         # A newer row may well look damaged to this release.

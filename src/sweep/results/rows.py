@@ -6,10 +6,11 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
+from sweep.core.point import LENGTH_PARAMS
 from sweep.core.row import COLUMNS, Row
 from sweep.core.status import Status
 from sweep.core.units import format_size
-from sweep.workloads.catalog import PARAMETER_COLUMNS
+from sweep.workloads.catalog import PARAMETER_COLUMNS, SPECS
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
@@ -37,6 +38,12 @@ def parameters(row: Row) -> dict[str, Any]:
     if row["workload"] == "module":
         return {name: value for name, value in row.items() if name not in COLUMNS}
     return {name: value for name, value in row.items() if name in PARAMETER_COLUMNS}
+
+
+def is_default(row: Row, name: str) -> bool:
+    spec = SPECS.get(row["workload"])
+    known = (p for p in spec.parameters if p.name == name) if spec else ()
+    return any(parameter.default_for(defaultdict(int, row)) == row[name] for parameter in known)
 
 
 def measured(row: Row, column: str) -> float | None:
@@ -71,11 +78,19 @@ def format_settings(settings: Mapping[str, Any]) -> str:
     return " ".join(f"{name}={format_value(name, value)}" for name, value in settings.items())
 
 
-def telling_names(points: Sequence[Mapping[str, Any]]) -> list[str]:
-    """The parameters that tell these points apart, and always the length."""
-    return [*(n for n in varying(points) if n not in ("resolution", "seq_len")), "seq_len"]
+def telling_names(rows: Sequence[Row]) -> list[str]:
+    """The parameters that tell the rows' points apart, and always the length.
+
+    Not one that only follows another by its default, as `causal` follows `data_dim`.
+    """
+    names = [
+        name
+        for name in varying([parameters(row) for row in rows])
+        if name not in LENGTH_PARAMS and not all(is_default(r, name) for r in rows if name in r)
+    ]
+    return [*names, "seq_len"]
 
 
-def format_point(point: Mapping[str, Any], names: Iterable[str]) -> str:
+def format_point(point: Row, names: Iterable[str]) -> str:
     shown = ["resolution" if n == "seq_len" and n not in point else n for n in names]
     return format_settings({name: point[name] for name in shown if name in point})

@@ -25,7 +25,7 @@ def draw_bars(panels: Sequence[Panel], quantity: Quantity, style: Style) -> Shee
     common = max(longest) <= WIDEST_COMMON_SCALE * min(filter(None, longest))
     title = quantity.title + ("" if common else " (each group on its own scale)")
     slots = len(curves) + HEADING * len(panels)
-    sheet = Sheet(title, [], panels, WIDTH, slots * BAR + 0.1)
+    sheet = Sheet(title, {}, panels, WIDTH, slots * BAR + 0.2)
     left = MARGIN + min(max(text_width(curve.label) for curve in curves), 2.6) + 0.2
     width = WIDTH - left - VALUE_ROOM
     axes = sheet.axes(left, 0, width, slots * BAR)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from sweep.core.row import Row
-from sweep.results.report.panels import Curve, Panel, is_default, settings
-from sweep.results.rows import format_settings, group_by, varying
+from sweep.results.report.panels import Curve, Panel, settings
+from sweep.results.rows import format_settings, group_by, is_default, varying
 
 _ALWAYS_STATED = ("hidden_dim", "batch_size", "dtype")
 _IN_WORDS = ("data_dim", "causal", "num_heads", "mamba_headdim")
@@ -33,9 +33,8 @@ def fallbacks(panels: Sequence[Panel]) -> str:
         for row in curve.rows
         if any(warning and warning["kind"] == "fallback" for warning in row.get("warnings", ()))
     }
-    if not labels:
-        return ""
-    return f"Warning: fallback to plain PyTorch, as a faster backend did not load: {', '.join(labels)}."
+    warning = "Warning: fallback to plain PyTorch, as a faster backend did not load"
+    return f"{warning}: {', '.join(labels)}." if labels else ""
 
 
 def _constant(rows: Sequence[Row]) -> dict[str, Any]:
@@ -52,8 +51,9 @@ def _constant(rows: Sequence[Row]) -> dict[str, Any]:
 def _of_series(curves: Sequence[Curve], common: dict[str, Any]) -> str:
     rows = [curve.rows[0] for curve in curves]
     own = {name: value for name, value in _constant(rows).items() if name not in common}
-    sizes = sorted({size for row in rows if (size := _head_size(row))})
-    heads = f"head size {' or '.join(map(str, sizes))}" if sizes else ""
+    sizes = {_head_size(row) for row in rows}
+    known = [str(size) for size in sorted(filter(None, sizes))]
+    heads = "head size " + " or ".join(known + ["unknown"] * (None in sizes)) if known else ""
     return ", ".join(filter(None, (_causality(rows), heads, format_settings(own))))
 
 

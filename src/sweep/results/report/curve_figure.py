@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -15,11 +16,11 @@ from sweep.results.ratio import interval
 from sweep.results.report.gaps import gaps
 from sweep.results.report.panels import Curve, Panel, length
 from sweep.results.report.quantity import Quantity
-from sweep.results.report.sheet import GREY, SMALL_POINTS, Legend, Sheet, fit, text_width
+from sweep.results.report.sheet import GREY, INDENT, SMALL_POINTS, Legend, Sheet, fit, text_width
 from sweep.results.report.style import Style
 from sweep.results.rows import group_by, measured
 
-LEFT, RIGHT, BETWEEN, ABOVE, BELOW = 0.72, 0.25, 0.32, 0.33, 0.55
+LEFT, RIGHT, BETWEEN, ABOVE, BELOW = INDENT, 0.25, 0.32, 0.33, 0.55
 PLOT_HEIGHT = 2.6
 PLOT_WIDTHS = {1: 5.2, 2: 3.4, 3: 2.75}  # by the number of columns
 MOST_TICKS = 7
@@ -73,11 +74,14 @@ def _frame(
 
 
 def _length_ticks(lengths: Sequence[int]) -> list[int]:
+    """Powers of two, counted down from the longest: the measured ones, if evenly spaced."""
     powers = [2**n for n in range(lengths[-1].bit_length()) if 2**n >= lengths[0]]
-    candidates = powers if len(powers) > 2 else sorted({lengths[0], lengths[-1]})
-    if set(lengths) <= set(powers) and len(lengths) <= MOST_TICKS:
-        return list(lengths)
-    return candidates[:: -math.ceil(len(candidates) / (MOST_TICKS - 1))][::-1]
+    if set(lengths) <= set(powers) and len({b // a for a, b in pairwise(lengths)}) == 1:
+        powers = list(lengths)
+    elif len(powers) < 3:
+        return [lengths[0], lengths[-1]]
+    stride = math.ceil(len(powers) / MOST_TICKS)
+    return powers[:: -(stride + (stride == 3))][::-1]
 
 
 def _value_ticks(low: float, high: float, base: int) -> list[float]:
@@ -168,12 +172,13 @@ def _note_gaps(axes: Axes, panel: Panel, style: Style, width: float) -> None:
         )
 
 
-def _legends(panels: Sequence[Panel], quantity: Quantity, style: Style) -> list[Legend]:
+def _legends(panels: Sequence[Panel], quantity: Quantity, style: Style) -> dict[str, Legend]:
     curves = sorted((c for panel in panels for c in panel.curves), key=lambda c: natural(c.label))
     rows = [row for curve in curves for row in curve.with_value(quantity.column)]
     series = {
         c.label: Line2D([], [], color=style.colours[c.series], lw=2, linestyle=(0, style.dashes(c)))
         for c in curves
+        if c.with_value(quantity.column) or _predictions(c, quantity)
     }
     backends = sorted({(row["backend"], style.marker(row)) for row in rows if "backend" in row})
     key = {
@@ -187,4 +192,4 @@ def _legends(panels: Sequence[Panel], quantity: Quantity, style: Style) -> list[
         key["last measured"] = Line2D([], [], color=GREY, **_END)
     if any(_predictions(curve, quantity) for curve in curves):
         key["predicted"] = Line2D([], [], color=GREY, **_PREDICTED)
-    return [series, key]
+    return {"Series": series, "Backend" if backends else "Marks": key}

@@ -1,4 +1,4 @@
-"""Bounds the part of a large sweep that is drawn and analysed, since every run ends with a report."""
+"""Bounds the part of a large sweep that is drawn and analysed: every run ends with a report."""
 
 from dataclasses import replace
 

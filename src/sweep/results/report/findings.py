@@ -44,12 +44,12 @@ class Findings:
 
     def _reach(self) -> Section:
         note = (
-            "Each curve's longest measured point. The exponent is the slope of time against length "
-            f"over the last factor of {FIT_SPAN} (or the last three points), with its 95% interval: "
-            "1 is linear and 2 quadratic."
+            "Each curve's longest measured point. The exponent is the slope of time against "
+            f"length over the last factor of {FIT_SPAN} (or the last three points), with its 95% "
+            "interval: 1 is linear and 2 quadratic."
         )
         header = cells(
-            "Case", "Series", "Longest", "Time", "Memory", "Exponent", "Fitted on", "Ends"
+            "Case", "Series", "Longest", "Time", "Memory", "Exponent", "Fitted on", "Not measured"
         )
         rows = [
             [_place(panel), self._name(curve), *self._longest(curve), Cell(gaps(curve))]
@@ -135,9 +135,9 @@ class Findings:
 
     def _crossovers(self) -> Section:
         note = (
-            "Where the lead changes for the last time. The estimate is interpolated. The change lies "
-            "between the two measured lengths given: at each, the intervals are apart and the times "
-            f"differ by more than {LEAST_DIFFERENCE:.0%}."
+            "Where the lead changes for the last time. The estimate is interpolated. The change "
+            "lies between the two measured lengths given: at each, the intervals are apart and the "
+            f"times differ by more than {LEAST_DIFFERENCE:.0%}."
         )
         header = cells("Case", "Series", "Overtakes", "Near", "Behind at", "Ahead from", "")
         rows = [
@@ -156,7 +156,7 @@ class Findings:
         return Section("Crossovers", note, [Table(header, "lllrrrl", rows)])
 
     def _times(self) -> Section:
-        note = f"{self.time.column}, with half the width of its 95% interval. The fastest is bold."
+        note = f"{self.time.title} ({self.time.column}) and its 95% interval. The fastest is bold."
         tables = []
         for panel in self._plots:
             by_length = [{length(row): row for row in curve.rows} for curve in panel.curves]
@@ -166,7 +166,7 @@ class Findings:
             ]
             header = [Cell("Tokens"), *map(self._name, panel.curves)]
             title = f"{panel.title} ({panel.case})" if panel.case else panel.title
-            tables.append(Table(header, "r" * len(header), rows, title))
+            tables.append(Table(header, "l" + "r" * len(panel.curves), rows, title))
         curves, rows = self._bar_curves(), []
         for panel in self._bars:
             by_label = {curve.label: curve.rows[0] for curve in panel.curves}

@@ -9,8 +9,15 @@ from sweep.core.point import LENGTH_PARAMS
 from sweep.core.row import Row
 from sweep.core.units import format_size
 from sweep.results.order import natural
-from sweep.results.rows import format_settings, group_by, measured, parameters, varying
-from sweep.workloads.catalog import SPECS
+from sweep.results.rows import (
+    format_settings,
+    group_by,
+    is_default,
+    measured,
+    parameters,
+    telling_names,
+    varying,
+)
 
 # Rows that differ in one of these were not measured alike, and never share a curve.
 ORIGIN = ("device", "code_hash", "image", "cache_mode")
@@ -58,12 +65,6 @@ def settings(row: Row) -> dict[str, Any]:
     return {name: value for name, value in parameters(row).items() if name not in along}
 
 
-def is_default(row: Row, name: str) -> bool:
-    spec = SPECS.get(row["workload"])
-    known = (p for p in spec.parameters if p.name == name) if spec else ()
-    return any(parameter.default_for(defaultdict(int, row)) == row[name] for parameter in known)
-
-
 def arrange(rows: Sequence[Row]) -> list[Panel]:
     # Layers with a length can be set side by side. Other workloads have nothing in common.
     families = group_by(rows, lambda r: ("" if length(r) else r["workload"], r.get("data_dim", 0)))
@@ -71,15 +72,22 @@ def arrange(rows: Sequence[Row]) -> list[Panel]:
     shared = [_shared_settings(group) for group in groups]
     curves = [_curves(group) for group in groups]
     telling = _telling_traits(curves)
-    sizes = [{n: v for n, v in one.items() if n != "data_dim"} for one in shared]
+    differing = {*varying(shared)} & {*telling_names(rows), "resolution"} - {"data_dim"}
+    by_workload = len({workload for workload, _ in families}) > 1
     return [
         Panel(
-            _title(group, one, varying(sizes), len({key[0] for key in families}) > 1),
-            ", ".join(sorted({r["case_name"] for r in group if "case_name" in r}, key=natural)),
+            _title(group, one, differing, by_workload),
+            _case_names(group),
             sorted((_curve(part, telling) for part in parts), key=lambda c: natural(c.label)),
         )
         for group, one, parts in zip(groups, shared, curves, strict=True)
     ]
+
+
+def _case_names(rows: Sequence[Row]) -> str:
+    """`d2` adds nothing to the title `2D`."""
+    names = {row.get("case_name") for row in rows} - {f"d{rows[0].get('data_dim')}"}
+    return ", ".join(sorted(filter(None, names), key=natural))
 
 
 def _split(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
@@ -112,12 +120,12 @@ def _shared_settings(rows: Sequence[Row]) -> dict[str, Any]:
     }
 
 
-def _title(rows: Sequence[Row], shared: Settings, names: Sequence[str], by_workload: bool) -> str:
+def _title(rows: Sequence[Row], shared: Settings, names: set[str], by_workload: bool) -> str:
     lengths = {length(row) for row in rows}
     parts = [
         rows[0]["workload"] if by_workload and lengths == {0} else "",
         f"{shared['data_dim']}D" if "data_dim" in shared else "",
-        format_settings({name: shared[name] for name in names if name in shared}),
+        format_settings({name: value for name, value in shared.items() if name in names}),
         f"{format_size(max(lengths))} tokens" if len(lengths) == 1 and 0 not in lengths else "",
     ]
     return ", ".join(filter(None, parts)) or rows[0]["workload"]

@@ -10,12 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sweep.core.point import LENGTH_PARAMS
 from sweep.core.row import Row
 from sweep.core.status import Status
 from sweep.results.gates import Verdict
-from sweep.results.order import groups, natural
+from sweep.results.order import Integers, groups, natural
 from sweep.results.report.table import Cell, Section, Table, cells
-from sweep.results.rows import format_point, group_by, parameters, to_rows
+from sweep.results.rows import format_point, group_by, telling_names, to_rows
 from sweep.workloads.catalog import PARAMETER_COLUMNS
 
 MOST_NAMES = 6
@@ -44,20 +45,20 @@ def failures(table: pa.Table) -> Section:
     failed = np.flatnonzero(gravity)
     listed = failed[np.argsort(gravity[failed], kind="stable")][:MOST_READ]
     rows = _read(table, listed, "detail")
-    names = _telling(table)
+    names = _telling(table) if rows else []
     alike = group_by(rows, lambda r: (r["status"], r["series"], _gist(r.get("detail", ""))))
     lines = [
         [Cell(status, tone=status), Cell(series), *_summary(some, some[0].get("detail", ""), names)]
         for (status, series, _), some in alike.items()
     ]
-    header = cells("Status", "Series", "Points", "First at", "Its detail")
+    header = cells("Status", "Series", "Points", "First at", "Detail there")
     note = _limit_note(len(failed))
     return Section("Failures and points not measured", note, [Table(header, "llrpp", lines)])
 
 
 def warnings(table: pa.Table) -> Section:
     warned = np.flatnonzero(pc.list_value_length(table["warnings"]).fill_null(0))
-    names = _telling(table)
+    names = _telling(table) if len(warned) else []
     found = [
         row | {"kind": warning["kind"] or "", "message": warning["message"] or ""}
         for row in _read(table, warned[:MOST_READ], "warnings")
@@ -69,7 +70,7 @@ def warnings(table: pa.Table) -> Section:
         [Cell(kind, tone="warning"), Cell(series), *_summary(some, some[0]["message"], names)]
         for (kind, series, _), some in sorted(alike.items())
     ]
-    header = cells("Kind", "Series", "Points", "First at", "Its message")
+    header = cells("Kind", "Series", "Points", "First at", "Message there")
     return Section("Warnings", _limit_note(len(warned)), [Table(header, "llrpp", lines)])
 
 
@@ -124,21 +125,14 @@ def _facts(rows: pa.Table) -> dict[str, str]:
     return facts
 
 
-def _read(table: pa.Table, indices: Sequence[int], column: str) -> list[Row]:
-    return to_rows(
-        table.take(pa.array(indices, pa.int64())),
-        ("series", "workload", "case_name", "status", column),
-    )
+def _read(table: pa.Table, indices: Integers, *columns: str) -> list[Row]:
+    return to_rows(table.take(indices), ("series", "workload", "case_name", "status", *columns))
 
 
 def _telling(table: pa.Table) -> list[str]:
-    """The parameters that vary within a series, and the length."""
-    names = [n for n in PARAMETER_COLUMNS if n not in ("resolution", "seq_len")]
-    counts = table.group_by("series").aggregate([(name, "count_distinct") for name in names])
-    return [
-        *(n for n in names if (pc.max(counts[f"{n}_count_distinct"]).as_py() or 0) > 1),
-        "seq_len",
-    ]
+    first, _ = groups(table, (name for name in PARAMETER_COLUMNS if name not in LENGTH_PARAMS))
+    evenly = first[:: len(first) // MOST_READ + 1]
+    return telling_names(_read(table, evenly))
 
 
 def _gist(text: str) -> str:
@@ -147,7 +141,7 @@ def _gist(text: str) -> str:
 
 
 def _summary(rows: Sequence[Row], text: str, names: Sequence[str]) -> list[Cell]:
-    place = Cell(format_point(parameters(rows[0]), names), rows[0].get("case_name", ""))
+    place = Cell(format_point(rows[0], names), rows[0].get("case_name", ""))
     cut = text if len(text) <= LONGEST_TEXT else f"{text[:LONGEST_TEXT]}…"
     return [Cell(f"{len(rows):,}"), place, Cell(cut)]
 

@@ -1,4 +1,4 @@
-"""What curves say of scaling: the exponent of one, and the length at which one overtakes another."""
+"""What curves say of scaling: the exponent of one, and where one overtakes another."""
 
 import math
 from dataclasses import dataclass

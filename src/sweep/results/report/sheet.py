@@ -9,6 +9,7 @@ import textwrap
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import matplotlib
 from matplotlib.artist import Artist
@@ -20,12 +21,12 @@ from sweep.results.report.panels import Panel
 
 INK, GREY, FAINT, ALERT = "#1c2330", "#5b6472", "#e4e7ec", "#b42318"
 FONT_POINTS, SMALL_POINTS = 8.5, 7.5
-MARGIN, LINE = 0.12, 0.17
+MARGIN, INDENT, LINE = 0.12, 0.74, 0.17
 DPI = 200
 
 Legend = Mapping[str, Artist]
 
-_SETTINGS = {
+_SETTINGS: dict[Any, Any] = {
     "font.size": FONT_POINTS,
     "text.color": INK,
     "text.parse_math": False,  # A `$` in a label is a dollar sign.
@@ -71,7 +72,7 @@ class Sheet:
     def __init__(
         self,
         title: str,
-        legends: Sequence[Legend],
+        legends: Mapping[str, Legend],
         panels: Sequence[Panel],
         width: float,
         body_height: float,
@@ -84,14 +85,14 @@ class Sheet:
             for text, colour in ((caption(panels), GREY), (fallbacks(panels), ALERT))
             for line in textwrap.wrap(text, room, max_lines=6, break_on_hyphens=False)
         ]
-        legends = [legend for legend in legends if legend]
-        heights = [LINE * math.ceil(len(one) / self._columns(one)) + 0.04 for one in legends]
+        legends = {heading: legend for heading, legend in legends.items() if legend}
+        heights = [LINE * math.ceil(len(v) / self._columns(v)) + 0.04 for v in legends.values()]
         self._top = MARGIN + 0.27 + sum(heights)
         self._height = self._top + body_height + 0.14 * len(notes) + MARGIN
         self.figure.set_size_inches(width, self._height)
         self.figure.text(*self._at(MARGIN, MARGIN), title, size=11, weight="bold", va="top")
-        for index, legend in enumerate(legends):
-            self._legend(legend, MARGIN + 0.27 + sum(heights[:index]))
+        for index, (heading, legend) in enumerate(legends.items()):
+            self._legend(heading, legend, MARGIN + 0.27 + sum(heights[:index]))
         for index, (line, colour) in enumerate(notes):
             place = self._at(MARGIN, self._top + body_height + 0.14 * index + 0.11)
             self.figure.text(*place, line, size=SMALL_POINTS, color=colour)
@@ -113,27 +114,28 @@ class Sheet:
 
     def _columns(self, legend: Legend) -> int:
         """The most that fit. Matplotlib fills them one after the other, the longer ones first."""
-        widths = [text_width(label) + 0.5 for label in legend]
+        widths = [text_width(label) + 0.42 for label in legend]
         for columns in range(len(widths), 1, -1):
             size, longer = divmod(len(widths), columns)
             starts = [index * size + min(index, longer) for index in range(columns + 1)]
             needed = sum(max(widths[starts[i] : starts[i + 1]]) for i in range(columns))
-            if needed <= self._width - MARGIN:
+            if needed <= self._width - INDENT:
                 return columns
         return 1
 
-    def _legend(self, legend: Legend, top: float) -> None:
+    def _legend(self, heading: str, legend: Legend, top: float) -> None:
+        self.figure.text(*self._at(MARGIN, top), heading, color=GREY, va="top")
         self.figure.legend(
             list(legend.values()),
             # Some releases leave out a label that starts with an underscore.
-            [f" {fit(label, self._width - 1)}" for label in legend],
+            [f" {fit(label, self._width - 1.3)}" for label in legend],
             loc="upper left",
-            bbox_to_anchor=self._at(MARGIN, top),
+            bbox_to_anchor=self._at(INDENT, top),
             ncols=self._columns(legend),
             frameon=False,
             borderpad=0,
             borderaxespad=0,
-            handlelength=2.2,
+            handlelength=2.2 if heading == "Series" else 1.2,
             handletextpad=0.2,
             columnspacing=1.3,
             labelspacing=0.4,

@@ -77,7 +77,7 @@ def _variants(curves: Sequence[Curve]) -> dict[str, int]:
     """While the dashes last, one kind means one thing in all series. Imported rows come last."""
     ordered = sorted(curves, key=lambda curve: "code_hash" not in curve.rows[0])
     few = len({curve.qualifier for curve in curves}) <= len(DASHES)
-    variants = {}
+    variants: dict[str, int] = {}
     for alike in group_by(ordered, lambda curve: "" if few else curve.series).values():
         qualifiers = sorted(dict.fromkeys(curve.qualifier for curve in alike), key=bool)
         variants |= {curve.label: qualifiers.index(curve.qualifier) for curve in alike}

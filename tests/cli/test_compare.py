@@ -1,0 +1,50 @@
+import pytest
+
+from support.rows import PUBLISHED, point, row, write_jsonl
+
+
+def write(sweep, name, times, **columns):
+    rows = [row(point(resolution=size), ms, **columns) for size, ms in times.items()]
+    return write_jsonl(sweep.cwd / name, rows)
+
+
+def test_json_lists_each_point_with_its_parameters_ratio_and_verdict(sweep):
+    a = write(sweep, "a.jsonl", {16: 2, 32: 2, 64: 2})
+    b = write(sweep, "b.jsonl", {16: 1, 32: 3})
+    assert [(p["seq_len"], p["ratio"], p["verdict"]) for p in sweep.json("compare", a, b)] == [
+        (16, 0.5, "faster"),
+        (32, 1.5, "slower"),
+        (64, None, "not comparable"),
+    ]
+
+
+def test_the_table_says_what_else_changed_and_where_intervals_lack(sweep):
+    ours = write_jsonl(sweep.cwd / "b.jsonl", [row(point(data_dim=3, hidden_dim=512), 0.5)])
+    text = sweep("compare", PUBLISHED, ours, "--where", "workload=hyena").stdout
+    assert "faster (no interval in A)" in text
+    assert "device, from NVIDIA GB200 to NVIDIA H100" in text
+
+
+@pytest.mark.parametrize(
+    ("times", "columns", "options", "status"),
+    [
+        ({16: 1.2}, {}, [], 1),
+        ({16: 1.2}, {}, ["--threshold", "25"], 0),
+        ({16: None}, {"status": "oom"}, [], 1),
+        ({32: 1.0}, {}, [], 1),
+    ],
+)
+def test_fail_on_slower_is_a_regression_check(sweep, times, columns, options, status):
+    a, b = write(sweep, "a.jsonl", {16: 1}), write(sweep, "b.jsonl", times, **columns)
+    sweep("compare", a, b, "--fail-on-slower", *options, status=status)
+
+
+def test_two_named_series_of_one_source_are_paired(sweep):
+    found = sweep.json("compare", PUBLISHED, PUBLISHED, "--series", "attention/sdpa", "hyena/auto")
+    assert [one["verdict"] for one in found] == ["slower", "slower", "faster"]
+    assert found[-1]["ratio"] == pytest.approx(70.8518 / 96.8056, rel=1e-5)
+
+
+def test_an_unknown_series_is_named(sweep):
+    done = sweep("compare", PUBLISHED, PUBLISHED, "--series", "hyena", "mamba/auto", status=2)
+    assert "Did you mean hyena/auto?" in done.stderr

@@ -1,0 +1,77 @@
+import csv
+
+import pytest
+
+from support.rows import PUBLISHED, point, row, table, write_run
+from sweep.cli.selection import select
+from sweep.core.errors import InputError
+from sweep.core.gate import Gate
+
+ROWS = [
+    row(point(series, size, dtype=dtype, workload="hyena"))
+    for series in ("a", "b", "a,b")
+    for size in (16, 1024, 3000)
+    for dtype in ("bf16", "fp32")
+]
+
+
+def figure_data(folder):
+    with (folder / "time.csv").open(encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def test_a_runs_report_uses_its_metric_description_and_gates(sweep):
+    points = [point(resolution=size) for size in (16, 32, 64)]
+    rows = [row(one, one.seq_len, device_ms=0.5, mem_gb=None) for one in points]
+    gates = [Gate("quick", "ms", max=40)]
+    run = write_run(
+        sweep.cwd / "run", points, rows, metric="device_ms", description="Mine", gates=gates
+    )
+    done = sweep("report", "run", "--where", "seq_len=16..32")
+    assert "gate quick: failed" in done.stdout
+    assert "Mine (only seq_len=16..32)" in (run.report / "index.html").read_text("utf-8")
+    assert [line["device_ms"] for line in figure_data(run.report)] == ["0.5", "0.5"]
+
+
+def test_published_rows_are_reported_as_they_are(sweep):
+    sweep("report", PUBLISHED, "--metric", "device_ms")
+    assert len(figure_data(sweep.cwd / "report")) == 15
+    text = (sweep.cwd / "report/tables.md").read_text("utf-8")
+    assert "no intervals" in text and "No row has device_ms" in text
+
+
+def test_someone_elses_page_is_not_replaced(sweep):
+    page = sweep.write("report/index.html", "mine")
+    assert "not a report of sweep's" in sweep("report", PUBLISHED, status=2).stderr
+    assert page.read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("conditions", "count"),
+    [
+        (["dtype=BFloat16"], 9),
+        (["seq_len=1K"], 6),
+        (["seq_len=1k..4K"], 12),
+        (["seq_len=[16, 2**10]", "series=a"], 4),
+        (["series=a,b"], 6),
+        (["series=b,a"], 12),
+        (["causal=true", "ms=0.5..1"], 18),
+    ],
+)
+def test_where_reads_values_as_an_experiment_does(conditions, count):
+    assert len(select(table(ROWS), conditions)) == count
+
+
+@pytest.mark.parametrize(
+    ("condition", "message"),
+    [
+        ("dtype", "expected KEY=VALUE"),
+        ("dtyp=bf16", "Did you mean dtype"),
+        ("seq_len=long", "'long' is not a number"),
+        ("series=c", "no row matches. series has: a, a,b, b"),
+        ("kernels=fft", "only columns of text"),
+    ],
+)
+def test_a_bad_where_names_its_fault(condition, message):
+    with pytest.raises(InputError, match=message):
+        select(table(ROWS), [condition])
