@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from enum import Enum, auto
 from importlib import import_module
 from typing import Any, Protocol
 
@@ -21,6 +22,18 @@ from sweep.core.row import Row
 WINDOW = 64
 
 
+class Spread(Enum):
+    """How far the rounding of large values reaches.
+
+    A long convolution's sums cancel here and there, and their rounding errors do not. A window is
+    therefore judged by its own magnitude, or by the mean of those that reach it if that is larger.
+    """
+
+    NONE = auto()
+    FORWARDS = auto()
+    EVERYWHERE = auto()
+
+
 @dataclass(frozen=True)
 class Comparison:
     """One result of a call beside its reference."""
@@ -30,6 +43,7 @@ class Comparison:
     pieces: Iterable[tuple[Tensor, Tensor]]
     limit: float  # of each window's relative error
     window: int = WINDOW  # its length along T
+    spread: Spread = Spread.NONE
     positions: Tensor | None = None  # of the T that are compared, where they are a sample
     usual_limit: float | None = None  # set where `limit` is a concession; past it, a warning
 

@@ -1,7 +1,7 @@
 """The protocol that all layers from [B, *R, C] to [B, *R, C] are timed and checked under."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from sweep.core.point import Params
-from sweep.workloads.bench import Bench, Check, Comparison, Omission
+from sweep.workloads.bench import WINDOW, Bench, Check, Comparison, Omission, Spread
 
 Weights = Mapping[str, Tensor]
 
@@ -17,10 +17,12 @@ DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
 LIMITS = {"bf16": 2e-2, "fp16": 2e-2, "fp32": 1e-4}
 
 # A few tokens whose norm divides by almost nothing carry most of a gradient, and of its rounding.
-GRADIENT_WINDOW = 1024
+GRADIENT_WINDOW = 4096
 # Each value of a weight's gradient is a sum of mixed signs, and can cancel by chance. A relative
 # error therefore needs this many values to mean anything.
 LEAST_GRADIENT_VALUES = 64
+
+ONE_MORE_CALL = "that takes one more call, and this point's calls are long"
 
 
 class MixerBench(Bench):
@@ -29,6 +31,8 @@ class MixerBench(Bench):
     A call returns the output and, with `backward`, the gradients of the input and of each weight.
     """
 
+    window = WINDOW
+    spread = Spread.NONE
     usual_limit: float | None = None
 
     def __init__(self, layer: nn.Module, params: Params, device: torch.device) -> None:
@@ -49,8 +53,8 @@ class MixerBench(Bench):
     def reference(self, weights: Weights, x: Tensor, positions: Tensor | None) -> Iterable[Tensor]:
         """The output as consecutive pieces [B, T, C] of the tokens, or of those at `positions`."""
 
-    def sample(self) -> Tensor | None:
-        """The tokens to check, in raster order, where all of them are too dear."""
+    def sample(self, y: Tensor) -> Tensor | None:
+        """The tokens of `y` to check, in raster order, where all of them are too dear."""
         return None
 
     @contextmanager
@@ -72,13 +76,13 @@ class MixerBench(Bench):
         return (y.detach(), *torch.autograd.grad(y, inputs, self.upstream, materialize_grads=True))
 
     def check(self, results: Sequence[Tensor], may_call: bool) -> Check:
-        positions = self.sample()
-        yield self.compare_output("the output", results[0], positions)
+        positions = self.sample(results[0])
+        yield self._compare_output("the output", results[0], positions)
         if self.upstream is None:
             return
         if positions is not None:
             if not may_call:
-                yield Omission("the gradients", "sampling them takes one more call, which is long")
+                yield Omission("the gradients", ONE_MORE_CALL)
                 return
             # Only the sampled outputs get a gradient, so the reference needs no others.
             upstream = self.upstream.flatten(1, -2)
@@ -88,11 +92,24 @@ class MixerBench(Bench):
                 results = self.call()
         yield from self._compare_gradients(results[1:], self.upstream.flatten(1, -2), positions)
 
-    def compare_output(self, subject: str, y: Tensor, positions: Tensor | None) -> Comparison:
+    def check_again(self, subject: str, reweigh: Callable[[], None], may_call: bool) -> Check:
+        """Check the output under weights that bring out faults which the timed ones hide.
+
+        Only weights change, so the call goes through the very kernels that were timed.
+        """
+        if not may_call:
+            yield Omission(subject, ONE_MORE_CALL)
+            return
+        reweigh()
+        with self.mode():
+            y = self.call()[0]
+        yield self._compare_output(subject, y, self.sample(y))
+
+    def _compare_output(self, subject: str, y: Tensor, positions: Tensor | None) -> Comparison:
         expected = self.reference(self._exact_weights(), self.x.detach(), positions)
         pieces = _side_by_side(_tokens_at(y, positions), expected)
         return Comparison(
-            subject, pieces, self.limit, positions=positions, usual_limit=self.usual_limit
+            subject, pieces, self.limit, self.window, self.spread, positions, self.usual_limit
         )
 
     def _compare_gradients(
@@ -109,7 +126,9 @@ class MixerBench(Bench):
             exact = torch.autograd.grad(loss, inputs, materialize_grads=True)
 
         of_input = (gradients[0].flatten(1, -2), exact[0].flatten(1, -2))
-        yield Comparison("the input's gradient", [of_input], self.limit, GRADIENT_WINDOW)
+        window = max(self.window, GRADIENT_WINDOW)
+        spread = Spread.NONE if self.spread is Spread.NONE else Spread.EVERYWHERE
+        yield Comparison("the input's gradient", [of_input], self.limit, window, spread)
         groups: dict[str, list[tuple[Tensor, Tensor]]] = {}
         for name, actual, wanted in zip(self.trained, gradients[1:], exact[1:], strict=True):
             group = name if actual.numel() >= LEAST_GRADIENT_VALUES else "the small weights"

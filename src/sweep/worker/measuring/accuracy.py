@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 
 from sweep.core.row import Row
-from sweep.workloads.bench import Comparison
+from sweep.workloads.bench import Comparison, Spread
 
 # A transform spreads the rounding of its largest values over all outputs. So a window may also be
 # off by this share of the whole result's magnitude, 16 fp32 roundings, however small it is itself.
 ROUNDING_FLOOR = 16 * 2.0**-23
-# The errors kept of each piece for the percentile. The stride is a prime, so it meets every channel.
+# Past this many values, the percentile takes a sample. Its stride is prime, to meet every channel.
 PERCENTILE_VALUES = 2**16
 PERCENTILE_STRIDE = 61
 
@@ -32,33 +32,41 @@ def judge(comparison: Comparison) -> Verdict:
     if not norms.isfinite().all():
         raise ValueError("the reference is not finite")
 
-    length = errors.shape[1]
-    window = min(comparison.window, length)
-    floor = norms.mean() * window * (ROUNDING_FLOOR / comparison.limit) ** 2
+    window = min(comparison.window, errors.shape[1])
     off = _window_sums(errors, window)
-    ratios = torch.where(off == 0, 0, off / _window_sums(norms, window).maximum(floor)).sqrt()
-    ratios = ratios.nan_to_num(nan=math.inf, posinf=math.inf)
+    scale = _scale(_window_sums(norms, window), comparison)
+    ratios = torch.where(off == 0, 0, off / scale).sqrt().nan_to_num(math.inf, math.inf)
     worst = float(ratios.max())
-
     fault = None
     if worst > comparison.limit:
-        sample, index = divmod(int(ratios.argmax()), ratios.shape[1])
-        start = min(index * window, length - window)
-        first = start if comparison.positions is None else int(comparison.positions[start])
-        fault = f"{comparison.subject} " + (
-            f"has a relative error of {worst:.3g}, past the limit of {comparison.limit:g}"
-            if math.isfinite(worst)
-            else "is not finite"
-            if off[sample, index] != 0 and floor > 0
-            else "is not 0"
-        )
-        if length > 1:
-            failed = int((ratios > comparison.limit).sum())
-            fault += (
-                f" at tokens {first} to {first + window - 1} of sample {sample}; "
-                f"{failed} of {ratios.numel()} windows fail"
-            )
+        finite = bool(off.isfinite().all())
+        what = f"has a relative error of {worst:.3g}" if finite else "is not finite"
+        fault = f"{comparison.subject} {what}{_place(ratios, comparison, errors.shape[1])}"
     return Verdict(tally.figures(float(errors.sum()), float(norms.sum())), worst, fault)
+
+
+def _scale(norms: Tensor, comparison: Comparison) -> Tensor:
+    """The squared magnitude that each window's error is relative to."""
+    scale = norms.maximum(norms.mean() * (ROUNDING_FLOOR / comparison.limit) ** 2)
+    if comparison.spread is Spread.FORWARDS:
+        return scale.maximum(norms.cumsum(1) / torch.ones_like(norms).cumsum(1))
+    if comparison.spread is Spread.EVERYWHERE:
+        return scale.maximum(norms.mean(1, keepdim=True))
+    return scale
+
+
+def _place(ratios: Tensor, comparison: Comparison, length: int) -> str:
+    limit = f"the limit of {comparison.limit:g}"
+    if length == 1:
+        return f", past {limit}"
+    window = min(comparison.window, length)
+    sample, index = divmod(int(ratios.argmax()), ratios.shape[1])
+    start = min(index * window, length - window)
+    first = start if comparison.positions is None else int(comparison.positions[start])
+    return (
+        f" in tokens {first} to {first + window - 1} of sample {sample}; "
+        f"{int((ratios > comparison.limit).sum())} of {ratios.numel()} windows are past {limit}"
+    )
 
 
 def _window_sums(values: Tensor, window: int) -> Tensor:
@@ -74,6 +82,7 @@ class _Tally:
         self.errors: list[Tensor] = []  # each token's squared error
         self.norms: list[Tensor] = []  # and its reference's squared norm
         self._count = 0
+        self._stride = 1
         self._sums: list[Tensor] = []
         self._peaks: list[Tensor] = []
         self._kept: list[Tensor] = []
@@ -87,8 +96,8 @@ class _Tally:
         self._count += distance.numel()
         self._sums.append(torch.stack([distance.sum(), actual.square().sum(-1).double().sum()]))
         self._peaks.append(distance.max())
-        if not self._kept:
-            self._stride = PERCENTILE_STRIDE if distance.numel() > PERCENTILE_VALUES else 1
+        if not self._kept and distance.numel() > PERCENTILE_VALUES:
+            self._stride = PERCENTILE_STRIDE
         self._kept.append(distance.flatten()[:: self._stride].to(torch.float32, copy=True))
 
     def figures(self, error: float, norm: float) -> Row:

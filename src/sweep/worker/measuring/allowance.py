@@ -8,6 +8,8 @@ from contextlib import contextmanager
 
 import psutil
 
+from sweep.worker.host_memory import available_bytes
+
 # Of the host's free memory.
 MEMORY_SHARE = 0.6
 
@@ -35,14 +37,10 @@ def time_allowance(seconds: float) -> Iterator[None]:
 def host_memory_allowance() -> Iterator[None]:
     """Makes the body's allocations fail while the host still has memory to spare."""
     soft, hard = resource.getrlimit(resource.RLIMIT_AS)
-    allowed = psutil.Process().memory_info().vms + int(MEMORY_SHARE * _free_bytes())
+    allowed = psutil.Process().memory_info().vms + int(MEMORY_SHARE * available_bytes())
     if soft == resource.RLIM_INFINITY or allowed < soft:
         resource.setrlimit(resource.RLIMIT_AS, (allowed, hard))
     try:
         yield
     finally:
         resource.setrlimit(resource.RLIMIT_AS, (soft, hard))
-
-
-def _free_bytes() -> int:
-    return int(psutil.virtual_memory().available)

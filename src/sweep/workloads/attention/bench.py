@@ -27,13 +27,12 @@ def build(point: Point, backend: Backend, device: torch.device) -> Bench:
 
 
 class AttentionBench(MixerBench):
-    def sample(self) -> Tensor | None:
-        p, device = self.params, self.x.device
+    def sample(self, y: Tensor) -> Tensor | None:
+        p = self.params
         scores = p["batch_size"] * p["num_heads"] * p["seq_len"] ** 2
-        positions = sampled_positions(p["seq_len"])
-        if scores <= MOST_PIECES * piece_elements(device) or len(positions) == p["seq_len"]:
+        if scores <= MOST_PIECES * piece_elements(y.device):
             return None
-        return torch.tensor(positions, device=device)
+        return sampled_positions(y.flatten(1, -2))
 
     def reference(self, weights: Weights, x: Tensor, positions: Tensor | None) -> Iterable[Tensor]:
         p = self.params

@@ -22,7 +22,7 @@ def attention(
     to_q, to_k, to_v = weights["qkv_proj.weight"].chunk(3)
 
     def project(part: Tensor, weight: Tensor) -> Tensor:
-        return (part.to(weight.dtype) @ weight.T).unflatten(-1, (heads, -1)).transpose(1, 2)
+        return (part.to(weight.dtype) @ weight.T).view(*part.shape[:2], heads, -1).transpose(1, 2)
 
     def sums(q: Tensor, rows: Tensor, part: Tensor, start: int) -> tuple[Tensor, Tensor]:
         columns = torch.arange(start, start + part.shape[1], device=x.device)

@@ -4,14 +4,14 @@ import math
 from collections.abc import Iterable, Sequence
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from sweep.backends import Backend
 from sweep.backends.hyena import NVSUBQ
 from sweep.core.point import Params, Point
 from sweep.core.row import Row
 from sweep.layers import Hyena
-from sweep.workloads.bench import Bench, Check, Omission
+from sweep.workloads.bench import Bench, Check, Spread
 from sweep.workloads.hyena.reference import (
     NETWORK,
     NETWORK_LAYERS,
@@ -24,6 +24,10 @@ from sweep.workloads.mixer_bench import MixerBench, Weights
 
 # The peer rounds its filter's coordinates to 16 bits under autocast.
 PEER_LIMIT = 1e-1
+# That error is in the filter, so it drifts slowly along the tokens, and only a long window
+# averages over it.
+PEER_WINDOWS = 4
+PEER_LEAST_WINDOW = 1024
 # The share of the limit that rounding the coordinates to fp32 may use up under the noise filter.
 ROUNDING_SHARE = 0.25
 
@@ -35,6 +39,10 @@ def build(point: Point, backend: Backend, device: torch.device) -> Bench:
 
 
 class HyenaBench(MixerBench):
+    def __init__(self, layer: nn.Module, params: Params, device: torch.device) -> None:
+        super().__init__(layer, params, device)
+        self.spread = Spread.FORWARDS if params["causal"] else Spread.EVERYWHERE
+
     def reference(self, weights: Weights, x: Tensor, positions: Tensor | None) -> Iterable[Tensor]:
         return hyena(weights, x, self.params["grid"], self.params["causal"])
 
@@ -53,28 +61,23 @@ class OwnBench(HyenaBench):
     def check(self, results: Sequence[Tensor], may_call: bool) -> Check:
         yield from super().check(results, may_call)
         subject = "the output under a noise filter"
-        if not may_call:
-            yield Omission(subject, "it takes one more call, which is long")
-            return
-        self._make_filter_noise()
-        with self.mode():
-            y = self.call()[0]
-        yield self.compare_output(subject, y, None)
+        yield from self.check_again(subject, self._make_filter_noise, may_call)
 
     def _make_filter_noise(self) -> None:
-        """Change only weights, so that the noise goes through the very kernels that were timed.
+        """A smooth filter forgives a shift, and any fault at high frequencies.
 
-        A smooth filter forgives a shift and any fault at high frequencies. With first-layer
-        weights that turn each sine by up to pi from tap to tap, the network's output is white.
-        In 1D fp32 coordinates cap those weights at great lengths; there a shift still shows in the
-        first window, because no shortcut covers the convolution.
+        With first-layer weights that turn each sine by up to pi from tap to tap, the network's
+        output is white.
         """
         p, weight = self.params, self.layer.get_parameter
         white = math.pi * grid_half(p["resolution"], p["grid"])
         resolvable = ROUNDING_SHARE * self.limit * 2**24 / p["data_dim"]
         bound = min(white, resolvable)
         weight(f"{NETWORK}{NETWORK_LAYERS[0]}.weight").uniform_(-bound, bound)
-        weight(SHORTCUT).zero_()
+        if bound < white:
+            # fp32 coordinates allow no rougher filter at this length. A shift of a causal
+            # convolution still shows in its first window, if no shortcut covers it.
+            weight(SHORTCUT).zero_()
         # These start as zeros and ones, which a kernel could ignore unseen.
         for layer in NETWORK_LAYERS:
             weight(f"{NETWORK}{layer}.bias").uniform_(-math.pi, math.pi)
@@ -94,6 +97,7 @@ class PeerBench(HyenaBench):
         layer.load_state_dict(weights)
         super().__init__(layer, params, device)
         self.usual_limit, self.limit = self.limit, PEER_LIMIT
+        self.window = max(params["seq_len"] // PEER_WINDOWS, PEER_LEAST_WINDOW)
         if params["cache_filter"] and not params["backward"]:
             with self.mode():
                 keep_filter(layer, params)

@@ -77,9 +77,10 @@ def _short_conv(
     padded = F.pad(projected, (1, 1) * other_axes + (max(-first, 0), max(end - x.shape[1], 0)))
     extents = (len(slab), *x.shape[2:-1])
     total = padded.new_zeros(*padded.shape[:2], *extents)
-    for offsets in itertools.product(range(3), repeat=len(extents)):
+    every_offset = itertools.product(range(3), repeat=len(extents))
+    for offsets, tap in zip(every_offset, taps.flatten(1).T, strict=True):
         moved = [slice(offset, offset + n) for offset, n in zip(offsets, extents, strict=True)]
-        total.addcmul_(padded[:, :, *moved], _per_channel(taps[:, 0, *offsets], total))
+        total.addcmul_(padded[:, :, *moved], _per_channel(tap, total))
     return total
 
 

@@ -44,7 +44,7 @@ class ModuleBench(MixerBench):
         if y.shape != x.shape:
             raise ValueError(f"the reference returned shape {list(y.shape)}, not {list(x.shape)}")
         tokens = max(1, piece_elements(x.device) // (len(x) * x.shape[-1]))
-        return y.flatten(1, -2).split(tokens, dim=1)
+        return torch.split(y.flatten(1, -2), tokens, dim=1)
 
 
 def _instantiate(config: Mapping[str, Any]) -> nn.Module:

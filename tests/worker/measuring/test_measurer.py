@@ -1,0 +1,199 @@
+import gc
+import json
+import time
+
+import psutil
+import pytest
+import torch
+
+from support.measuring import CPU, make_point, measure, warning_kinds
+from support.user_layers import Broken, Slow, config
+from sweep.core.row import ACCURACY, COST, TIME
+from sweep.worker.measuring import measurer as measurer_module
+from sweep.worker.measuring.measurer import Measurer
+
+
+@pytest.fixture(scope="module")
+def measurer():
+    yield Measurer(CPU)
+    gc.unfreeze()
+
+
+@pytest.fixture(autouse=True)
+def no_calls_yet():
+    Slow.calls = 0
+
+
+def own(name, reference=None, params=None, **arguments):
+    module = config(name, **arguments)
+    return make_point("module", module=module, reference=reference, **params or {})
+
+
+@pytest.mark.parametrize("workload", ["hyena", "attention", "mamba"])
+def test_a_row_has_exactly_the_columns_that_a_measurement_settles(measurer, workload):
+    row = measure(measurer, make_point(workload), budget_s=5)
+    others = {"status", "detail", "warnings", "short_conv", "variant", "kernel_origin", "kernels"}
+    predictions = {"predicted_ms", "predicted_mem_gb"}
+    assert set(row) == {*TIME, *COST, *ACCURACY, *others, "versions"} - predictions
+    assert json.loads(json.dumps(row, allow_nan=False)) == row
+    assert (row["status"], row["checked"], row["cache_mode"]) == ("ok", "full", "warm")
+    assert 0 < row["ms_low"] <= row["ms"] <= row["ms_high"]
+    assert row["tflops"] == pytest.approx(row["flops"] / row["ms"] / 1e9)
+    assert row["device_ms"] is None and row["roofline_fraction"] is None
+    assert row["versions"] == {"torch": torch.__version__}
+
+
+def test_a_point_measured_twice_has_the_same_error_and_memory(measurer):
+    first, second = (measure(measurer, make_point("mamba")) for _ in range(2))
+    assert (first["rel_err"], first["mem_gb"]) == (second["rel_err"], second["mem_gb"])
+
+
+def test_ms_is_the_time_of_one_call(measurer):
+    assert 20 <= measure(measurer, own("Slow", seconds=0.02))["ms"] < 40
+
+
+def test_an_ordinary_first_call_lies_in_the_phase_measure(measurer):
+    calls = {}
+    measure(measurer, own("Slow", seconds=0), lambda phase: calls.setdefault(phase, Slow.calls))
+    assert list(calls) == ["measure", "check"]
+    assert calls["measure"] == 0 and calls["check"] >= 6
+
+
+def test_a_compiled_first_call_lies_in_the_setup(measurer, monkeypatch):
+    compiled, calls = [], {}
+    monkeypatch.setattr(torch, "compile", lambda layer, **_: compiled.append(layer) or layer)
+    point = own("Slow", seconds=0.02, params={"compile": True})
+    row = measure(measurer, point, lambda phase: calls.setdefault(phase, Slow.calls))
+    assert len(compiled) == calls["measure"] == 1
+    assert row["setup_s"] >= 0.02
+
+
+def test_no_call_is_begun_that_would_pass_the_budget(measurer):
+    entered = {}
+    point = own("Slow", seconds=0.25)
+    row = measure(measurer, point, lambda p: entered.setdefault(p, time.monotonic()), budget_s=1)
+    assert entered["check"] - entered["measure"] < 1
+    assert Slow.calls == 1 + row["iters"] <= 3
+    assert warning_kinds(row) == ["too_few_samples"]
+
+
+@pytest.mark.parametrize(("budget_s", "longest_warm_up_s"), [(0.4, 10), (60, 0.2)])
+def test_a_long_first_call_is_the_only_one(measurer, monkeypatch, budget_s, longest_warm_up_s):
+    monkeypatch.setattr(measurer_module, "LONGEST_WARM_UP_S", longest_warm_up_s)
+    row = measure(measurer, own("Slow", config("Scale"), seconds=0.3), budget_s=budget_s)
+    assert Slow.calls == row["iters"] == 1
+    assert row["ms"] >= 300 and row["ms_low"] is None
+    assert row["checked"] == "full" and row["mem_gb"] > 0 and "aten::mul" in row["kernels"]
+    assert warning_kinds(row) == ["too_few_samples"]
+
+
+def test_a_long_hyena_call_is_not_repeated_for_the_noise_filter(measurer, monkeypatch):
+    monkeypatch.setattr(measurer_module, "LONGEST_WARM_UP_S", 0)
+    row = measure(measurer, make_point("hyena"))
+    assert (row["checked"], warning_kinds(row)) == ("full", ["too_few_samples", "unchecked"])
+
+
+def test_memory_is_the_peak_of_the_point_and_not_of_the_process(measurer):
+    assert measure(measurer, own("Hungry", gib=0.5))["mem_gb"] == pytest.approx(0.5, abs=1e-4)
+    assert measure(measurer, own("Scale"))["mem_gb"] < 1e-4
+
+
+def test_memory_counts_the_input_but_not_the_check(measurer):
+    point = own("Scale", config("Hungry", gib=0.5), params={"resolution": 2**15})
+    input_product_and_output = 3 * 2**15 * 8 * 4 / 2**30
+    assert measure(measurer, point)["mem_gb"] == pytest.approx(input_product_and_output, rel=0.01)
+
+
+def test_a_cached_filter_is_not_generated_in_the_timed_calls(measurer):
+    def kernels(cached):
+        return measure(measurer, make_point("hyena", cache_filter=cached))["kernels"]
+
+    assert "aten::sin" in kernels(False) and "aten::sin" not in kernels(True)
+
+
+def test_kernels_show_an_attention_that_fell_to_its_math_path(measurer):
+    def fell(row):
+        return any("attention_math" in name for name in row["kernels"])
+
+    assert not fell(measure(measurer, make_point("attention")))
+    with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
+        assert fell(measure(measurer, make_point("attention")))
+
+
+def test_a_cold_cache_is_flushed_before_every_timed_call(measurer, monkeypatch):
+    flushes = []
+    monkeypatch.setattr(
+        "sweep.worker.measuring.timing.cache_flusher", lambda _: lambda: flushes.append(Slow.calls)
+    )
+    row = measure(measurer, own("Slow", seconds=0), cache="cold")
+    assert row["cache_mode"] == "cold"
+    assert flushes == list(range(flushes[0], flushes[0] + row["iters"]))
+
+
+def test_a_trace_holds_the_calls_operators(measurer, tmp_path):
+    path = tmp_path / "traces" / "point.json"
+    measure(measurer, own("Scale"), trace=path, cache="cold")
+    assert "aten::mul" in {event["name"] for event in json.loads(path.read_text())["traceEvents"]}
+
+
+def test_the_layers_exception_is_raised_and_its_tensors_are_freed(measurer):
+    with pytest.raises(KeyError, match="broken on purpose") as raised:
+        measure(measurer, own("Broken"))
+    assert raised.traceback and not any(type(item) is Broken for item in gc.get_objects())
+    assert measure(measurer, own("Scale"))["status"] == "ok"
+
+
+def test_a_module_without_a_reference_is_timed_and_marked_unchecked(measurer):
+    row = measure(measurer, own("Scale"))
+    assert (row["status"], row["checked"], row["rel_err"], row["flops"]) == (
+        "ok",
+        "none",
+        None,
+        None,
+    )
+
+
+@pytest.mark.parametrize("backward", [False, True])
+def test_a_module_is_checked_against_its_reference_with_the_same_weights(measurer, backward):
+    params = {"backward": backward, "dtype": "fp32"}
+    same = measure(measurer, own("Scale", config("Scale"), params))
+    other = measure(measurer, own("Scale", config("Scale"), params, factor=1.001))
+    assert (same["status"], same["checked"], same["warnings"]) == ("ok", "full", [])
+    assert other["status"] == "mismatch" and other["ms"] > 0
+    assert other["rel_err"] == pytest.approx(0.001, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("module", "error", "message"),
+    [
+        ({"_target_": "torch.nn.Linear", "in_features": 8, "out_features": 3}, ValueError, "shape"),
+        ({"_target_": "torch.nn.GRU", "input_size": 8, "hidden_size": 8}, ValueError, "a tuple"),
+        ({"_target_": "builtins.dict"}, TypeError, "not an nn.Module"),
+    ],
+)
+def test_a_module_of_the_wrong_kind_is_named_as_such(measurer, module, error, message):
+    with pytest.raises(error, match=message):
+        measure(measurer, make_point("module", module=module, dtype="fp32"))
+
+
+@pytest.mark.parametrize(
+    ("reference", "cause"),
+    [
+        (config("Broken"), "broken on purpose"),
+        ({"_target_": "torch.nn.Identity"}, "Unexpected key"),
+        (config("Scale", factor=float("nan")), "not finite"),
+        (config("Slow", seconds=30), "took more than"),
+        (config("Hungry", gib=0.9 * psutil.virtual_memory().total / 2**30), "allocate"),
+    ],
+)
+def test_a_check_that_cannot_be_made_keeps_the_time(measurer, reference, cause):
+    row = measure(measurer, own("Scale", reference), setup_limit_s=1)
+    assert (row["status"], row["checked"], warning_kinds(row)) == ("ok", "none", ["unchecked"])
+    assert cause in row["warnings"][0]["message"] and row["ms"] > 0
+
+
+def test_a_module_that_overwrites_its_input_is_not_judged_on_that_input(measurer):
+    module = {"_target_": "torch.nn.SiLU", "inplace": True}
+    point = make_point("module", module=module, reference={"_target_": "torch.nn.SiLU"})
+    row = measure(measurer, point)
+    assert (row["status"], row["checked"], warning_kinds(row)) == ("ok", "none", ["unchecked"])

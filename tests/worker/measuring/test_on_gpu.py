@@ -1,0 +1,97 @@
+import gc
+import json
+import subprocess
+import sys
+
+import pytest
+import torch
+
+import sweep.ops.hyena
+from support.measuring import checked, make_bench, make_point, measure, warning_kinds
+from support.user_layers import config
+from sweep.worker.measuring.measurer import Measurer
+
+pytestmark = pytest.mark.gpu
+GPU = torch.device("cuda")
+
+
+@pytest.fixture(scope="module")
+def measurer():
+    yield Measurer(GPU)
+    gc.unfreeze()
+
+
+def own(name, **arguments):
+    return make_point("module", module=config(name, **arguments), reference=config("Scale"))
+
+
+@pytest.mark.parametrize("backward", [False, True])
+@pytest.mark.parametrize("workload", ["hyena", "attention", "mamba"])
+def test_a_small_point_has_both_times_and_is_launch_bound(measurer, workload, backward):
+    row = measure(measurer, make_point(workload, resolution=1024, backward=backward), budget_s=5)
+    assert (row["status"], row["checked"]) == ("ok", "full"), row["detail"]
+    assert "launch_bound" in warning_kinds(row) and "unchecked" not in warning_kinds(row)
+    assert row["device_ms_low"] <= row["device_ms"] <= row["device_ms_high"] < row["ms"]
+    assert 0 < row["roofline_fraction"] < 1
+    assert row["kernels"] and not any(name.startswith("aten::") for name in row["kernels"])
+    assert set(row["versions"]) == {"torch", "cuda", "driver"}
+
+
+@pytest.mark.parametrize("name", ["ReadsAValue", "WaitsForTheDevice"])
+def test_a_module_that_cannot_be_captured_keeps_ms_and_spoils_nothing(measurer, name):
+    row = measure(measurer, own(name))
+    assert (row["status"], row["checked"], row["device_ms"]) == ("ok", "full", None)
+    assert "no_graph" in warning_kinds(row)
+    assert measure(measurer, own("Hungry", gib=1))["device_ms"] > 0
+    assert torch.cuda.memory_reserved() < 2**27
+
+
+def test_memory_is_the_points_own_and_is_given_back(measurer):
+    before = torch.cuda.memory_allocated()
+    assert measure(measurer, own("Hungry", gib=2))["mem_gb"] == pytest.approx(2, abs=1e-3)
+    assert measure(measurer, own("Scale"))["mem_gb"] < 1e-3
+    measure(measurer, make_point("hyena", resolution=2**16))
+    assert torch.cuda.memory_allocated() == before
+
+
+def test_running_out_of_memory_is_raised_and_the_next_point_runs(measurer):
+    with pytest.raises(torch.OutOfMemoryError):
+        measure(measurer, own("Hungry", gib=4096))
+    assert measure(measurer, own("Scale"))["status"] == "ok"
+
+
+def test_a_cold_point_has_both_times_without_the_flush_in_its_memory(measurer):
+    point = make_point("module", module={"_target_": "torch.nn.ReLU"}, resolution=2**18)
+    warm, cold = (measure(measurer, point, cache=cache) for cache in ("warm", "cold"))
+    assert cold["ms"] > 0 and cold["device_ms"] > 0
+    assert cold["mem_gb"] == warm["mem_gb"]
+
+
+def test_a_trace_holds_kernels_and_operators(measurer, tmp_path):
+    measure(measurer, own("Scale"), trace=tmp_path / "trace.json")
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    assert {"kernel", "cpu_op"} <= {event.get("cat") for event in events}
+
+
+def test_another_process_on_the_card_is_told_of(measurer):
+    script = "import torch; torch.ones(1, device='cuda'); print(flush=True); input()"
+    pipe = subprocess.PIPE
+    with subprocess.Popen([sys.executable, "-c", script], stdin=pipe, stdout=pipe) as other:
+        other.stdout.readline()
+        row = measure(measurer, own("Scale"))
+        other.communicate(b"\n")
+    assert "shared_gpu" in warning_kinds(row)
+
+
+def test_at_16m_a_sound_hyena_passes_and_a_shifted_one_does_not(monkeypatch):
+    point = make_point("hyena", resolution=2**24)
+    row, warnings = checked(make_bench(point, GPU))
+    assert (row["status"], row["checked"], warnings) == ("ok", "full", []), row["detail"]
+
+    sound = sweep.ops.hyena.fftconv_torch
+
+    def shifted(u, h, shortcut, *, causal):
+        return sound(u, torch.nn.functional.pad(h, (1, -1)), shortcut, causal=causal)
+
+    monkeypatch.setattr(sweep.ops.hyena, "fftconv_torch", shifted)
+    assert checked(make_bench(point, GPU))[0]["status"] == "mismatch"
