@@ -16,6 +16,9 @@ from sweep.core.time_limit import parse_minutes
 ENVIRONMENT_DEFAULTS = {"account": "SBATCH_ACCOUNT", "partition": "SBATCH_PARTITION"}
 IMAGE_SUFFIXES = (".sqsh", ".squashfs")
 
+# The value is not quoted back, since messages end up in logs.
+_HOLDS_A_PASSWORD = "holds a password. Put that in a file, and name it as cluster.token_file."
+
 
 def parse_cluster(section: Mapping[str, Any]) -> Cluster:
     """A key that is absent or null keeps its default. A section without `launcher` means Slurm."""
@@ -122,10 +125,17 @@ def _flags(value: object) -> tuple[str, ...]:
     return tuple(flags)
 
 
+def _requirements(value: object) -> tuple[str, ...]:
+    requirements = _texts(value)
+    if any(re.search(r"://[^/@\s]*:[^/@\s]*@", text) for text in requirements):
+        raise ValueError(_HOLDS_A_PASSWORD)
+    return requirements
+
+
 def _index_url(value: object) -> str:
     url = urlsplit(_text(value))
-    if url.password is not None:  # Not quoted back, since messages end up in logs.
-        raise ValueError("holds a password. Put that in a file, and name it as cluster.token_file.")
+    if url.password is not None:
+        raise ValueError(_HOLDS_A_PASSWORD)
     if url.scheme not in ("http", "https") or not url.hostname:
         raise ValueError("is not an http or https address")
     return url.geturl()
@@ -142,7 +152,7 @@ _PARSERS: Mapping[str, Callable[[object], Any]] = {
     "device": _choice(*CARDS),
     "image": _image,
     "mounts": _mounts,
-    "pip": _texts,
+    "pip": _requirements,
     "wheel_dir": _path,
     "python": _python,
     "sbatch_args": _flags,

@@ -1,0 +1,150 @@
+#!/bin/bash
+# build.sh [REQUIREMENT...]
+# Turns the base image into sweep's, as root, under pyxis and under Docker alike. It lies in a
+# copy of the package, as CODE/sweep/containers/build.sh. The arguments are the user's packages.
+#
+# csrc/ is compiled for KERNEL_ARCHITECTURES, as in "100a", or else with BUILD_HAS_GPU for that GPU.
+set -euo pipefail
+set -f # The lists of packages are split into words, and their brackets are no patterns.
+
+here=$(dirname "$(realpath "$0")")
+readonly here prefix=/opt/sweep token_file=/run/secrets/index_token
+readonly python=$prefix/venv/bin/python
+readonly COMPILER_MEMORY_MB=8192 # One job is an nvcc with four threads.
+
+step() { printf '\n==== %s\n' "$*"; }
+die() {
+  echo "$*" >&2
+  exit 1
+}
+pip_install() { "$python" -m pip install --no-input --progress-bar off "$@"; }
+
+prepare_environment() {
+  set -a
+  # shellcheck source=containers/pins.env
+  . "$here/pins.env"
+  set +a
+  # Nothing may stay in /root or /tmp, since either can end up in the image.
+  scratch=$(mktemp -d /tmp/build.XXXXXXXX)
+  trap 'rm -rf "$scratch"' EXIT
+  export HOME=$scratch TMPDIR=$scratch XDG_CACHE_HOME=$scratch XDG_CONFIG_HOME=$scratch
+  export DEBIAN_FRONTEND=noninteractive PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
+  export PYTHONNOUSERSITE=1 CUDA_HOME=${CUDA_HOME:-/usr/local/cuda}
+  export PATH=$prefix/venv/bin:$CUDA_HOME/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+  local name
+  for name in SSL_CERT_FILE REQUESTS_CA_BUNDLE CURL_CA_BUNDLE; do
+    [ -e "${!name-}" ] || unset "$name" # a path on the host
+  done
+}
+
+# Through shell builtins and a file, so that the token is in no environment or command line.
+offer_token() {
+  [ -s "$token_file" ] || return 0
+  local authority=${PIP_EXTRA_INDEX_URL:?a token needs the index that it opens} user=__token__ token
+  authority=${authority#*://}
+  authority=${authority%%/*}
+  if [[ $authority == *@* ]]; then user=${authority%@*}; fi
+  authority=${authority##*@}
+  token=$(<"$token_file")
+  token=${token//[$' \t\r\n']/}
+  token=${token//\\/\\\\}
+  export NETRC=$scratch/netrc
+  (
+    umask 077
+    printf 'machine %s login %s password "%s"\n' "${authority%:*}" "$user" "${token//\"/\\\"}" >"$NETRC"
+  )
+}
+
+check_nvcc() {
+  [[ $TORCH_BUILD == cu* ]] || return 0
+  local release
+  release=$(nvcc --version | sed -n 's/.*release \([0-9]*\.[0-9]*\).*/\1/p') ||
+    die "The base image has no nvcc. BASE_IMAGE must be a -devel image of CUDA."
+  [ "cu${release/./}" = "$TORCH_BUILD" ] ||
+    die "nvcc is of CUDA $release, but torch is pinned to $TORCH_BUILD, so no extension would build." \
+      "Change BASE_IMAGE or TORCH_BUILD."
+}
+
+install_python() {
+  apt-get update -qq
+  # shellcheck disable=SC2086
+  apt-get install -qq --no-install-recommends $SYSTEM_PACKAGES
+  if apt-cache show "python$PYTHON-venv" >/dev/null 2>&1; then
+    apt-get install -qq --no-install-recommends "python$PYTHON-venv" "python$PYTHON-dev"
+    "python$PYTHON" -m venv "$prefix/venv"
+  else # The distribution has another version, so uv fetches a standalone build.
+    apt-get install -qq --no-install-recommends python3-pip
+    python3 -m pip install --target "$scratch/uv" uv
+    UV_PYTHON_INSTALL_DIR=$prefix/python "$scratch/uv/bin/uv" venv --seed --managed-python \
+      --python "$PYTHON" "$prefix/venv"
+  fi
+  apt-get clean
+}
+
+# From here on no install can move torch, or the CUDA libraries that came with it.
+install_torch() {
+  pip_install "torch==$TORCH"
+  "$python" -m pip list --format=freeze | grep -iE '^(torch|triton|nvidia-.*)==' >"$prefix/constraints.txt"
+  export PIP_CONSTRAINT=$prefix/constraints.txt
+  "$python" "$here/verify.py" --torch-only ${BUILD_HAS_GPU:+--gpu}
+}
+
+compile_jobs() {
+  local memory_mb limit jobs
+  memory_mb=$(awk '/^MemAvailable:/ { print int($2 / 1024) }' /proc/meminfo)
+  limit=${SLURM_MEM_PER_NODE:-$((${SLURM_MEM_PER_CPU:-0} * ${SLURM_CPUS_ON_NODE:-0}))}
+  if ((limit > 0 && limit < memory_mb)); then memory_mb=$limit; fi
+  jobs=$((memory_mb / COMPILER_MEMORY_MB))
+  if ((jobs > $(nproc))); then jobs=$(nproc); fi
+  echo $((jobs > 0 ? jobs : 1))
+}
+
+# shellcheck disable=SC2086
+install_packages() {
+  MAX_JOBS=$(compile_jobs)
+  # Without these two, setup.py downloads a binary that was built for some other torch.
+  export MAX_JOBS MAMBA_FORCE_BUILD=TRUE CAUSAL_CONV1D_FORCE_BUILD=TRUE
+  echo "Compiling with MAX_JOBS=$MAX_JOBS"
+  pip_install $SWEEP_PACKAGES $GPU_PACKAGES
+  if [ -n "$BARE_PACKAGES" ]; then pip_install --no-deps --no-build-isolation $BARE_PACKAGES; fi
+  local package
+  for package in $OPTIONAL_PACKAGES; do
+    pip_install "$package" || echo "Going on without the optional $package."
+  done
+  if (($#)); then pip_install "$@"; fi
+}
+
+# shellcheck disable=SC2086
+build_kernels() {
+  mkdir -p "$prefix/kernels"
+  if [ -n "${KERNEL_ARCHITECTURES-}${BUILD_HAS_GPU-}" ]; then
+    "$python" -B -m sweep.ops.build --out "$prefix/kernels" ${KERNEL_ARCHITECTURES:+--arch $KERNEL_ARCHITECTURES}
+  else
+    echo "There is no GPU to compile for. The kernels will build on first use."
+  fi
+}
+
+write_environment() {
+  printf 'export %s=%q\n' PATH "$PATH" CUDA_HOME "$CUDA_HOME" SWEEP_PREBUILT_DIR "$prefix/kernels" \
+    >"$prefix/environment"
+  echo "${TORCH%+*}+$TORCH_BUILD" >"$prefix/torch-pin"
+}
+
+umask 022
+prepare_environment
+step "nvcc against torch's CUDA"
+check_nvcc
+mkdir -p "$prefix"
+write_environment
+offer_token
+step "Python $PYTHON"
+install_python
+step "torch $TORCH"
+install_torch
+step "packages"
+install_packages "$@"
+export PYTHONPATH=$here/../..
+step "kernels"
+build_kernels
+step "checks"
+"$python" -B "$here/verify.py"

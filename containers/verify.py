@@ -1,0 +1,99 @@
+"""Proves an image: torch is still the pinned build, and each kernel imports and runs.
+
+Package metadata cannot show that torch was replaced under compiled extensions; running them does.
+Without --gpu the kernels are only imported.
+"""
+
+import argparse
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+
+import torch
+
+PIN_FILE = Path("/opt/sweep/torch-pin")
+
+
+def noise(*shape):
+    return torch.randn(shape, device="cuda", dtype=torch.bfloat16)
+
+
+def flash_attention(module):
+    q = noise(1, 256, 2, 64)
+    output = module.flash_attn_func(q, q, q)
+    return output[0] if isinstance(output, tuple) else output
+
+
+def mamba(module):
+    x, steps, b = noise(1, 256, 2, 64), noise(1, 256, 2).abs(), noise(1, 256, 1, 16)
+    decays = -torch.ones(2, device="cuda")
+    return module.mamba_chunk_scan_combined(x, steps, decays, b, b, chunk_size=64)
+
+
+def selective_scan(module):
+    u, b = noise(1, 8, 64), noise(1, 4, 64)
+    return module.selective_scan_fn(u, u.abs(), -torch.ones(8, 4, device="cuda"), b, b)
+
+
+def causal_conv1d(module):
+    return module.causal_conv1d_fn(noise(1, 8, 64), noise(8, 4))
+
+
+def subquadratic_ops(module):
+    return module.causal_conv1d(noise(1, 8, 64), noise(8, 4))
+
+
+def own_kernels(module):
+    from sweep.core.resources import bundled
+    from sweep.ops import library, loader
+
+    for name in library.library_names(bundled("csrc")):
+        if loader.origin(name) != "prebuilt":
+            sys.exit(f"The image's binary of csrc/{name} is not the one that this GPU loads.")
+    layer = module.Hyena(8, 1, backend="native_cufft").cuda()
+    with torch.no_grad():
+        return layer(noise(1, 256, 8).float())
+
+
+# Each is tried if its package is in the image.
+KERNELS = {
+    "flash_attn.cute": flash_attention,
+    "mamba_ssm.ops.triton.ssd_combined": mamba,
+    "mamba_ssm.ops.selective_scan_interface": selective_scan,
+    "causal_conv1d": causal_conv1d,
+    "subquadratic_ops_torch.causal_conv1d": subquadratic_ops,
+    "sweep.layers": own_kernels,
+}
+
+
+def check_torch(gpu):
+    pin = PIN_FILE.read_text().strip()
+    if str(torch.__version__) != pin:
+        sys.exit(f"torch is {torch.__version__}, but the pin is {pin}.")
+    if gpu and not torch.cuda.is_available():
+        sys.exit("The job has a GPU, but torch finds none in the container.")
+    print(f"torch {pin}")
+
+
+def check_kernels(gpu):
+    for name, run in KERNELS.items():
+        if find_spec(name.partition(".")[0]) is None:
+            print(f"{name}: not in this image")
+        elif gpu:
+            if not run(import_module(name)).isfinite().all():
+                sys.exit(f"{name}: its kernel gave values that are not finite.")
+            print(f"{name}: runs")
+        else:
+            import_module(name)
+            print(f"{name}: imports")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--gpu", action="store_true", help="require a GPU, and run the kernels")
+    parser.add_argument("--torch-only", action="store_true")
+    options = parser.parse_args()
+    check_torch(options.gpu)
+    if not options.torch_only:
+        check_kernels(options.gpu)

@@ -1,0 +1,187 @@
+"""Checks this host and the cluster's settings. Submits nothing, and never imports torch."""
+
+import os
+import shutil
+import socket
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from importlib import metadata
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Literal
+
+from sweep.backends import FAMILIES
+from sweep.core.cluster import OWN_IMAGE, Cluster
+from sweep.core.device import GIB
+from sweep.core.errors import SweepError
+from sweep.core.resources import bundled
+from sweep.core.time_limit import format_minutes
+from sweep.launch.choice import launcher_for
+from sweep.launch.slurm import checks
+from sweep.launch.slurm.image_build import OwnImage, check_build
+from sweep.launch.slurm.recipe import image_path, read_recipe
+from sweep.launch.slurm.run_batches import array_flag
+from sweep.launch.slurm.site import dry_run, negotiate
+
+RUN_SPACE_GB = 1
+IMAGE_SPACE_GB = 30
+NODE_LOCAL_FOLDERS = ("/tmp", "/var/tmp", "/dev/shm")
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A fault stops a run; a note does not. Both say what to do."""
+
+    subject: str
+    verdict: Literal["ok", "note", "fault"]
+    text: str
+
+
+class _Note(Exception):
+    pass
+
+
+# Returns what is well, or raises a _Note or a SweepError.
+Check = Callable[[], str]
+
+
+def examine(cluster: Cluster) -> Iterator[Finding]:
+    """One fault hides no other."""
+    for subject, check in _checks(cluster):
+        try:
+            yield Finding(subject, "ok", check())
+        except _Note as note:
+            yield Finding(subject, "note", str(note))
+        except SweepError as error:
+            yield Finding(subject, "fault", str(error))
+
+
+def _checks(cluster: Cluster) -> Iterator[tuple[str, Check]]:
+    launcher = launcher_for(cluster)
+    yield "host", lambda: f"{socket.gethostname()}, Python {sys.version.split()[0]}"
+    yield "run folders", partial(_run_folders, cluster)
+    if cluster.launcher == "slurm":
+        yield "settings", partial(_settings, cluster)
+        yield "Slurm", partial(_slurm, cluster, launcher.slots)
+        if cluster.image:
+            yield "pyxis", _pyxis
+            yield "mounts", partial(_mounts, cluster)
+            yield "image", partial(_image, cluster)
+        if cluster.wheel_dir:
+            yield "wheels", partial(_wheels, cluster)
+    else:
+        yield "device", lambda: f"{launcher.slots} x {launcher.device.name}"
+    if not (cluster.image or cluster.python):
+        on_gpu = launcher.device.kind == "cuda"
+        yield "torch", partial(_torch, on_gpu)
+        if on_gpu:
+            yield "nvcc", _nvcc
+            yield "backends", _backends
+
+
+def _run_folders(cluster: Cluster) -> str:
+    here = Path.cwd()
+    if not os.access(here, os.W_OK):
+        raise _Note(f"{here} is not writable. Name another place with output=FOLDER.")
+    if (free_gb := _free_gb(here)) < RUN_SPACE_GB:
+        raise SweepError(f"{here} has {free_gb:.1f} GiB free. Free some, or set output=FOLDER.")
+    if cluster.launcher == "slurm" and any(map(here.is_relative_to, NODE_LOCAL_FOLDERS)):
+        raise _Note(f"The nodes may not see {here}. Put output=FOLDER on a shared file system.")
+    return f"{here} has {free_gb:,.0f} GiB free"
+
+
+def _settings(cluster: Cluster) -> str:
+    checks.check_flags(cluster)
+    checks.check_unused(cluster)
+    return "no flag or key is out of place"
+
+
+def _slurm(cluster: Cluster, slots: int) -> str:
+    requests = negotiate(cluster)
+    job = requests.measure
+    partition = dry_run(cluster, job, array_flag(cluster, slots))
+    return (
+        f"the partition {partition} takes {cluster.max_jobs} jobs of {format_minutes(job.minutes)} "
+        f"(GPUs: {job.gpus}, cores: {job.cpus}); the last job needs "
+        f"{'a' if requests.collate.gpus else 'no'} GPU"
+    )
+
+
+def _pyxis() -> str:
+    checks.check_pyxis()
+    return "srun has --container-image"
+
+
+def _mounts(cluster: Cluster) -> str:
+    checks.check_mounts(cluster)
+    return ", ".join(cluster.mounts) or "only the run's own"
+
+
+def _image(cluster: Cluster) -> str:
+    if cluster.image != OWN_IMAGE:
+        checks.check_image("cluster.image", str(cluster.image))
+        return str(cluster.image)
+    recipe = read_recipe(cluster, bundled("containers"))
+    image = OwnImage(image_path(cluster, recipe))
+    if image.path.exists():
+        checks.check_image("cluster.image", str(image.path))
+        return str(image.path)
+    check_build(cluster, recipe, image)
+    if faults := image.faults():
+        raise _Note(f"{faults[0].splitlines()[0].removesuffix(' ends:')} has the cause.")
+    if (free_gb := _free_gb(image.path.parent)) < IMAGE_SPACE_GB:
+        raise _Note(
+            f"{image.path.parent} has {free_gb:.0f} GiB free, which may be too little for the "
+            "image. Choose another folder with cluster.image_dir."
+        )
+    raise _Note(f"{image.path} is not built yet. The first run builds it, as does `sweep image`.")
+
+
+def _wheels(cluster: Cluster) -> str:
+    checks.check_wheels(cluster)
+    return ", ".join(sorted(path.name for path in Path(str(cluster.wheel_dir)).glob("*.whl")))
+
+
+def _torch(on_gpu: bool) -> str:
+    try:
+        version = metadata.version("torch")
+    except metadata.PackageNotFoundError:
+        raise SweepError(
+            f"The workers run {sys.executable}, which has no torch. Install it there."
+        ) from None
+    if on_gpu and version.endswith("+cpu"):
+        raise SweepError(
+            f"torch {version} cannot use a GPU. Install a CUDA build, or set cluster.device=cpu."
+        )
+    return version
+
+
+def _nvcc() -> str:
+    home = os.environ.get("CUDA_HOME")
+    nvcc = (home and shutil.which("nvcc", path=Path(home, "bin"))) or shutil.which("nvcc")
+    if not nvcc:
+        raise _Note(
+            "Not found, so the native kernels cannot build, and `auto` falls back to plain "
+            "PyTorch. Install the CUDA toolkit, and set CUDA_HOME to its folder."
+        )
+    return nvcc
+
+
+def _backends() -> str:
+    missing = {
+        backend.name: backend.install
+        for family in FAMILIES.values()
+        for backend in family.backends
+        if any(find_spec(module.partition(".")[0]) is None for module in backend.imports)
+    }
+    if missing:
+        remedies = "; ".join(f"{name} (`{install}`)" for name, install in missing.items())
+        raise _Note(f"Not installed: {remedies}")
+    return "each one's packages are installed"
+
+
+def _free_gb(folder: Path) -> float:
+    existing = next(path for path in (folder, *folder.parents) if path.exists())
+    return shutil.disk_usage(existing).free / GIB

@@ -1,0 +1,72 @@
+"""Flags for sbatch: the site's settings, what a job asks for, and the user's own."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sweep.core.cluster import Cluster
+from sweep.core.time_limit import format_minutes
+
+GPU_FLAGS = ("--gres", "--gpus", "--gpus-per-node", "--gpus-per-task", "--gpus-per-socket", "-G")
+MEMORY_FLAGS = ("--mem", "--mem-per-cpu", "--mem-per-gpu")
+CPU_FLAGS = ("--cpus-per-task", "--cpus-per-gpu", "-c")
+
+# A flag with the words that follow it, such as ("-C", "arm") or ("--exclusive",).
+Flag = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Request:
+    """What one job asks Slurm for."""
+
+    minutes: int
+    gpus: int
+    cpus: int
+    memory_mb: int | None  # None: the site's default
+
+
+def group(words: Sequence[str]) -> list[Flag]:
+    flags: list[Flag] = []
+    for word in words:
+        if word.startswith("-") or not flags:
+            flags.append((word,))
+        else:
+            flags[-1] += (word,)
+    return flags
+
+
+def name_of(flag: Flag) -> str:
+    return flag[0].partition("=")[0] if flag[0].startswith("--") else flag[0][:2]
+
+
+def sbatch_flags(cluster: Cluster, request: Request) -> list[Flag]:
+    """The user's flag for GPUs, memory or cores takes the place of ours."""
+    theirs = group(cluster.sbatch_args)
+    if request.gpus == 0:
+        theirs = [flag for flag in theirs if not _needs_gpu(flag)]
+    given = {name_of(flag) for flag in theirs}
+    settings = {"partition": cluster.partition, "account": cluster.account, "qos": cluster.qos}
+    ours = [f"--{name}={value}" for name, value in settings.items() if value]
+    ours += [f"--time={format_minutes(request.minutes)}", "--ntasks=1"]
+    if request.gpus and given.isdisjoint(GPU_FLAGS):
+        ours.append(f"--gres=gpu:{request.gpus}")
+    if given.isdisjoint(CPU_FLAGS):
+        ours.append(f"--cpus-per-task={request.cpus}")
+    if request.memory_mb and given.isdisjoint(MEMORY_FLAGS):
+        ours.append(f"--mem={request.memory_mb}M")
+    return [*((flag,) for flag in ours), *theirs]
+
+
+def directive(flag: Flag) -> str:
+    """sbatch reads these lines itself: a bare `#` ends one, and a backslash escapes anything."""
+    return "#SBATCH " + " ".join(_quoted(word) for word in flag)
+
+
+def _quoted(word: str) -> str:
+    if re.fullmatch(r"[\w@%+=:,./-]+", word):
+        return word
+    return '"' + re.sub(r'(["\\])', r"\\\1", word) + '"'
+
+
+def _needs_gpu(flag: Flag) -> bool:
+    return name_of(flag) in GPU_FLAGS or name_of(flag).endswith("-per-gpu")

@@ -1,0 +1,151 @@
+"""Submits a launch as a chain of jobs: [image] -> canary -> array of workers -> collate."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from sweep.core.cluster import OWN_IMAGE, Cluster
+from sweep.core.device import CARDS, Device
+from sweep.core.errors import InputError, SweepError
+from sweep.core.launch import Launch
+from sweep.core.plan import Plan
+from sweep.core.resources import bundled
+from sweep.core.run_folder import RunFolder
+from sweep.launch.launcher import Job
+from sweep.launch.slurm import checks
+from sweep.launch.slurm.batch import render, submit
+from sweep.launch.slurm.detection import has_slurm
+from sweep.launch.slurm.image_build import OwnImage, build_batch, check_build, ensure_build
+from sweep.launch.slurm.recipe import Recipe, image_path, read_recipe
+from sweep.launch.slurm.run_batches import array_flag, own_image, run_batches
+from sweep.launch.slurm.run_jobs import Notes, cancel_launches, live_jobs
+from sweep.launch.slurm.site import Requests, assume_requests, dry_run, negotiate, workers_per_job
+
+ASSUMED_CARD = "h100"  # where cluster.device is not set; rows name the real one
+
+# What each job waits for. The array takes no GPU unless the canary passed.
+_AFTER = {"canary": "afterok", "measure": "afterok", "collate": "afterany"}
+
+
+class SlurmLauncher:
+    name = "slurm"
+    detached = True
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+
+    @property
+    def device(self) -> Device:
+        return CARDS["cpu" if self._cluster.on_cpu else self._cluster.device or ASSUMED_CARD].device
+
+    @cached_property
+    def image(self) -> str | None:
+        if self._cluster.image != OWN_IMAGE:
+            return self._cluster.image
+        return str(image_path(self._cluster, read_recipe(self._cluster, bundled("containers"))))
+
+    @property
+    def shares_python(self) -> bool:
+        return not (self._cluster.image or self._cluster.python or self._cluster.wheel_dir)
+
+    @property
+    def slots(self) -> int:
+        return self._cluster.max_jobs * workers_per_job(self._cluster)
+
+    @cached_property
+    def _requests(self) -> Requests:
+        return negotiate(self._cluster)
+
+    def check(self, run: RunFolder, plan: Plan) -> None:
+        cluster = self._cluster
+        self._check_spelling(run, plan)
+        checks.check_wheels(cluster)
+        if plan.image:
+            checks.check_mounts(cluster)
+            if image := _missing_image(plan):
+                check_build(cluster, self._recipe(run, image), image)
+            else:
+                checks.check_image("cluster.image", plan.image)
+        # With the largest array that the launch could be, to meet the site's limits on those.
+        largest = array_flag(cluster, max(min(self.slots, len(plan.points)), 1))
+        dry_run(cluster, self._requests.measure, largest)
+        if plan.image:
+            checks.check_pyxis()
+
+    def script(self, run: RunFolder, plan: Plan, launch: Launch) -> str:
+        self._check_spelling(run, plan)
+        return "\n".join(self._scripts(run, plan, launch))
+
+    def submit(self, run: RunFolder, plan: Plan, launch: Launch) -> None:
+        folder, notes = run.launch_folder(launch.number), Notes(run, launch.number)
+        notes.begin(workers_per_job(self._cluster))
+        try:
+            previous = self._submit_build(run, plan, notes)
+            for role, batch in run_batches(run, plan, launch, self._requests).items():
+                previous = submit(batch, folder, previous and f"{_AFTER[role]}:{previous}")
+        except BaseException:  # Half a chain would hold points, and never collate them.
+            with suppress(SweepError, OSError):
+                cancel_launches(run, plan, [launch.number])
+            raise
+
+    def jobs(self, run: RunFolder, plan: Plan) -> list[Job]:
+        return live_jobs(run, plan, self._launch_numbers(run))
+
+    def cancel(self, run: RunFolder, plan: Plan) -> None:
+        cancel_launches(run, plan, self._launch_numbers(run))
+
+    def _launch_numbers(self, run: RunFolder) -> list[int]:
+        return [launch.number for launch in run.read_launches() if launch.launcher == self.name]
+
+    def _check_spelling(self, run: RunFolder, plan: Plan) -> None:
+        """What is wrong on any host."""
+        checks.check_flags(self._cluster)
+        checks.check_unused(self._cluster)
+        checks.check_log_folder("output", run.root)
+        if plan.image:
+            checks.check_mountable("output", [run.root])
+            checks.check_mountable("cluster.wheel_dir", filter(None, [self._cluster.wheel_dir]))
+            checks.check_mountable("cluster.mounts", ":".join(self._cluster.mounts).split(":"))
+
+    def _scripts(self, run: RunFolder, plan: Plan, launch: Launch) -> Iterator[str]:
+        requests = self._requests if has_slurm() else assume_requests(self._cluster)
+        batches, previous = run_batches(run, plan, launch, requests), None
+        if image := _missing_image(plan):
+            build = build_batch(self._cluster, self._recipe(run, image), image, requests.image)
+            batches = {"image": build} | batches
+        for role, batch in batches.items():
+            after = f" --dependency={_AFTER[role]}:<{previous}>" if previous else ""
+            yield f"# ---- {role}: sbatch{after}\n{render(batch)}"
+            previous = role
+
+    def _submit_build(self, run: RunFolder, plan: Plan, notes: Notes) -> str | None:
+        """The id of the job to wait for, if the image is not there yet."""
+        if (image := own_image(plan)) is None:
+            return None
+        image.kernel_cache.mkdir(parents=True, exist_ok=True)
+        if image.path.exists():
+            return None
+        recipe, package = self._recipe(run, image), run.code / "sweep"
+        build = ensure_build(self._cluster, recipe, image, self._requests.image, package)
+        if build is not None and build.is_new:
+            notes.submitted_build(build.job_id)
+        return build.job_id if build else None
+
+    def _recipe(self, run: RunFolder, image: OwnImage) -> Recipe:
+        """That of the run's frozen code, or else today's: whichever the image is named after."""
+        for containers in filter(
+            Path.is_dir, (run.code / "sweep/containers", bundled("containers"))
+        ):
+            recipe = read_recipe(self._cluster, containers)
+            if image_path(self._cluster, recipe).name == image.path.name:
+                return recipe
+        raise InputError(
+            f"cluster.image: {image.path} is gone, and its pins or steps have changed since, so it "
+            "cannot be built again. Start a new run."
+        )
+
+
+def _missing_image(plan: Plan) -> OwnImage | None:
+    image = own_image(plan)
+    return None if image is None or image.path.exists() else image

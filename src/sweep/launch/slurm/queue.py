@@ -1,0 +1,64 @@
+"""Finds jobs by name, and ends them. Needs no accounting database."""
+
+import time
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+
+from sweep.core.errors import SweepError
+from sweep.launch.slurm.commands import Refused, slurm
+
+ENDING_PATIENCE_S = 300
+_MARK = "job|"  # tells a job's line from a site's notices
+
+
+@dataclass(frozen=True)
+class Queued:
+    id: str  # 123, or 123_4 for a task of an array
+    name: str
+    state: str
+    reason: str | None  # why it waits
+    dependency: str
+
+    @property
+    def task(self) -> int:
+        return int(self.id.partition("_")[2])
+
+
+def queued(names: Collection[str] | None) -> list[Queued]:
+    """The jobs of these names that wait, run or are ending. With None, every job."""
+    if names is not None and not names:
+        return []
+    which = [] if names is None else [f"--name={','.join(names)}"]
+    columns = f"--format={_MARK}%i|%T|%r|%E|%j"
+    return parse_queue(slurm(["squeue", "--all", "--array", "--noheader", *which, columns]))
+
+
+def parse_queue(text: str) -> list[Queued]:
+    jobs = []
+    for line in text.splitlines():
+        if line.startswith(_MARK):
+            _, id, state, reason, dependency, name = line.split("|", 5)
+            waits = state == "PENDING" and reason != "None"
+            jobs.append(Queued(id, name, state, reason if waits else None, dependency))
+    return jobs
+
+
+def end(find: Callable[[], Sequence[Queued]]) -> None:
+    """Cancels what `find` gives, and returns once Slurm has cleared all of it away."""
+    deadline, pause, trouble = time.monotonic() + ENDING_PATIENCE_S, 0.2, ""
+    while jobs := find():
+        if time.monotonic() > deadline:
+            ids = ", ".join(job.id for job in jobs)
+            raise SweepError(f"Slurm has not ended {ids} after {ENDING_PATIENCE_S} s. {trouble}")
+        # Waiting jobs go first, since ending a running one could release them.
+        waiting = [job.id for job in jobs if job.state == "PENDING"]
+        others = [job.id for job in jobs if job.state not in ("PENDING", "COMPLETING")]
+        for ids_now in filter(None, (waiting, others)):
+            try:
+                slurm(["scancel", *ids_now])
+            except Refused as error:  # Most often a job has just ended by itself.
+                if "denied" in error.reason:
+                    raise
+                trouble = str(error)
+        time.sleep(pause)
+        pause = min(1.5 * pause, 5.0)

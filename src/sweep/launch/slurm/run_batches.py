@@ -1,0 +1,91 @@
+"""The batch scripts of one launch: a canary, an array of workers, and a job that collates."""
+
+import hashlib
+import math
+import shlex
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from sweep.core.cluster import OWN_IMAGE, Cluster
+from sweep.core.launch import Launch
+from sweep.core.plan import Plan
+from sweep.core.run_folder import RunFolder
+from sweep.launch.slurm import srun
+from sweep.launch.slurm.batch import Batch
+from sweep.launch.slurm.flags import Request, sbatch_flags
+from sweep.launch.slurm.image_build import OwnImage
+from sweep.launch.slurm.recipe import IMAGE_PYTHON
+from sweep.launch.slurm.site import Requests, workers_per_job
+
+ROLES = ("canary", "measure", "collate")
+
+
+def job_name(run: RunFolder, number: int, role: str) -> str:
+    """By the folder, not the run's id: a copy of a run must not claim the original's jobs."""
+    key = hashlib.sha256(bytes(run.root)).hexdigest()[:10]
+    return f"sweep-{key}-{number}-{role}"
+
+
+def own_image(plan: Plan) -> OwnImage | None:
+    return OwnImage(Path(plan.image)) if plan.image and plan.cluster.image == OWN_IMAGE else None
+
+
+def array_flag(cluster: Cluster, shards: int) -> str:
+    return f"--array=0-{math.ceil(shards / workers_per_job(cluster)) - 1}"
+
+
+def run_mounts(run: RunFolder, plan: Plan) -> list[str]:
+    """The user's modules are among the frozen code."""
+    mounts = [srun.mount(run.root), srun.mount(run.code, read_only=True)]
+    if plan.cluster.wheel_dir:
+        mounts.append(srun.mount(plan.cluster.wheel_dir, read_only=True))
+    if image := own_image(plan):
+        mounts.append(srun.mount(image.kernel_cache))
+    return mounts
+
+
+def run_batches(run: RunFolder, plan: Plan, launch: Launch, requests: Requests) -> dict[str, Batch]:
+    """By role, in the order of ROLES."""
+    cluster, folder, image = plan.cluster, run.launch_folder(launch.number), own_image(plan)
+
+    def batch(role: str, request: Request, setup: Sequence[str], command: Sequence[str]) -> Batch:
+        flags, log = sbatch_flags(cluster, request), f"launch-{launch.number}-{role}"
+        if role == "measure":
+            flags, log = [(array_flag(cluster, len(launch.shards)),), *flags], f"{log}-%a"
+        opening = [shlex.join(["source", str(run.code / "sweep/jobs/batch.sh"), str(folder)])]
+        if plan.image:
+            opening.append(srun.gpu_visibility(0 if role == "collate" else request.gpus))
+        name = job_name(run, launch.number, role)
+        lines = [*opening, *setup]
+        return Batch(name, flags, run.root, run.logs / f"{log}.log", lines, shlex.join(command))
+
+    def workers(*which: str) -> list[str]:
+        kernels = image.kernel_cache if image else run.state / "kernels"
+        wheels = ["--wheels", cluster.wheel_dir] if cluster.wheel_dir else []
+        arguments = ["sweep.launch.slurm.step", str(run.root), str(launch.number), *which, *wheels]
+        return [f"export SWEEP_CACHE_DIR={shlex.quote(str(kernels))}", _step(run, plan, arguments)]
+
+    finish = ["sweep.control.finish", str(run.root)]
+    collating = [_step(run, plan, finish)]
+    if plan.image:
+        bare = [*srun.python_in_step(run.code, sys.executable), "-P", "-m", *finish]
+        collating.append(srun.shell_array("without_container", bare))
+    build = [str(image.path), str(image.build_folder)] if image else []
+    measuring = workers("--workers", str(workers_per_job(cluster)))
+    return {
+        "canary": batch("canary", requests.canary, workers("--canary"), ["run_canary"]),
+        "measure": batch("measure", requests.measure, measuring, ["run_shards", str(run.rows)]),
+        "collate": batch("collate", requests.collate, collating, ["finish_run", *build]),
+    }
+
+
+def _step(run: RunFolder, plan: Plan, module_and_arguments: Sequence[str]) -> str:
+    cluster = plan.cluster
+    if plan.image:
+        start = srun.container_step(cluster, plan.image, run_mounts(run, plan), run.root)
+        python = IMAGE_PYTHON if own_image(plan) else "python3"
+    else:
+        start, python = srun.bare_step(cluster), sys.executable
+    python_words = srun.python_in_step(run.code, cluster.python or python)
+    return srun.shell_array("step", start, python_words, ["-P", "-m", *module_and_arguments])
