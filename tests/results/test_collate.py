@@ -127,7 +127,7 @@ def test_a_parquet_file_that_pandas_or_duckdb_rewrote_is_read(tmp_path):
 
     run = write_run(tmp_path, POINTS, map(row, POINTS[:2]))
     table = collate_run(run)
-    table.to_pandas().iloc[[2, 0, 1]].to_parquet(tmp_path / "d.parquet", schema=table.schema)
+    table.to_pandas().iloc[[2, 0, 1]].to_parquet(tmp_path / "d.parquet")
     duckdb.read_parquet(str(run.results_file)).write_parquet(str(tmp_path / "duck.parquet"))
     assert load(tmp_path / "d.parquet").equals(table)
     assert load(tmp_path / "duck.parquet").equals(table)
@@ -150,6 +150,7 @@ def test_a_newer_schema_is_refused_by_name(tmp_path):
         ("a.parquet", b"PAR1 cut short", "not a readable Parquet file"),
         ("a.csv", b"ms\n1\n", "CSV"),
         ("a.jsonl", b'{"loss": 1}\n', "a.jsonl:1: it has no 'mixer'"),
+        ("a.json", b'[\n  {"mixer": "hyena"}\n]\n', "a JSON array"),
         ("a.png", b"\x89PNG\r\n\x1a\n", "no other line is a row"),
     ],
 )

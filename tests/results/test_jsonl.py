@@ -31,6 +31,7 @@ SAVED_ANOTHER_WAY = {
     "float for int": lambda data: data.replace(b'"resolution": 16,', b'"resolution": 16.0,'),
     "int for float": lambda data: data.replace(b'"ms": 2.0,', b'"ms": 2,'),
     "quoted number": lambda data: data.replace(b'"batch_size": 1,', b'"batch_size": "1",'),
+    "capitals": lambda data: data.replace(b'"ok"', b'"OK"'),
     "nan": lambda data: data.replace(b'"status"', b'"mse": NaN, "gbps": Infinity, "status"'),
 }
 
@@ -100,3 +101,15 @@ def test_many_damaged_lines_are_counted_not_listed(tmp_path, caplog):
     (tmp_path / "rows.jsonl").write_bytes(OURS + b"noise\n" * 100)
     assert len(load(tmp_path / "rows.jsonl")) == len(ROWS)
     assert len(caplog.messages) == 21 and "80 more" in caplog.messages[-1]
+
+
+def test_an_unknown_key_is_kept_and_changes_nothing_else(tmp_path):
+    clean = load(write_jsonl(tmp_path / "a.jsonl", ROWS))
+    remarked = load(write_jsonl(tmp_path / "b.jsonl", [ROWS[0] | {"remark": "x"}, *ROWS[1:]]))
+    assert remarked["remark"].to_pylist() == ["x", None, None, None]
+    assert remarked.drop_columns("remark").equals(clean)
+
+
+def test_an_empty_file_is_remarked_on(tmp_path, caplog):
+    assert len(load(write_jsonl(tmp_path / "rows.jsonl", []))) == 0
+    assert "rows.jsonl: is empty" in caplog.text

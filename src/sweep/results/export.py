@@ -1,58 +1,55 @@
 """Writes a table as Parquet or CSV, whole or not at all."""
 
-import csv
 import io
 import json
-from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, TextIO
+from typing import BinaryIO
 
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 import pyarrow.parquet as pq
 
 from sweep.core.atomic import replacing
 
 # A spreadsheet takes a cell that starts with one of these for a formula.
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-_BATCH_ROWS = 65536
+_FORMULA_START = r"^([=+\-@\t\r])"
+_BATCH_ROWS = 2**17
+_JSON = json.JSONEncoder(ensure_ascii=False)
 
 
 def write_parquet(table: pa.Table, path: Path) -> None:
     # Measurements do not repeat, so looking them up in a dictionary would only cost time.
     repeating = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
     with replacing(path) as temporary, temporary.open("wb") as file:
-        pq.write_table(table, file, row_group_size=2 * _BATCH_ROWS, use_dictionary=repeating)
+        pq.write_table(table, file, row_group_size=_BATCH_ROWS, use_dictionary=repeating)
 
 
 def write_csv(table: pa.Table, path: Path) -> None:
-    batches = table.to_batches(_BATCH_ROWS)
-    rows = (row for batch in batches for row in zip(*map(_values, batch.columns), strict=True))
-    with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
-        _write_rows(file, table.schema.names, rows)
+    with replacing(path) as temporary, temporary.open("wb") as file:
+        _write_csv(table, file)
 
 
-def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
-    text = io.StringIO()
-    _write_rows(text, header, rows)
-    return text.getvalue()
+def csv_bytes(table: pa.Table) -> bytes:
+    buffer = io.BytesIO()
+    _write_csv(table, buffer)
+    return buffer.getvalue()
 
 
-def _write_rows(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    writer = csv.writer(file)
-    writer.writerow(map(_cell, header))
-    writer.writerows(map(_cell, row) for row in rows)
+def _write_csv(table: pa.Table, file: BinaryIO) -> None:
+    names = _cells(pa.chunked_array([table.schema.names])).to_pylist()
+    for start in range(0, max(len(table), 1), _BATCH_ROWS):
+        columns = [_cells(column) for column in table.slice(start, _BATCH_ROWS).columns]
+        pa.csv.write_csv(
+            pa.table(columns, names), file, pa.csv.WriteOptions(include_header=not start)
+        )
 
 
-def _values(column: pa.Array) -> list[Any]:
-    values: list[Any] = column.to_pylist()
-    if pa.types.is_map(column.type):
-        return [None if pairs is None else dict(pairs) for pairs in values]
-    return values
-
-
-def _cell(value: Any) -> Any:
-    if isinstance(value, str):
-        return f"'{value}" if value.startswith(_FORMULA_STARTS) else value
-    if isinstance(value, bool | list | dict):
-        return json.dumps(value, ensure_ascii=False)
-    return value
+def _cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_string(column.type):
+        return pc.replace_substring_regex(column, _FORMULA_START, r"'\1")
+    if not pa.types.is_nested(column.type):
+        return column
+    shape = dict if pa.types.is_map(column.type) else list
+    texts = [None if value is None else _JSON.encode(shape(value)) for value in column.to_pylist()]
+    return pa.chunked_array([texts], pa.string())

@@ -132,7 +132,10 @@ def _parse_lines(block: bytes, path: Path, first_line: int) -> Contents:
                 schema = record.get("schema")
                 rows.append(typed_row(record))
         except json.JSONDecodeError as error:
-            faults.append(f"{path}:{number}: not JSON, or cut short (column {error.colno})")
+            cause = f"not JSON, or cut short (column {error.colno})"
+            if line.strip() == b"[":
+                cause = "a JSON array, not one object on each line (jq -c '.[]' converts it)"
+            faults.append(f"{path}:{number}: {cause}")
         except (ValueError, RecursionError) as error:
             faults.append(f"{path}:{number}: {error}")
         # A newer row may well look damaged to this release.

@@ -31,8 +31,13 @@ def kept_in_order(table: pa.Table) -> Integers:
     """The index of each point's highest attempt: by run, case and series, then along each curve."""
     kept = _latest(table)
     fixed = [name for name in PARAMETER_COLUMNS if name not in LENGTH_PARAMS]
-    names = [*_LABELS, *fixed, *extra_columns(table.schema.names), *LENGTH_PARAMS]
-    keys = (_ranks(table[name], name in _LABELS)[kept] for name in names)
+    extra = extra_columns(table.schema.names)
+    # Only a user's module has axes outside the schema.
+    is_module = np.asarray(pc.equal(table["workload"], "module"), np.int64)
+    keys = (
+        (_ranks(table[name], name in _LABELS) * (is_module if name in extra else 1))[kept]
+        for name in (*_LABELS, *fixed, *extra, *LENGTH_PARAMS)
+    )
     order = _sort(keys, len(kept))
     return kept[order]
 

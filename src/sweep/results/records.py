@@ -34,6 +34,7 @@ def typed_row(record: Mapping[str, Any]) -> Row:
     for key in OWN_KEYS if "point_id" in row or "schema" in row else IMPORTED_KEYS:
         if row.get(key) is None:
             raise ValueError(f"it has no {key!r}")
+    row["status"] = row["status"].strip().lower()
     if row["status"] not in STATUSES:
         raise ValueError(f"{row['status']!r:.60} is not a status")
     return row
@@ -43,6 +44,11 @@ def to_table(rows: Sequence[Row]) -> pa.Table:
     """Has only the columns that some row has."""
     names = {name for row in rows for name in row}
     return pa.table({name: _array(name, [row.get(name) for row in rows]) for name in names})
+
+
+def typed_column(name: str, values: Sequence[Any]) -> pa.Array:
+    """One of the fixed columns. Raises ValueError or TypeError for a value of another kind."""
+    return _array(name, [None if value is None else _CONVERTERS[name](value) for value in values])
 
 
 def _array(name: str, values: list[Any]) -> pa.Array:

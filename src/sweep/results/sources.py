@@ -1,6 +1,7 @@
 """Finds and reads what `load` is given: run folders, folders of them, JSONL and Parquet."""
 
 import json
+import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -18,7 +19,7 @@ from sweep.core.run_folder import RunFolder
 from sweep.core.status import Status
 from sweep.results.imported import with_defaults
 from sweep.results.jsonl import read_jsonl, report_faults
-from sweep.results.records import OWN_KEYS, to_table
+from sweep.results.records import OWN_KEYS, to_table, typed_column
 from sweep.results.schema import SCALAR_TYPES, TYPES, combine, refuse_newer, without_nan
 from sweep.workloads.identity import identity
 
@@ -26,6 +27,8 @@ Source = str | os.PathLike[str]
 
 PARQUET_MAGIC = b"PAR1"
 KINDS = "a run folder, a folder of runs, or a .jsonl or .parquet file"
+
+log = logging.getLogger(__name__)
 
 
 def find(sources: Iterable[Source]) -> list[Path]:
@@ -59,6 +62,8 @@ def read(path: Path) -> pa.Table:
     contents = read_jsonl(path)
     if contents.faults and not len(contents.rows):
         raise InputError(f"{contents.faults[0]}, and no other line is a row. Give {KINDS}.")
+    if not len(contents.rows):
+        log.warning("%s: is empty", path)
     report_faults(path, contents.faults)
     return with_defaults(contents.rows, path)
 
@@ -148,6 +153,9 @@ def _typed(column: pa.ChunkedArray, name: str, path: Path) -> pa.ChunkedArray:
     if column.null_count == len(column):
         return pa.chunked_array([pa.nulls(len(column), wanted)])
     try:
+        if pa.types.is_map(wanted) and not pa.types.is_map(column.type):
+            # pandas writes a map back as a list of pairs.
+            return pa.chunked_array([typed_column(name, column.to_pylist())])
         return without_nan(column).cast(wanted)
-    except pa.ArrowException as error:
+    except (pa.ArrowException, ValueError, TypeError) as error:
         raise InputError(f"{path}: column {name} is {column.type}, not {wanted}") from error

@@ -57,7 +57,7 @@ def test_a_figures_data_has_neither_a_wrong_nor_a_predicted_time_as_a_measuremen
         ("0.64", ""),
         ("2.56", ""),
         ("", ""),
-        ("", "41.0"),
+        ("", "41"),
     ]
 
 
@@ -81,7 +81,7 @@ def test_predictions_and_unchecked_points_look_different_from_measurements():
 
 
 def test_text_stays_text(tmp_path):
-    text = "=<script>$\\bad{$|*x*\n</script> 長"
+    text = "=<script>$\\bad{$|*x*\n</script> 長\x1b[0m"
     warnings = [{"kind": text, "message": text}]
     columns = {"device": text, "backend": text, "warnings": warnings, "mem_gb": None}
     rows = [row(point(text, n, workload="hyena", case=text), **columns) for n in (16, 32)]

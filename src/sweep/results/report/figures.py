@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import pyarrow as pa
+
 from sweep.core.row import COLUMNS
-from sweep.results.export import csv_text
+from sweep.results.export import csv_bytes
 from sweep.results.report.caption import caption
 from sweep.results.report.panels import Panel
 from sweep.results.report.quantity import Quantity
@@ -55,12 +57,12 @@ def _drawing(stem: str, quantity: Quantity, panels: Sequence[Panel], style: Styl
     with house_style():
         sheet = (draw_curves if panels[0].has_length_axis else draw_bars)(panels, quantity, style)
         files = {format_: sheet.render(format_) for format_ in ("png", "pdf")}
-    files["csv"] = _data(panels, quantity).encode()
+    files["csv"] = csv_bytes(_data(panels, quantity))
     description = f"{quantity.title}: {'; '.join(p.title for p in panels)}. {caption(panels)}"
     return Drawing(stem, description, sheet.figure.get_figwidth(), files)
 
 
-def _data(panels: Sequence[Panel], quantity: Quantity) -> str:
+def _data(panels: Sequence[Panel], quantity: Quantity) -> pa.Table:
     """A value that the figure leaves out, such as a mismatch's time, is left out here too."""
     names = {name: None for panel in panels for row in panel.rows for name in parameters(row)}
     facts = ["series", "case_name", "run_id", "device", *names, "backend", "status", "checked"]
@@ -68,18 +70,13 @@ def _data(panels: Sequence[Panel], quantity: Quantity) -> str:
         quantity.column + end for end in ("", "_low", "_high") if quantity.column + end in COLUMNS
     ]
     guesses = [quantity.predicted] if quantity.predicted else []
-    return csv_text(
-        ["panel", "curve", *facts, *values, *guesses],
-        (
-            [
-                panel.title,
-                curve.label,
-                *map(row.get, facts),
-                *(measured(row, name) for name in values),
-                *map(row.get, guesses),
-            ]
-            for panel in panels
-            for curve in panel.curves
-            for row in curve.rows
-        ),
-    )
+    lines = [
+        {"panel": panel.title, "curve": curve.label}
+        | {name: row.get(name) for name in facts}
+        | {name: measured(row, name) for name in values}
+        | {name: row.get(name) for name in guesses}
+        for panel in panels
+        for curve in panel.curves
+        for row in curve.rows
+    ]
+    return pa.Table.from_pylist(lines)

@@ -17,14 +17,13 @@ class Quantity:
 
 
 def format_time(ms: float) -> str:
-    return f"{ms * 1e3:.3g} \N{MICRO SIGN}s" if ms < 0.09995 else format_ms(ms)
+    return f"{ms * 1e3:.3g} \N{MICRO SIGN}s" if ms < 0.9995 else format_ms(ms)
 
 
 def format_memory(gib: float) -> str:
-    for unit, scale in (("TiB", 2**-10), ("GiB", 1), ("MiB", 2**10), ("KiB", 2**20)):
-        if gib * scale >= 1 or unit == "KiB":
-            amount = gib * scale
-            break
+    units = (("TiB", 2**10), ("GiB", 1), ("MiB", 2**-10), ("KiB", 2**-20))
+    unit, size = next((found for found in units if gib >= found[1]), units[-1])
+    amount = gib / size
     return f"{amount:.0f} {unit}" if amount >= 100 else f"{amount:.3g} {unit}"
 
 
