@@ -1,0 +1,167 @@
+"""The loader's rules, with a stand-in for nvcc that notes its calls and copies its inputs."""
+
+import dataclasses
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+import torch
+
+from sweep.backends import Backend
+from sweep.ops import build, loader
+from sweep.ops.availability import load_failure
+from sweep.ops.library import Library, ensure_built
+from sweep.ops.toolchain import BuildError, find_toolchain, toolchain_failure
+
+NVCC = """#!/bin/sh
+if [ "$1" = --version ]; then echo "Cuda compilation tools, release $RELEASE"; exit; fi
+for argument; do output=$argument; done
+for argument; do
+  case $argument in
+    *.cu) echo compile >> "$0.calls"; sleep 0.1; cat "$argument" > "$output" ;;
+    *.o) [ "$argument" = "$output" ] || cat "$argument" >> "$output" ;;
+  esac
+done
+if grep -q broken "$output"; then echo "kernel.cu(1): error: broken"; exit 2; fi
+"""
+
+
+@pytest.fixture
+def nvcc(tmp_path, monkeypatch):
+    path = tmp_path / "cuda home" / "bin" / "nvcc"
+    path.parent.mkdir(parents=True)
+    path.write_text(NVCC)
+    path.chmod(0o755)
+    monkeypatch.setenv("CUDA_HOME", str(path.parents[1]))
+    monkeypatch.setenv("NVCC_CCBIN", str(path))
+    monkeypatch.setenv("RELEASE", "13.0")
+    monkeypatch.setenv("SWEEP_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.delenv("SWEEP_PREBUILT_DIR", raising=False)
+    monkeypatch.setattr(torch.version, "cuda", "13.0")
+    return path
+
+
+@pytest.fixture
+def library(tmp_path, nvcc):
+    csrc = tmp_path / "csrc"
+    for name in ("one/kernel.cu", "other/kernel.cu", "common/shared.cuh"):
+        (csrc / name).parent.mkdir(parents=True)
+        (csrc / name).write_text(name)
+    return Library(csrc, "one", ("90a",), find_toolchain())
+
+
+def compilations(nvcc):
+    return len(nvcc.with_suffix(".calls").read_text().split())
+
+
+@pytest.mark.parametrize(
+    ("edited", "changes"),
+    [("one/kernel.cu", True), ("common/shared.cuh", True), ("other/kernel.cu", False)],
+)
+def test_the_key_follows_the_librarys_sources_and_every_header(library, edited, changes):
+    before = library.file_name()
+    (library.csrc / edited).write_text("edited")
+    assert (library.file_name() != before) == changes
+
+
+@pytest.mark.parametrize(("name", "value"), [("RELEASE", "13.1"), ("NVCC_APPEND_FLAGS", "-G")])
+def test_the_key_follows_the_toolchain(library, name, value, monkeypatch):
+    monkeypatch.setenv(name, value)
+    changed = dataclasses.replace(library, toolchain=find_toolchain())
+    assert changed.file_name() != library.file_name()
+
+
+def test_the_key_follows_the_architecture_but_not_the_sources_place(library, tmp_path):
+    moved = shutil.copytree(library.csrc, tmp_path / "frozen")
+    assert dataclasses.replace(library, csrc=moved).file_name() == library.file_name()
+    assert dataclasses.replace(library, architectures=("100a",)).file_name() != library.file_name()
+
+
+def test_callers_at_the_same_time_share_one_compilation(library, nvcc):
+    with ThreadPoolExecutor(4) as pool:
+        texts = list(pool.map(lambda _: loader.locate(library)[0].read_text(), range(4)))
+    assert texts == ["one/kernel.cu"] * 4
+    assert compilations(nvcc) == 1
+
+
+def test_a_failed_build_gives_the_compilers_words_and_leaves_no_binary(library):
+    (library.csrc / "one/kernel.cu").write_text("broken")
+    with pytest.raises(BuildError, match=r"kernel.cu\(1\): error: broken"):
+        loader.locate(library)
+    assert {path.suffix for path in loader.cache_folder().iterdir()} <= {".lock"}
+
+
+def test_a_prebuilt_binary_is_used_only_while_its_key_matches(library, nvcc, tmp_path, monkeypatch):
+    prebuilt = ensure_built(library, tmp_path / "prebuilt")
+    monkeypatch.setenv("SWEEP_PREBUILT_DIR", str(prebuilt.parent))
+    contents = set(prebuilt.parent.iterdir())
+    assert loader.locate(library) == (prebuilt, "prebuilt")
+    assert compilations(nvcc) == 1
+
+    (library.csrc / "common/shared.cuh").write_text("edited")
+    path, origin = loader.locate(library)
+    assert (path.parent, origin) == (loader.cache_folder(), "source")
+    assert set(prebuilt.parent.iterdir()) == contents
+
+
+def test_a_cache_that_cannot_be_written_is_named(library, tmp_path):
+    (tmp_path / "cache").write_text("a file")
+    with pytest.raises(BuildError, match=r"cannot build kernels in .*cache"):
+        loader.locate(library)
+
+
+def test_the_cache_is_under_xdg_by_default(monkeypatch):
+    monkeypatch.delenv("SWEEP_CACHE_DIR", raising=False)
+    monkeypatch.setenv("XDG_CACHE_HOME", "/somewhere")
+    assert loader.cache_folder() == Path("/somewhere/seqsweep")
+
+
+def test_a_missing_nvcc_comes_with_the_way_to_get_it(nvcc, monkeypatch):
+    assert toolchain_failure() is None
+    monkeypatch.delenv("CUDA_HOME")
+    monkeypatch.setenv("PATH", str(nvcc.parent))
+    assert toolchain_failure() is None
+    monkeypatch.setenv("PATH", os.devnull)
+    assert "Install the CUDA toolkit 13.0" in toolchain_failure()
+    assert "nvcc is not on PATH" in load_failure(Backend("b", "", library="absent"))
+
+
+def test_an_nvcc_of_another_cuda_than_torchs_is_refused(nvcc, monkeypatch):
+    monkeypatch.setenv("RELEASE", "12.8")
+    assert "is of CUDA 12.8, but torch is of CUDA 13.0" in toolchain_failure()
+
+
+def test_a_half_installed_package_gives_its_real_error_and_is_tried_once(tmp_path, monkeypatch):
+    module = tmp_path / "half_installed.py"
+    module.write_text("raise OSError('libcute.so is missing')")
+    monkeypatch.syspath_prepend(tmp_path)
+    backend = Backend("b", "", imports=("json", "half_installed"))
+    failure = load_failure(backend)
+    assert failure == "import half_installed failed: OSError: libcute.so is missing"
+    module.write_text("")
+    assert load_failure(backend) == failure
+
+
+def test_the_command_builds_every_library_for_every_architecture(
+    library, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setattr(build, "bundled", lambda _: library.csrc)
+    assert build.main(["--arch", "90a", "100a", "--out", str(tmp_path / "out")]) == 0
+    built = [Path(line) for line in capsys.readouterr().out.splitlines()]
+    assert [path.name.rpartition("-")[0] for path in built if path.exists()] == [
+        "one-sm90a",
+        "one-sm100a",
+        "other-sm90a",
+        "other-sm100a",
+    ]
+    (library.csrc / "other/kernel.cu").write_text("broken")
+    assert build.main(["--arch", "90a"]) == 1
+    assert "error: broken" in capsys.readouterr().err
+
+
+def test_the_command_refuses_what_is_no_architecture(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        build.main(["--arch", "hopper"])
+    assert "'hopper' is no architecture" in capsys.readouterr().err
