@@ -29,6 +29,11 @@ class Slow(Scale):
         return super().forward(x)
 
 
+class SlowAtFirst(Slow):
+    def forward(self, x):
+        return super().forward(x) if Slow.calls == 0 else x * self.weight
+
+
 class Hungry(Scale):
     """Holds a buffer of that size for a moment, and never touches it."""
 

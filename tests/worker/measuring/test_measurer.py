@@ -9,7 +9,6 @@ import torch
 from support.measuring import CPU, make_point, measure, warning_kinds
 from support.user_layers import Broken, Slow, config
 from sweep.core.row import ACCURACY, COST, TIME
-from sweep.worker.measuring import measurer as measurer_module
 from sweep.worker.measuring.measurer import Measurer
 
 
@@ -22,6 +21,11 @@ def measurer():
 @pytest.fixture(autouse=True)
 def no_calls_yet():
     Slow.calls = 0
+
+
+def set_longest_warm_up(monkeypatch, seconds):
+    for module in ("measurer", "timing"):
+        monkeypatch.setattr(f"sweep.worker.measuring.{module}.LONGEST_WARM_UP_S", seconds)
 
 
 def own(name, reference=None, params=None, **arguments):
@@ -52,6 +56,11 @@ def test_ms_is_the_time_of_one_call(measurer):
     assert 20 <= measure(measurer, own("Slow", seconds=0.02))["ms"] < 40
 
 
+def test_a_slow_first_call_is_only_a_warm_up(measurer):
+    row = measure(measurer, own("SlowAtFirst", seconds=0.3), budget_s=1)
+    assert row["ms"] < 30 and row["warnings"] == []
+
+
 def test_an_ordinary_first_call_lies_in_the_phase_measure(measurer):
     calls = {}
     measure(measurer, own("Slow", seconds=0), lambda phase: calls.setdefault(phase, Slow.calls))
@@ -79,7 +88,7 @@ def test_no_call_is_begun_that_would_pass_the_budget(measurer):
 
 @pytest.mark.parametrize(("budget_s", "longest_warm_up_s"), [(0.4, 10), (60, 0.2)])
 def test_a_long_first_call_is_the_only_one(measurer, monkeypatch, budget_s, longest_warm_up_s):
-    monkeypatch.setattr(measurer_module, "LONGEST_WARM_UP_S", longest_warm_up_s)
+    set_longest_warm_up(monkeypatch, longest_warm_up_s)
     row = measure(measurer, own("Slow", config("Scale"), seconds=0.3), budget_s=budget_s)
     assert Slow.calls == row["iters"] == 1
     assert row["ms"] >= 300 and row["ms_low"] is None
@@ -88,7 +97,7 @@ def test_a_long_first_call_is_the_only_one(measurer, monkeypatch, budget_s, long
 
 
 def test_a_long_hyena_call_is_not_repeated_for_the_noise_filter(measurer, monkeypatch):
-    monkeypatch.setattr(measurer_module, "LONGEST_WARM_UP_S", 0)
+    set_longest_warm_up(monkeypatch, 0)
     row = measure(measurer, make_point("hyena"))
     assert (row["checked"], warning_kinds(row)) == ("full", ["too_few_samples", "unchecked"])
 
@@ -127,7 +136,8 @@ def test_a_cold_cache_is_flushed_before_every_timed_call(measurer, monkeypatch):
     )
     row = measure(measurer, own("Slow", seconds=0), cache="cold")
     assert row["cache_mode"] == "cold"
-    assert flushes == list(range(flushes[0], flushes[0] + row["iters"]))
+    assert len(flushes) >= row["iters"]
+    assert flushes == list(range(1, len(flushes) + 1))
 
 
 def test_a_trace_holds_the_calls_operators(measurer, tmp_path):

@@ -22,16 +22,13 @@ from sweep.core.point import Point
 from sweep.core.row import Row
 from sweep.ops import loader
 from sweep.ops.device import describe
-from sweep.worker.interval import Interval
-from sweep.worker.measuring import warnings
 from sweep.worker.measuring.checking import check
 from sweep.worker.measuring.clock import synchronize
 from sweep.worker.measuring.monitor import Monitor
 from sweep.worker.measuring.observation import Observation
 from sweep.worker.measuring.probe import Ceilings, probe, slowness
-from sweep.worker.measuring.residue import held_bytes, release
-from sweep.worker.measuring.stopping import HEADROOM
-from sweep.worker.measuring.timing import Timer, Times
+from sweep.worker.measuring.residue import drop_workspaces, held_bytes, release
+from sweep.worker.measuring.timing import Timer
 from sweep.worker.measuring.warnings import RowWarning
 from sweep.workloads.bench import Bench, builder
 from sweep.workloads.catalog import SPECS
@@ -103,32 +100,31 @@ class Measurer:
         setup_s = time.perf_counter() - began
         cache_mode = settings.cache or SPECS[point.workload].cache
 
-        held = held_bytes(device)
         with bench.mode():
+            held = held_bytes(device)
             enter("measure")
-            times, seen, results = self._time(bench, cache_mode, settings.budget_s, trace)
+            timer = Timer(bench.call, device, settings.budget_s, self._monitor)
+            seen = Observation(bench.call, device, trace is not None)
+            times = timer.run(seen, cold=cache_mode == "cold")
+            del timer  # It holds the buffer that flushes the cache.
             enter("check")
             if times.ms.median <= OBSERVE_AGAIN_MS:
-                results = seen.results = ()
+                times.results = seen.results = ()
+                drop_workspaces(device)
                 held = held_bytes(device)
                 seen = Observation(bench.call, device, trace is not None)
-                results = seen.results
+                times.results = seen.results
         if trace is not None:
             seen.write_trace(trace)
 
         may_call = times.ms.median <= 1e3 * LONGEST_WARM_UP_S
         limit_s = CHECK_SHARE * settings.setup_limit_s
-        accuracy, doubts = check(bench, results, may_call, device, limit_s)
+        accuracy, doubts = check(bench, times.results, may_call, device, limit_s)
         return {
-            **dict.fromkeys(
-                ("short_conv", "variant", "device_ms", "device_ms_low", "device_ms_high")
-            ),
-            **times.ms.columns("ms"),
-            **(times.device_ms.columns("device_ms") if times.device_ms else {}),
+            **times.columns(),
             **self._rates(point, bench, (times.device_ms or times.ms).median),
             **accuracy,
-            **bench.columns(),
-            "iters": times.iters,
+            **dict.fromkeys(("short_conv", "variant")) | bench.columns(),
             "cache_mode": cache_mode,
             "setup_s": setup_s,
             "mem_gb": (held - held_before + seen.memory_rise()) / GIB,
@@ -144,34 +140,6 @@ class Measurer:
                 bench.call()
         synchronize(self._device)
         return bench
-
-    def _time(
-        self, bench: Bench, cache_mode: str, budget_s: float, trace: Path | None
-    ) -> tuple[Times, Observation, Sequence[Tensor]]:
-        """Also the observation of the first call, and the results of the last."""
-        deadline = time.perf_counter() + budget_s
-        first = Observation(bench.call, self._device, trace is not None)
-        disturbances: dict[str, RowWarning] = {}
-
-        def look_round() -> None:
-            if self._monitor is not None:
-                disturbances.update({w.kind: w for w in self._monitor.disturbances()})
-
-        if first.ms / 1e3 > min(LONGEST_WARM_UP_S, (deadline - time.perf_counter()) / HEADROOM):
-            look_round()
-            times, results = (
-                Times(Interval(first.ms), 1, None, [warnings.single_call()]),
-                first.results,
-            )
-            if self._device.type == "cuda":
-                times.warnings.append(warnings.no_graph("the point was called only once"))
-        else:
-            first.results = ()
-            timer = Timer(bench.call, self._device, cache_mode == "cold", budget_s, deadline)
-            times = timer.run(first.ms, look_round)
-            results = timer.results
-        times.warnings += disturbances.values()
-        return times, first, results
 
     def _rates(self, point: Point, bench: Bench, ms: float) -> Row:
         costs = SPECS[point.workload].costs

@@ -16,6 +16,8 @@ from torch.profiler import ProfilerActivity, profile
 
 from sweep.worker.measuring.clock import synchronize
 
+Call = Callable[[], Sequence[Tensor]]
+
 # Templates can make a name thousands of characters long.
 LONGEST_NAME = 200
 MEMORY_EVENT = "[memory]"
@@ -27,9 +29,7 @@ os.environ.setdefault("KINETO_LOG_LEVEL", "6")
 class Observation:
     """Makes the call. What takes time to work out waits until it is asked for."""
 
-    def __init__(
-        self, call: Callable[[], Sequence[Tensor]], device: torch.device, traced: bool
-    ) -> None:
+    def __init__(self, call: Call, device: torch.device, traced: bool) -> None:
         self._on_gpu = device.type == "cuda"
         activities = [ProfilerActivity.CUDA] if self._on_gpu else []
         if traced or not self._on_gpu:

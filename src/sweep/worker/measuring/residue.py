@@ -19,6 +19,12 @@ def held_bytes(device: torch.device) -> int:
     return sum({storage.data_ptr(): storage.nbytes() for storage in storages}.values())
 
 
+def drop_workspaces(device: torch.device) -> None:
+    """cuBLAS keeps one for every stream that it has served, those of captures included."""
+    if device.type == "cuda":
+        torch._C._cuda_clearCublasWorkspaces()
+
+
 def release(device: torch.device) -> None:
     """Forget compiled code, plans and workspaces, so that the next point starts as this one did."""
     if "torch._dynamo" in sys.modules:
@@ -26,5 +32,5 @@ def release(device: torch.device) -> None:
     gc.collect()
     if device.type == "cuda":
         torch.backends.cuda.cufft_plan_cache[device.index].clear()
-        torch._C._cuda_clearCublasWorkspaces()
+        drop_workspaces(device)
         torch.cuda.empty_cache()

@@ -28,12 +28,15 @@ class StoppingRule:
         return elapsed_s >= self.least_s and median_interval(samples).within(self.precision)
 
 
-def collect(sample: Callable[[], float], rule: StoppingRule) -> list[float]:
-    """At least one sample: the caller has seen to it that the first one fits."""
+def collect(
+    sample: Callable[[], float], rule: StoppingRule, taken_ms: float | None = None
+) -> list[float]:
+    """Adds to a sample of one call already taken, or else takes at least one, which must fit."""
     began = latest = time.perf_counter()
-    samples = []
-    while True:
+    samples = [] if taken_ms is None else [taken_ms]
+    next_s = sum(samples) / 1e3
+    while not (samples and rule.is_met(samples, latest - began, next_s)):
         samples.append(sample())
         before, latest = latest, time.perf_counter()
-        if rule.is_met(samples, latest - began, latest - before):
-            return samples
+        next_s = latest - before
+    return samples

@@ -9,11 +9,15 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
+from sweep.core.plan import LONGEST_WARM_UP_S
+from sweep.core.row import Row
 from sweep.worker.interval import ENOUGH_SAMPLES, Interval, median_interval
 from sweep.worker.measuring import warnings
 from sweep.worker.measuring.cache import cache_flusher
 from sweep.worker.measuring.clock import Action, elapsed_ms, synchronize
 from sweep.worker.measuring.graph import capture
+from sweep.worker.measuring.monitor import Monitor
+from sweep.worker.measuring.observation import Call, Observation
 from sweep.worker.measuring.stopping import HEADROOM, StoppingRule, collect
 from sweep.worker.measuring.warnings import RowWarning
 
@@ -22,7 +26,7 @@ LAUNCH_BOUND_RATIO = 1.5
 # A graph holds several short calls, since launching it takes microseconds of its own.
 GRAPH_MS = 1.0
 MOST_CALLS_IN_GRAPH = 64
-EVENT_RESOLUTION_MS = 5e-4
+RESOLUTION_MS = 5e-4
 
 
 @dataclass(frozen=True)
@@ -40,64 +44,75 @@ PACES = {"cpu": Pace(1.0, 0.01, 0.03, 0.02), "cuda": Pace(4.0, 0.03, 0.1, 0.005)
 class Times:
     ms: Interval
     iters: int
+    results: Sequence[Tensor]  # of the latest eager call
     device_ms: Interval | None = None
     warnings: list[RowWarning] = field(default_factory=list)
 
+    def columns(self) -> Row:
+        unmeasured = dict.fromkeys(self.ms.columns("device_ms"))
+        replayed = self.device_ms.columns("device_ms") if self.device_ms else unmeasured
+        return self.ms.columns("ms") | replayed | {"iters": self.iters}
+
 
 class Timer:
-    """Times one point. `results` holds what its latest eager call returned."""
+    """Times one point. The budget runs from when this is made."""
 
     def __init__(
-        self,
-        call: Callable[[], Sequence[Tensor]],
-        device: torch.device,
-        cold: bool,
-        budget_s: float,
-        deadline: float,
+        self, call: Call, device: torch.device, budget_s: float, monitor: Monitor | None
     ) -> None:
-        self.results: Sequence[Tensor] = ()
+        self._deadline = time.perf_counter() + budget_s
+        self._patience_s = PATIENCE_SHARE * budget_s
         self._call = call
         self._device = device
+        self._monitor = monitor
         self._pace = PACES[device.type]
-        self._flush = cache_flusher(device) if cold else None
-        self._patience_s = PATIENCE_SHARE * budget_s
-        self._deadline = deadline
+        self._flush: Action | None = None
+        self._results: Sequence[Tensor] = ()
+        self._disturbances: dict[str, RowWarning] = {}
 
-    def run(self, first_ms: float, after_sampling: Action) -> Times:
-        """The caller has seen to it that one more call fits."""
-        times = self._eager(first_ms)
-        after_sampling()
-        if self._device.type == "cuda":
-            self._add_device_time(times)
-            after_sampling()
+    def run(self, first: Observation, cold: bool) -> Times:
+        """`first` is the point's first call: the warm-up, or else the whole measurement."""
+        on_gpu = self._device.type == "cuda"
+        if first.ms / 1e3 > min(LONGEST_WARM_UP_S, self._left_s() / HEADROOM):
+            self._look_round()
+            times = Times(Interval(first.ms), 1, first.results, None, [warnings.single_call()])
+            if on_gpu:
+                times.warnings.append(warnings.no_graph("the point was called only once"))
+        else:
+            first.results = ()
+            self._flush = cache_flusher(self._device) if cold else None
+            times = self._eager()
+            if on_gpu:
+                self._add_device_time(times)
+        times.warnings += self._disturbances.values()
         return times
 
     def _eager_call(self) -> None:
-        self.results = ()  # Its memory is free for the next call, as it would be in a model.
-        self.results = self._call()
+        self._results = ()  # Its memory is free for the next call, as it would be in a model.
+        self._results = self._call()
 
-    def _eager(self, first_ms: float) -> Times:
-        call_ms = self._warm_up(first_ms)
-        count = 1 if self._flush else math.ceil(self._pace.sample_ms / call_ms)
-
-        def sample() -> float:
-            if self._flush:
-                self._flush()
-            return elapsed_ms(self._eager_call, count, self._device) / count
-
-        samples = collect(sample, self._rule(0.5 if self._device.type == "cuda" else 1))
-        times = Times(median_interval(samples), count * len(samples))
+    def _eager(self) -> Times:
+        call_ms = self._eager_sample(1)
+        if call_ms >= 1e3 * self._pace.warm_up_s:
+            # The first call was warm-up enough, and the budget may have room for few more.
+            taken_ms, count = call_ms, 1
+        else:
+            end = time.perf_counter() + min(self._pace.warm_up_s, self._left_s() / 4)
+            while time.perf_counter() < end:
+                call_ms = min(call_ms, self._eager_sample(1))
+            taken_ms, count = None, 1 if self._flush else math.ceil(self._pace.sample_ms / call_ms)
+        rule = self._rule(0.5 if self._device.type == "cuda" else 1)
+        samples = collect(lambda: self._eager_sample(count), rule, taken_ms)
+        self._look_round()
+        times = Times(median_interval(samples), count * len(samples), self._results)
         if len(samples) < ENOUGH_SAMPLES:
             times.warnings.append(warnings.too_few_samples("ms", len(samples)))
         return times
 
-    def _warm_up(self, first_ms: float) -> float:
-        """A call's time, once clocks and allocators have settled, if the budget has room."""
-        call_ms = first_ms
-        end = time.perf_counter() + self._pace.warm_up_s
-        while self._left_s() > 4 * ENOUGH_SAMPLES * call_ms / 1e3 and time.perf_counter() < end:
-            call_ms = elapsed_ms(self._eager_call, 1, self._device)
-        return max(call_ms, EVENT_RESOLUTION_MS)
+    def _eager_sample(self, count: int) -> float:
+        if self._flush:
+            self._flush()
+        return max(elapsed_ms(self._eager_call, count, self._device), RESOLUTION_MS) / count
 
     def _add_device_time(self, times: Times) -> None:
         ms = times.ms.median
@@ -112,6 +127,7 @@ class Timer:
             times.warnings.append(warnings.no_graph(f"capture failed with {warnings.cause(error)}"))
             return
         samples = collect(sample, self._rule(1))
+        self._look_round()
         times.device_ms = median_interval(samples)
         if len(samples) < ENOUGH_SAMPLES:
             times.warnings.append(warnings.too_few_samples("device_ms", len(samples)))
@@ -127,7 +143,7 @@ class Timer:
         graph.replay()  # The first replay uploads the graph.
         replays = 1
         if calls * ms < 10 * self._pace.sample_ms:
-            replay_ms = max(elapsed_ms(graph.replay, 1, self._device), EVENT_RESOLUTION_MS)
+            replay_ms = max(elapsed_ms(graph.replay, 1, self._device), RESOLUTION_MS)
             replays = math.ceil(self._pace.sample_ms / replay_ms)
         synchronize(self._device)
 
@@ -135,9 +151,13 @@ class Timer:
             total = elapsed_ms(graph.replay, replays, self._device)
             if flushes is not None:
                 total -= elapsed_ms(flushes.replay, replays, self._device)
-            return max(total, EVENT_RESOLUTION_MS) / (calls * replays)
+            return max(total, RESOLUTION_MS) / (calls * replays)
 
         return sample
+
+    def _look_round(self) -> None:
+        if self._monitor is not None:
+            self._disturbances |= {found.kind: found for found in self._monitor.disturbances()}
 
     def _rule(self, share: float) -> StoppingRule:
         pace = self._pace

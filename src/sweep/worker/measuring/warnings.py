@@ -15,7 +15,7 @@ class RowWarning:
 def too_few_samples(metric: str, count: int) -> RowWarning:
     return RowWarning(
         "too_few_samples",
-        f"{metric} rests on {count} samples, so its interval is rough. "
+        f"{metric} rests on {count} sample(s), so its interval is rough. "
         "Raise measure.budget_s or measure.repeats.",
     )
 
