@@ -4,6 +4,8 @@ import pytest
 
 from support.command import Sweep
 
+pytest_plugins = ["support.slurm_login", "support.pyxis"]
+
 
 def pytest_collection_modifyitems(items):
     wanting = [item for item in items if item.get_closest_marker("gpu")]
@@ -21,3 +23,14 @@ def sweep(tmp_path):
     command = Sweep(tmp_path, dict(os.environ, SWEEP_CLUSTER="local", CUDA_VISIBLE_DEVICES=""))
     yield command
     command.close()
+
+
+@pytest.fixture
+def workdir(tmp_path, monkeypatch):
+    """The same setting as `sweep`, for calls within this process."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SWEEP_CLUSTER", "local")
+    monkeypatch.setattr("sweep.launch.local.visible_gpus", list)
+    for name in ("SBATCH_ACCOUNT", "SBATCH_PARTITION"):
+        monkeypatch.delenv(name, raising=False)
+    return tmp_path

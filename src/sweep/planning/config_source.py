@@ -61,9 +61,10 @@ class SweepSource(ConfigSource):
             content |= content.pop(group) or {}  # written for the global package
         if group == "experiment":
             _choose_groups(content)
-        if not is_section and group != "experiment":
+        if group in search.GROUPS:
+            self.served.files[path] = {group: content} if is_section else content
+        else:
             _choose_default_cluster(content)
-        self.served.files[path] = {group: content} if is_section else content
         try:
             config = OmegaConf.create(content)
         except OmegaConfBaseException as error:

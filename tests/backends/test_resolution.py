@@ -1,0 +1,68 @@
+import pytest
+
+from sweep.backends import resolve
+from sweep.core.device import CARDS
+from sweep.core.errors import InputError
+
+CPU, H100, A100 = (CARDS[name].device for name in ("cpu", "h100", "a100"))
+POINT = {"data_dim": 1, "hidden_dim": 64, "num_heads": 2, "dtype": "bf16", "seq_len": 64}
+POINT |= {"resolution": 64, "batch_size": 1}
+
+
+def loads(backend):
+    return None
+
+
+def without(name):
+    return lambda backend: "it is missing" if backend.name == name else None
+
+
+def test_a_chain_takes_the_first_backend_that_fits_and_loads():
+    resolution = resolve("hyena", "auto", POINT, H100, loads)
+    assert (resolution.backend, resolution.rejected, resolution.status) == (
+        "native_cufft",
+        (),
+        None,
+    )
+
+
+def test_on_a_cpu_no_kernel_is_built_and_no_warning_is_given():
+    tried = []
+    columns = resolve("hyena", "auto", POINT, CPU, lambda b: tried.append(b.name)).columns()
+    assert tried == ["torch_fft"]
+    assert columns["rejected"] == [{"backend": "native_cufft", "reason": "needs an NVIDIA GPU"}]
+    assert columns["warnings"] == []
+
+
+def test_falling_to_plain_pytorch_on_a_gpu_warns_with_the_cause():
+    columns = resolve("hyena", "auto", POINT, H100, without("native_cufft")).columns()
+    assert columns["backend"] == "torch_fft"
+    [warning] = columns["warnings"]
+    assert warning["kind"] == "fallback"
+    assert "it is missing" in warning["message"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "device", "load", "status", "cause"),
+    [
+        ({"num_heads": 8}, H100, loads, "unsupported", "head size of 16"),
+        ({"dtype": "fp32"}, H100, loads, "unsupported", "bf16 or fp16"),
+        ({"causal": True, "data_dim": 2}, H100, loads, "unsupported", "1D only"),
+        ({}, A100, loads, "unsupported", "capability 9.0"),
+        ({}, CPU, loads, "unsupported", "needs an NVIDIA GPU"),
+        ({}, H100, without("fa4"), "unavailable", "it is missing; install it with `pip install"),
+        ({}, CPU, without("fa4"), "unavailable", "also needs an NVIDIA GPU"),
+    ],
+)
+def test_a_backend_named_directly_never_falls_back(changes, device, load, status, cause):
+    resolution = resolve("attention", "fa4", POINT | changes, device, load)
+    assert (resolution.backend, resolution.status) == (None, status)
+    assert cause in resolution.detail
+
+
+def test_the_users_chain_resolves_like_a_built_in_one():
+    chains = {"mine": ["nvsubq", "torch_fft"]}
+    assert resolve("hyena", "mine", POINT, H100, loads, chains).backend == "nvsubq"
+    assert resolve("hyena", "mine", POINT, H100, without("nvsubq"), chains).backend == "torch_fft"
+    with pytest.raises(InputError, match="mamba has no backend 'nvsubq'"):
+        resolve("mamba", "mine", POINT, H100, loads, chains)

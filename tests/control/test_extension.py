@@ -1,0 +1,42 @@
+from dataclasses import replace
+
+import pytest
+
+from support.planning import experiment
+from sweep.control.extension import changes, extend
+from sweep.core.device import CARDS
+from sweep.core.plan import Measure
+
+YAML = "workloads: {hyena: auto}\nparams: {resolution: 16}\nchains: {mine: [torch_fft]}"
+
+
+@pytest.fixture
+def plan(workdir):
+    return replace(experiment(yaml=YAML).plan, torch_version="2.11.0")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"image": "/a.sqsh"}, "the image was unset and is now /a.sqsh"),
+        ({"device": CARDS["h100"].device}, "is now NVIDIA H100"),
+        ({"measure": Measure(2, cache="cold")}, "measure.cache"),
+        ({"measure": Measure(2, repeats=3)}, "measure.repeats was 1 and is now 3"),
+        ({"torch_version": "2.13.0"}, "torch was 2.11.0"),
+        ({"chains": {"mine": ["nvsubq"]}}, "chains.mine"),
+    ],
+)
+def test_a_change_that_alters_times_is_named(plan, change, message):
+    [found] = changes(plan, replace(plan, **change))
+    assert message in found
+
+
+def test_a_budget_or_a_metric_may_change(plan):
+    assert not list(changes(plan, replace(plan, measure=Measure(99), metric="device_ms")))
+
+
+def test_an_extended_run_keeps_its_id_and_its_points(plan):
+    new = experiment("params.resolution=32", "measure.budget_s=9", yaml=YAML).plan
+    extended = extend(plan, new)
+    assert [point.seq_len for point in extended.points] == [16, 32]
+    assert (extended.run_id, extended.measure.budget_s) == (plan.run_id, 9)

@@ -1,0 +1,57 @@
+from pathlib import Path
+
+import pytest
+
+from support.planning import experiment
+from sweep.control.frozen_code import current_code, differences, digest, freeze, frozen_code
+from sweep.core.errors import InputError
+from sweep.core.run_folder import RunFolder
+
+pytestmark = pytest.mark.usefixtures("workdir")
+
+
+def code_for(target, shares_python=True):
+    yaml = f"workloads: {{mine: {{module: {{_target_: {target}}}}}}}\nparams: {{resolution: 4}}"
+    return current_code(experiment(yaml=yaml).plan, shares_python=shares_python)
+
+
+def own(code):
+    return sorted(name for name in code if not name.startswith("sweep/"))
+
+
+def test_the_users_module_is_frozen_with_what_it_imports_and_nothing_else():
+    files = {
+        "models.py": "raise SystemExit('imported')\nimport torch, os\nfrom parts.conv import X",
+        "parts/conv.py": "def f():\n    import tables",
+        "parts/weights.pt": "",
+        "tables.py": "not python(",
+        "unrelated.py": "",
+    }
+    Path("parts").mkdir()
+    for name, text in files.items():
+        Path(name).write_text(text)
+    assert own(code_for("models.Layer")) == ["models.py", "parts/conv.py", "tables.py"]
+
+
+def test_an_installed_package_is_not_copied():
+    assert own(code_for("torch.nn.Identity")) == []
+
+
+def test_a_missing_module_is_refused_unless_the_workers_have_other_packages():
+    with pytest.raises(InputError, match=r"workloads.mine: no module 'absent'"):
+        code_for("absent.Layer")
+    assert own(code_for("absent.Layer", shares_python=False)) == []
+
+
+def test_the_product_is_frozen_with_its_kernels_but_without_experiments(workdir):
+    code, run = code_for("torch.nn.Identity"), RunFolder(workdir / "run")
+    freeze(run, code)
+    assert digest(frozen_code(run)) == digest(code)
+    assert any(name.startswith("sweep/csrc/") and name.endswith(".cu") for name in code)
+    assert not any(name.startswith(("sweep/sweeps/", "sweep/configs/")) for name in code)
+
+
+def test_edited_added_and_removed_files_differ_but_an_unused_module_does_not():
+    frozen = {"sweep/a.py": b"1", "sweep/b.py": b"", "unused.py": b""}
+    current = {"sweep/a.py": b"2", "new.py": b""}
+    assert differences(frozen, current) == ["new.py", "sweep/a.py", "sweep/b.py"]

@@ -1,0 +1,37 @@
+import pytest
+
+from sweep.core.prediction import Measured, predict_ms, too_large, too_slow
+
+
+def test_a_long_call_corrects_the_cost_model():
+    assert predict_ms(2048, 400.0, [Measured(1024, 300.0, 100.0)]) == pytest.approx(1200)
+
+
+def test_the_overhead_of_a_short_call_is_not_scaled_up():
+    assert predict_ms(2**24, 100.3, [Measured(16, 6.0, 0.3)]) == pytest.approx(106)
+
+
+@pytest.mark.parametrize(
+    ("before", "expected"), [(25.0, 400), (50.0, 200), (100.0, 100), (1.0, 400)]
+)
+def test_without_a_cost_model_the_last_two_points_give_the_growth(before, expected):
+    smaller = [Measured(16, before, None), Measured(32, 100.0, None)]
+    assert predict_ms(64, None, smaller) == pytest.approx(expected)
+
+
+def test_nothing_is_predicted_from_nothing_or_from_noise():
+    assert predict_ms(64, 5.0, []) is None
+    assert predict_ms(2**24, None, [Measured(16, 0.01, None), Measured(32, 0.04, None)]) is None
+
+
+def test_a_short_call_needs_room_for_a_warm_up_and_a_long_one_does_not():
+    last = Measured(1024, 500.0, None)
+    assert too_slow(900, last, 2) is None
+    assert "a warm-up and a timed call cannot fit measure.budget_s=2" in too_slow(1100, last, 2)
+    assert too_slow(270_000, last, 300) is None
+    assert "310 s a call, from 500 ms at 1K tokens" in too_slow(310_000, last, 300)
+
+
+def test_memory_is_judged_against_the_room():
+    assert too_large(7.9, 8) is None
+    assert "8.1 GiB" in too_large(8.1, 8)

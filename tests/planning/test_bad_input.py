@@ -1,0 +1,85 @@
+import pytest
+
+from support.planning import experiment
+from sweep.core.errors import InputError
+
+pytestmark = pytest.mark.usefixtures("workdir")
+
+BASE = "workloads: {attention: sdpa}\n"
+VALID = BASE + "params: {resolution: 16}\n"
+BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 28))
+
+
+@pytest.mark.parametrize(
+    ("yaml", "message"),
+    [
+        (BASE + "params: {resolution: 16, hiden_dim: 8}", "params.hiden_dim: .*mean hidden_dim"),
+        (BASE + "params: {resolution: 16, grid: double}", "params.grid: no workload of this"),
+        (BASE + "params: {resolution: 16, ms: 1}", "params.ms: a fixed column"),
+        (BASE + "params: {seq_len: 16}", "params.seq_len: .*Set resolution"),
+        (BASE + "params: {resolution: 64..16}", "params.resolution: the range 64..16 is reversed"),
+        (BASE + "params: {resolution: 16..}", "lacks an end"),
+        (BASE + "params: {resolution: []}", "params.resolution: the list is empty"),
+        (BASE + "params: {resolution: 0}", "0 is zero"),
+        (BASE + "params: {resolution: -4}", "-4 is negative"),
+        (BASE + "params: {resolution: 1.5}", "1.5 is not a whole number"),
+        (BASE + "params: {resolution: true}", "True is not a whole number"),
+        (BASE + "params: {resolution: 2**40, data_dim: 3}", "more than 2..62 tokens"),
+        (BASE + "cases: {d4: {resolution: 4, data_dim: 4}}", "cases.d4.data_dim: 4 is not one of"),
+        (BASE + "params: {resolution: 4, hidden_dim: 8, num_heads: 3}", "3 heads do not divide"),
+        (BASE + "params: {resolution: 4, dtype: int8}", "'int8' is not one of bf16"),
+        (BASE + "params: {hidden_dim: 8}", "workloads.attention: it needs resolution"),
+        ("workloads: {hyna: auto}", "workloads.hyna: .*Did you mean hyena"),
+        ("workloads: {attention: spda}", "no backend 'spda'. Did you mean sdpa"),
+        ("workloads: {x: {module: {width: 3}}}", "workloads.x.module._target_: expected an import"),
+        ("params: {resolution: 4}", "workloads: name at least one"),
+        (VALID + "max_seq_len: 8", "max_seq_len: 8 leaves no point"),
+        (VALID + "ouput: x", "ouput: unknown key. Did you mean output"),
+        (VALID + "measure: {budget: 3}", "measure.budget: unknown key. Did you mean budget_s"),
+        (VALID + "measure: {budget_s: -1}", "measure.budget_s: -1 is not a time above zero"),
+        (VALID + "cluster: {partiton: a}", "cluster.partiton: .*partition"),
+        (VALID + "chains: {auto: [sdpa]}", "chains.auto: a built-in"),
+        (VALID + "require: [nvsubq]", "require: no workload of this experiment has"),
+        (VALID + "gates: {g: {column: ms}}", "gates.g: a gate needs"),
+        (VALID + "gates: {g: {column: ms, max: 1, series: sdpa}}", "gates.g.series: no series"),
+        (VALID + "description: ${nothing}", "description: .*'nothing' not found"),
+        (VALID + "params: {}", "3: params is given twice"),
+        ("workloads:\n\thyena: auto", "2: not valid YAML: a tab"),
+        ("workloads: [unclosed", "not valid YAML"),
+        (b"description: caf\xe9\n", "not UTF-8"),
+        ("# nothing\n", "the file is empty"),
+        ("- a\n- b", "at the top level"),
+        ("a: &a [*a]", "nested deeper"),
+        pytest.param(BOMB, "expands past the limit", id="bomb"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_name_and_the_cause(yaml, message):
+    with pytest.raises(InputError, match=f"^sweeps/mine.yaml:.*{message}"):
+        experiment(yaml=yaml)
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("+experiment=reach_hiden8", "no such experiment.*Did you mean reach_hidden8"),
+        ("cluster=gb20", "no such cluster.*Did you mean gb200"),
+        ("hidden_dim=8", "command line: hidden_dim: .*Did you mean params.hidden_dim"),
+        ("params.num_heads=3", "command line: params.num_heads: 3 heads"),
+        ("params.resolution=64", "no effect. Override cases.d1.resolution"),
+        ("cases.é.resolution=4", "Hydra cannot take"),
+        ("metric=ms,device_ms", "only a parameter can be an axis"),
+        ("params.hidden_dim=[8", "Check its brackets"),
+        ("params.hidden_dim", "an override is KEY=VALUE"),
+        ("~params.nothing", "params.nothing"),
+        ("hydra.run.dir=x", "`output` sets the run folder"),
+    ],
+)
+def test_a_bad_override_is_refused_with_the_cause(override, message):
+    with pytest.raises(InputError, match=message):
+        experiment("+experiment=reach_hidden8", override)
+
+
+def test_too_many_points_are_refused_before_they_are_made():
+    axes = [f"params.{name}=range(1,201)" for name in ("resolution", "hidden_dim", "batch_size")]
+    with pytest.raises(InputError, match="8,000,000 points, past the limit of 1,000,000"):
+        experiment(*axes, yaml=VALID)
