@@ -40,7 +40,7 @@ def _waits_refused() -> Iterator[None]:
         torch.cuda.set_sync_debug_mode(mode)
 
 
-def _end(graph: torch.cuda.CUDAGraph, pool: torch.cuda._POOL_HANDLE) -> None:
+def _end(graph: torch.cuda.CUDAGraph, pool: tuple[int, int]) -> None:
     try:
         graph.capture_end()
     except RuntimeError:

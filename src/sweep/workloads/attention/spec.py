@@ -20,7 +20,8 @@ def _work(p: Params) -> Work:
 
 def _estimate(p: Params, backend: str, card: Card) -> Estimate:
     core = 4 * _scores(p) * (p["hidden_dim"] // p["num_heads"] + SOFTMAX_CHANNELS)
-    flops = (core + mixer.projection_flops(p)) * (8 if p["dtype"] == "fp32" else 1)
+    off_tensor_cores = p["dtype"] == "fp32" and card.device.kind == "cuda"
+    flops = (core + mixer.projection_flops(p)) * (8 if off_tensor_cores else 1)
     return mixer.layer_estimate(p, card, flops, 200 * mixer.elements(p), 28 * mixer.elements(p))
 
 

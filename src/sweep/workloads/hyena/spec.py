@@ -36,10 +36,17 @@ def _work(p: Params) -> Work:
 def _estimate(p: Params, backend: str, card: Card) -> Estimate:
     padded = _padded(p) * p["batch_size"] * p["hidden_dim"]
     if backend == "native_cufft":
-        traffic, peak = 150 * padded, 10 * mixer.elements(p) + 12 * padded
+        # The filter's spectrum exists for eight channels at a time, unless it is kept.
+        filters = p["hidden_dim"] if p["cache_filter"] else min(p["hidden_dim"], 8)
+        traffic = 150 * padded
+        peak = 10 * mixer.elements(p) + 4 * padded + 5 * filters * _padded(p)
     else:
-        network = _taps(p) ** p["data_dim"] * FILTER_WIDTH * 2 * mixer.item_bytes(p)
-        traffic, peak = 1000 * padded, max(20 * mixer.elements(p) + 18 * padded, network)
+        traffic = 1000 * padded
+        transforms = 28 * mixer.elements(p) + 18 * padded
+        network = 4 * mixer.elements(p) + 16 * FILTER_WIDTH * _taps(p) ** p["data_dim"]
+        # On a CPU the short convolution may first unfold every tap of q, k and v.
+        unfolded = (28 + 6 * 3 ** p["data_dim"]) * mixer.elements(p)
+        peak = max(transforms, network, unfolded if card.device.kind == "cpu" else 0)
     return mixer.layer_estimate(p, card, mixer.projection_flops(p), traffic, peak)
 
 

@@ -24,12 +24,13 @@ def _work(p: Params) -> Work:
 
 
 def _estimate(p: Params, backend: str, card: Card) -> Estimate:
-    inner = EXPAND * p["hidden_dim"]
-    traffic = _steps(p) * 60 * (inner + 2 * STATE)
-    # Without gradients the scan holds one piece at a time; with them, all pieces.
-    saved = _steps(p) * 12 * (inner + 2 * STATE) if p["backward"] else 0
+    width = EXPAND * p["hidden_dim"] + 2 * STATE
+    on_cpu = card.device.kind == "cpu"
+    traffic = _steps(p) * width * (360 if on_cpu else 60)
+    # The scan holds one piece at a time, and computes it again for the gradients.
+    piece = min(12 * width * mixer.tokens(p), 2**24 if on_cpu else 2**30)
     flops = _work(p).flops / mixer.passes(p)
-    return mixer.layer_estimate(p, card, flops, traffic, 14 * mixer.elements(p) + saved)
+    return mixer.layer_estimate(p, card, flops, traffic, 14 * mixer.elements(p) + piece)
 
 
 def _conflict(p: Params) -> tuple[str, str] | None:
