@@ -21,7 +21,7 @@ from sweep.results.report.style import Style
 from sweep.results.rows import group_by, measured
 
 LEFT, RIGHT, BETWEEN, ABOVE, BELOW = INDENT, 0.25, 0.32, 0.33, 0.55
-PLOT_HEIGHT = 2.6
+PLOT_HEIGHT, NOTE_HEIGHT = 2.6, 0.15
 PLOT_WIDTHS = {1: 5.2, 2: 3.4, 3: 2.75}  # by the number of columns
 MOST_TICKS = 7
 MOST_NOTES = 6
@@ -34,7 +34,9 @@ _END: dict[str, Any] = {"marker": "o", "ms": 10.5, "mfc": "none", "mew": 0.8, "l
 
 def draw_curves(panels: Sequence[Panel], quantity: Quantity, style: Style) -> Sheet:
     columns = 2 if len(panels) == 4 else min(len(panels), 3)
-    width, step = PLOT_WIDTHS[columns], ABOVE + PLOT_HEIGHT + BELOW
+    notes = [_notes(panel, style) for panel in panels]
+    width = PLOT_WIDTHS[columns]
+    step = ABOVE + PLOT_HEIGHT + BELOW + NOTE_HEIGHT * max(map(len, notes))
     sheet = Sheet(
         quantity.title,
         _legends(panels, quantity, style),
@@ -50,7 +52,7 @@ def draw_curves(panels: Sequence[Panel], quantity: Quantity, style: Style) -> Sh
         axes.tick_params(labelleft=column == 0)
         for curve in panel.curves:
             _draw(axes, curve, quantity, style)
-        _note_gaps(axes, panel, style, width)
+        _write_notes(axes, notes[index], width)
     return sheet
 
 
@@ -143,14 +145,16 @@ def _draw(axes: Axes, curve: Curve, quantity: Quantity, style: Style) -> None:
         axes.vlines(at, lows, highs, color=colour, lw=0.8)
     last = [(length(row), row[column]) for row in rows[-1:]]
     if guesses := _predictions(curve, quantity):
-        xs, ys = map(list, zip(*sorted(last + guesses), strict=True))
+        # A memory estimate can lie below the last measurement. Joined, they would show a fall.
+        start = [point for point in last if point[1] <= guesses[0][1]]
+        xs, ys = map(list, zip(*sorted(start + guesses), strict=True))
         axes.plot(xs, ys, color=colour, alpha=0.75, **_PREDICTED)
     if _ends_early(curve, quantity):
         axes.plot(*last[0], color=colour, zorder=4, **_END)
 
 
-def _note_gaps(axes: Axes, panel: Panel, style: Style, width: float) -> None:
-    """In the upper left corner, which rising curves leave empty."""
+def _notes(panel: Panel, style: Style) -> list[tuple[str, str]]:
+    """Why curves end or break, each with its colour."""
     notes = [
         (f"{curve.label}: {text}", style.colours[curve.series])
         for curve in panel.curves
@@ -158,18 +162,24 @@ def _note_gaps(axes: Axes, panel: Panel, style: Style, width: float) -> None:
     ]
     if len(notes) > MOST_NOTES:
         notes[MOST_NOTES - 1 :] = [(f"and {len(notes) - MOST_NOTES + 1} more", GREY)]
+    return notes
+
+
+def _write_notes(axes: Axes, notes: Sequence[tuple[str, str]], width: float) -> None:
+    """Under the plot: no corner inside it is always free of curves."""
     for index, (text, colour) in enumerate(notes):
+        y = -(BELOW + 0.04 + index * NOTE_HEIGHT) / PLOT_HEIGHT
         axes.text(
-            0.025,
-            0.985 - index * 0.14 / PLOT_HEIGHT,
-            fit(text, width, SMALL_POINTS - 0.5),
+            0,
+            y,
+            "\N{EM DASH}",
             transform=axes.transAxes,
-            va="top",
-            size=SMALL_POINTS - 0.5,
+            size=SMALL_POINTS,
             color=colour,
-            bbox={"facecolor": "white", "edgecolor": "none", "pad": 0.8},
-            zorder=1.8,  # over the grid, under the curves
+            weight="bold",
         )
+        label = fit(text, width + 0.1, SMALL_POINTS)
+        axes.text(0.16 / width, y, label, transform=axes.transAxes, size=SMALL_POINTS)
 
 
 def _legends(panels: Sequence[Panel], quantity: Quantity, style: Style) -> dict[str, Legend]:
