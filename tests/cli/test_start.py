@@ -62,8 +62,11 @@ def test_the_same_output_measures_only_what_is_missing(sweep):
     assert "Nothing to measure" in sweep(*arguments, "measure.budget_s=0.8").stdout
     assert sweep.lines("run") == before
 
+    file = sweep.cwd / "sweeps/probe.yaml"
+    file.write_text(file.read_text().replace("probe:", "renamed:"))
     sweep(*arguments, "measure.budget_s=3", "params.act=pass,slow,also_pass")
     rows = sweep.results("run")
+    assert {row["series"] for row in rows} == {"renamed"}
     assert by_act(rows, "attempt") == {"pass": 1, "slow": 2, "also_pass": 1}
     assert set(by_act(rows).values()) == {"ok"}
     assert sweep.lines("run")[:2] == before

@@ -43,6 +43,8 @@ class Family:
         return [backend.name for backend in self.backends]
 
 
+NEEDS_CAPABILITY = "needs compute capability"
+
 CAUSAL_IN_1D = Limit(
     "is causal in 1D only", lambda p, _: not p.get("causal") or p.get("data_dim", 1) == 1
 )
@@ -52,6 +54,6 @@ FORWARD_ONLY = Limit("has no backward pass", lambda p, _: not p.get("backward"))
 
 def capability_from(major: int) -> Limit:
     return Limit(
-        f"needs compute capability {major}.0 or later",
+        f"{NEEDS_CAPABILITY} {major}.0 or later",
         lambda _, device: device.capability is None or device.capability[0] >= major,
     )

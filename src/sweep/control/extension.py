@@ -28,12 +28,11 @@ def changes(old: Plan, new: Plan) -> Iterator[str]:
 
 
 def extend(old: Plan, new: Plan) -> Plan:
-    """Today's settings, over the points of both. A known point keeps its series and case."""
-    known = {point.id for point in old.points}
+    """Today's settings, over the points of both. A known point takes today's labels."""
     return replace(
         new,
         run_id=old.run_id,
         code_hash=old.code_hash,
         chains={**old.chains, **new.chains},
-        points=[*old.points, *(point for point in new.points if point.id not in known)],
+        points=list({point.id: point for point in (*old.points, *new.points)}.values()),
     )

@@ -8,6 +8,7 @@ from typing import Literal
 
 import pyarrow as pa
 
+from sweep.backends.backend import NEEDS_CAPABILITY
 from sweep.backends.resolution import NEEDS_GPU
 from sweep.core.gate import Gate
 from sweep.core.row import COLUMNS, Row
@@ -136,7 +137,7 @@ def _device_need(rejections: Iterable[Mapping[str, str | None]]) -> str | None:
         reason = rejection["reason"] or ""
         if NEEDS_GPU in reason:
             return NEEDS_GPU
-        if "compute capability" in reason:
+        if NEEDS_CAPABILITY in reason:
             return reason
     return None
 

@@ -1,27 +1,22 @@
 """Finds and reads what `load` is given: run folders, folders of them, JSONL and Parquet."""
 
-import json
 import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from sweep.core.errors import InputError
-from sweep.core.plan import Plan
-from sweep.core.row import SCHEMA
 from sweep.core.run_folder import RunFolder
 from sweep.core.status import Status
 from sweep.results.imported import with_defaults
 from sweep.results.jsonl import read_jsonl, report_faults
-from sweep.results.records import OWN_KEYS, to_table, typed_column
+from sweep.results.planned import against_plan
+from sweep.results.records import OWN_KEYS, typed_column
 from sweep.results.schema import SCALAR_TYPES, TYPES, combine, refuse_newer, without_nan
-from sweep.workloads.identity import identity
 
 Source = str | os.PathLike[str]
 
@@ -100,26 +95,7 @@ def _read_run(run: RunFolder) -> pa.Table:
         # A run that was copied without its rows: all that is left of them is here.
         copied = _read_parquet(run.results_file)
         tables.append(copied.filter(pc.field("status") != Status.PENDING.value))
-    rows = combine(tables)
-    plan = _plan_without(run, set(rows["point_id"].to_pylist()))
-    known = {"status": Status.PENDING.value, "code_hash": plan.code_hash, "image": plan.image}
-    return combine([rows, to_table([identity(plan, point) | known for point in plan.points])])
-
-
-def _plan_without(run: RunFolder, done: set[str]) -> Plan:
-    """Drops each finished point as it is parsed: a million of them would take a gigabyte."""
-
-    def unless_done(item: dict[str, Any]) -> dict[str, Any] | None:
-        return None if "case_name" in item and item["id"] in done else item
-
-    try:
-        data = json.loads(run.plan_file.read_text("utf-8-sig"), object_hook=unless_done)
-        if data["schema"] <= SCHEMA:
-            return Plan.from_json(data | {"points": filter(None, data["points"])})
-    except (ValueError, KeyError, TypeError):
-        pass  # `read_plan` says what is wrong with it.
-    plan = run.read_plan()
-    return replace(plan, points=[point for point in plan.points if point.id not in done])
+    return against_plan(run, combine(tables))
 
 
 def _starts_like_parquet(path: Path) -> bool:

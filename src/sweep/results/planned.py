@@ -1,0 +1,54 @@
+"""Completes a run's rows from its plan."""
+
+import json
+import sys
+from typing import Any
+
+import pyarrow as pa
+
+from sweep.core.plan import Plan
+from sweep.core.row import SCHEMA
+from sweep.core.run_folder import RunFolder
+from sweep.core.status import Status
+from sweep.results.records import to_table
+from sweep.results.schema import combine
+from sweep.workloads.identity import identity
+
+LABELS = ("series", "case_name")
+
+
+def against_plan(run: RunFolder, rows: pa.Table) -> pa.Table:
+    """Adds a `pending` row for each point that has none.
+
+    Labels come from the plan, so that a series that is renamed as its run grows stays one curve.
+    """
+    ids = rows["point_id"].to_pylist()
+    labels: dict[str, tuple[str | None, ...] | None] = dict.fromkeys(ids)
+    plan = _plan_without(run, labels)
+    for place, name in enumerate(LABELS):
+        written = rows[name].to_pylist()
+        planned = [(labels[key] or [old] * 2)[place] for key, old in zip(ids, written, strict=True)]
+        field = rows.schema.field(name)
+        rows = rows.set_column(
+            rows.schema.get_field_index(name), field, pa.array(planned, field.type)
+        )
+    known = {"status": Status.PENDING.value, "code_hash": plan.code_hash, "image": plan.image}
+    return combine([rows, to_table([identity(plan, point) | known for point in plan.points])])
+
+
+def _plan_without(run: RunFolder, done: dict[str, tuple[str | None, ...] | None]) -> Plan:
+    """Keeps only the labels of finished points, in `done`: a million would fill a gigabyte."""
+
+    def unless_done(item: dict[str, Any]) -> dict[str, Any] | None:
+        if "case_name" not in item or item["id"] not in done:
+            return item
+        done[item["id"]] = tuple(item[name] and sys.intern(item[name]) for name in LABELS)
+        return None
+
+    try:
+        data = json.loads(run.plan_file.read_text("utf-8-sig"), object_hook=unless_done)
+        if data["schema"] <= SCHEMA:
+            return Plan.from_json(data | {"points": filter(None, data["points"])})
+    except (ValueError, KeyError, TypeError):
+        pass  # `read_plan` says what is wrong with it.
+    return run.read_plan()
