@@ -20,6 +20,7 @@ die() {
 pip_install() { "$python" -m pip install --no-input --progress-bar off "$@"; }
 
 prepare_environment() {
+  unset SSL_CERT_FILE SSL_CERT_DIR REQUESTS_CA_BUNDLE CURL_CA_BUNDLE # paths on the host
   set -a
   # shellcheck source=containers/pins.env
   . "$here/pins.env"
@@ -31,10 +32,6 @@ prepare_environment() {
   export DEBIAN_FRONTEND=noninteractive PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
   export PYTHONNOUSERSITE=1 CUDA_HOME=${CUDA_HOME:-/usr/local/cuda}
   export PATH=$prefix/venv/bin:$CUDA_HOME/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
-  local name
-  for name in SSL_CERT_FILE REQUESTS_CA_BUNDLE CURL_CA_BUNDLE; do
-    [ -e "${!name-}" ] || unset "$name" # a path on the host
-  done
 }
 
 # Through shell builtins and a file, so that the token is in no environment or command line.

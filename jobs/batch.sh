@@ -170,10 +170,12 @@ finish_run() {
   local -r image=${1-} build_folder=${2-}
   if [ -n "$image" ] && [ ! -e "$image" ]; then
     fault "$(cat "$build_folder"/*.fault 2>/dev/null || echo "The build of $image did not finish.")"
-  elif [ ! -s "$folder/canary-passed" ] && ! has_fault; then
-    fault "The canary was cancelled or lost, so nothing was measured."
+  else
+    if [ ! -s "$folder/canary-passed" ] && ! has_fault; then
+      fault "The canary was cancelled or lost, so nothing was measured."
+    fi
+    watched "${step[@]}" && exit 0
   fi
-  watched "${step[@]}" && exit 0
   # The submitter's Python may run here, where the container does not.
   if [ -n "${without_container+set}" ] && [ "$(job_fate)" = running ]; then
     "${without_container[@]}" && exit 0

@@ -11,6 +11,7 @@ from sweep.core.errors import InputError
 from sweep.planning.yaml_file import MAX_NODES, TEXT_SECTIONS, scalar
 
 _FORM = re.compile(r"(?P<prefix>~|\+{0,2})(?P<key>[^=~+][^=]*)(=(?P<value>.*))?", re.DOTALL)
+_BARE_LIST = re.compile(r"\[[^'\"]*\]")
 
 
 def split(override: str) -> tuple[str, str, str]:
@@ -37,7 +38,10 @@ def rewrite(override: str) -> str:
             "each part must start with a letter, and hold only letters, digits, _ and -"
         )
     is_text = key.partition(".")[0] in TEXT_SECTIONS
-    if parsed is None:
+    if parsed is None and key.startswith("cluster.") and _BARE_LIST.fullmatch(value):
+        # Flags and requirements hold an =, which Hydra takes in a list only in quotes.
+        value = f"[{','.join(_quote(item.strip()) for item in value[1:-1].split(','))}]"
+    elif parsed is None:
         if value.startswith(("[", "{", "'", '"', "range(", "choice(")):
             raise InputError(f"{override}: cannot read the value. Check its brackets and quotes.")
         value = _quote(value)  # accents, ~, ^ and the like, which Hydra takes only in quotes

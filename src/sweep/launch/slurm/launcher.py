@@ -107,6 +107,8 @@ class SlurmLauncher:
             checks.check_mountable("output", [run.root])
             checks.check_mountable("cluster.wheel_dir", filter(None, [self._cluster.wheel_dir]))
             checks.check_mountable("cluster.mounts", ":".join(self._cluster.mounts).split(":"))
+        if image := own_image(plan):
+            checks.check_mountable("cluster.image_dir", [image.path.parent])
 
     def _scripts(self, run: RunFolder, plan: Plan, launch: Launch) -> Iterator[str]:
         requests = self._requests if has_slurm() else assume_requests(self._cluster)

@@ -1,0 +1,58 @@
+"""`sweep image`, on a real Slurm."""
+
+from support.command import wait_until
+
+SITE = ["cluster=slurm", "cluster.device=cpu"]
+
+
+def test_a_build_is_constrained_checked_and_done_once(stand_in):
+    pins = {"BARE_PACKAGES": "mamba-ssm==1", "OPTIONAL_PACKAGES": "no-such-package"}
+    arguments = ["image", *SITE, *stand_in.own_image(**pins), "cluster.pip=[mine]"]
+
+    assert "passed its checks" in stand_in(*arguments, "wait=true").stdout
+
+    (image,) = stand_in.images()
+    log = image.with_suffix(".log").read_text().splitlines()
+    torch, *later = [line for line in log if "pip install" in line]
+    assert "torch==" in torch
+    assert all(line.endswith("with [/opt/sweep/constraints.txt]") for line in later)
+    assert "--no-deps --no-build-isolation mamba-ssm==1" in later[1]
+    assert " mine " in later[2]
+    assert "Going on without the optional no-such-package." in log
+    assert "Compiling with MAX_JOBS=1" in log  # The job has 8,000 MB, and a compiler needs more.
+    assert "The image exists" in stand_in(*arguments).stdout
+
+
+def test_a_package_that_moves_torch_fails_the_build(stand_in):
+    arguments = ["image", *SITE, *stand_in.own_image(), "cluster.pip=[moves-torch]", "wait=true"]
+    assert "torch is 9.0, but the pin is" in stand_in(*arguments, status=1).stderr
+    assert stand_in.images() == []
+
+
+def test_a_cancelled_build_leaves_no_image(containers):
+    login = containers
+    arguments = ["image", *SITE, *login.own_image(), "cluster.pip=[takes-for-ever]"]
+    waiting = login.start(*arguments, "wait=true")
+    wait_until(
+        lambda: any("==== torch" in log.read_text() for log in login.cwd.glob("*/*.log")), 600
+    )
+    assert "is already building" in login(*arguments).stdout
+
+    login.slurm("scancel", *login.slurm.jobs("image"))
+
+    assert "was cancelled" in waiting.communicate()[1]
+    assert waiting.returncode == 1
+    assert login.images() == []
+
+
+def test_an_export_that_fails_in_silence_leaves_no_image(stand_in):
+    srun = stand_in.cwd / "bin/srun"
+    skip = 'case "$*" in *--container-save*) exit 0 ;; esac\n'
+    srun.write_text(srun.read_text().replace("exec", f"{skip}exec"))
+    printed = stand_in("image", *SITE, *stand_in.own_image(), "wait=true", status=1).stderr
+    assert "failed its checks" in printed
+    assert stand_in.images() == []
+
+
+def test_a_machine_without_slurm_is_pointed_to_docker(sweep):
+    assert "containers/Dockerfile" in sweep("image", status=2).stderr

@@ -1,0 +1,76 @@
+"""When jobs/batch.sh requeues, for the cases that would take a real Slurm minutes to show."""
+
+import os
+import subprocess
+
+import pytest
+
+from sweep.core.resources import bundled
+
+RUNNING = "JobId=9 JobState=RUNNING Reason=None PreemptTime=None Partition=main"
+TIMED_OUT = "JobId=9 JobState=COMPLETING Reason=TimeLimit PreemptTime=None Partition=main"
+CANCELLED = "JobId=9 JobState=COMPLETING Reason=None PreemptTime=None Partition=main"
+PREEMPTED = "JobId=9 JobState=COMPLETING Reason=None PreemptTime=2026-01-01T00:00:00 Partition=main"
+
+SCRIPT = """
+squeue() { echo NONE; }
+scontrol() {
+  if [ "$1" = requeue ]; then echo "$2" >>requeued; "$REQUEUE"; else echo "$RECORD"; fi
+}
+source "$1" .
+step=(bash -c "$2")
+run_shards .
+"""
+
+
+@pytest.fixture
+def start(tmp_path):
+    """One start of the last task of an array. Returns every requeue so far, and the faults."""
+
+    def run(step, record=RUNNING, requeue="true"):
+        job = {"SLURM_JOB_ID": "9", "SLURM_ARRAY_JOB_ID": "9", "SLURM_ARRAY_TASK_ID": "3"}
+        subprocess.run(
+            ["bash", "-c", SCRIPT, "job", bundled("jobs") / "batch.sh", step],
+            env={"PATH": os.environ["PATH"], "RECORD": record, "REQUEUE": requeue, **job},
+            cwd=tmp_path,
+        )
+        requeues, faults = (
+            "".join(path.read_text() for path in tmp_path.glob(name))
+            for name in ("requeued", "*.fault")
+        )
+        return requeues.split(), faults
+
+    return run
+
+
+@pytest.mark.parametrize("record", [RUNNING, TIMED_OUT, PREEMPTED])
+def test_a_task_that_was_cut_off_requeues_itself_and_not_its_array(start, record):
+    assert start("exit 75", record) == (["9_3"], "")
+
+
+@pytest.mark.parametrize(("step", "record"), [("exit 0", RUNNING), ("exit 75", CANCELLED)])
+def test_a_finished_or_cancelled_job_is_not_requeued(start, step, record):
+    assert start(step, record) == ([], "")
+
+
+def test_cancelling_the_run_beats_a_preemption(start, tmp_path):
+    (tmp_path / "cancelled").touch()
+    assert start("exit 75", PREEMPTED) == ([], "")
+
+
+def test_a_job_that_gains_no_row_is_not_requeued_for_ever(start):
+    for step in ("exit 75", "exit 75", "echo row >>a.jsonl; exit 75", "exit 75", "exit 75"):
+        assert start(step)[1] == ""
+    requeues, fault = start("exit 75")
+    assert len(requeues) == 5
+    assert "3 starts in a row gave no row" in fault
+
+
+def test_a_site_that_forbids_requeues_is_named(start):
+    assert "Slurm refused to requeue it" in start("exit 75", requeue="false")[1]
+
+
+def test_a_failure_leaves_its_last_output(start):
+    requeues, fault = start("echo 'No module named torch' >&2; exit 1")
+    assert requeues == []
+    assert fault.endswith("No module named torch\n")

@@ -1,0 +1,33 @@
+"""Reading what a site's commands print."""
+
+from sweep.launch.slurm.commands import meddling
+from sweep.launch.slurm.queue import parse_queue
+from sweep.launch.slurm.site import Partition, parse_partitions
+
+
+def test_a_partition_of_mixed_nodes_is_as_large_as_its_smallest():
+    text = (
+        "Maintenance on Friday\n"
+        "partition|4:00:00|144|940000|gpu:gb200:4(S:0-1)\n"
+        "partition|1-00:00:00|72+|480000+|gpu:2,shard:16\n"
+    )
+    assert parse_partitions(text, "a,b") == Partition("a,b", 1440, 72, 480000, 4)
+
+
+def test_a_partition_may_have_no_limit_and_no_gpus():
+    assert parse_partitions("partition|infinite|8|1|(null)", "a") == Partition("a", None, 8, 1, 0)
+
+
+def test_a_notice_is_not_a_job_and_only_a_waiting_job_has_a_reason():
+    text = (
+        "squeue: warning: x\njob|7_2|PENDING|Resources|(null)|a|b\njob|8|RUNNING|Prolog|(null)|c\n"
+    )
+    waiting, running = parse_queue(text)
+    assert (waiting.task, waiting.name, waiting.reason) == (2, "a|b", "Resources")
+    assert running.reason is None
+
+
+def test_an_allocations_variables_go_but_the_way_to_the_cluster_stays():
+    kept = ["SLURM_CONF", "SBATCH_RESERVATION", "PATH"]
+    dropped = ["SBATCH_QOS", "SLURM_ARRAY_TASK_ID", "SLURM_MEM_PER_CPU", "SQUEUE_STATES"]
+    assert meddling(dict.fromkeys(kept + dropped, ""), flags=["--qos"]) == dropped
