@@ -21,9 +21,13 @@ Call = Callable[[], Sequence[Tensor]]
 # Templates can make a name thousands of characters long.
 LONGEST_NAME = 200
 MEMORY_EVENT = "[memory]"
+# The GPU's clock drifts from the host's, and the profiler drops what seems to lie outside its span.
+CLOCK_MARGIN_S = 0.02
 
 # Or the profiler would put two lines in the log for every call.
 os.environ.setdefault("KINETO_LOG_LEVEL", "6")
+# Detaching CUPTI after each call can crash a process that uses CUDA graphs, or race the next start.
+os.environ.setdefault("TEARDOWN_CUPTI", "0")
 
 
 class Observation:
@@ -42,11 +46,14 @@ class Observation:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="torch.profiler")
             self._profile.start()
+        margin_s = CLOCK_MARGIN_S if self._on_gpu else 0
         try:
+            time.sleep(margin_s)
             began = time.perf_counter()
             self.results = call()
             synchronize(device)
             self.ms = 1e3 * (time.perf_counter() - began)
+            time.sleep(margin_s)
         finally:
             self._profile.stop()
         if self._on_gpu:
