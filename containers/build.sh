@@ -18,6 +18,7 @@ die() {
   exit 1
 }
 pip_install() { "$python" -m pip install --no-input --progress-bar off "$@"; }
+verify() { "$python" -B "$here/verify.py" "$@"; }
 
 prepare_environment() {
   unset SSL_CERT_FILE SSL_CERT_DIR REQUESTS_CA_BUNDLE CURL_CA_BUNDLE # paths on the host
@@ -83,7 +84,7 @@ install_torch() {
   pip_install "torch==$TORCH"
   "$python" -m pip list --format=freeze | grep -iE '^(torch|triton|nvidia-.*)==' >"$prefix/constraints.txt"
   export PIP_CONSTRAINT=$prefix/constraints.txt
-  "$python" "$here/verify.py" --torch-only ${BUILD_HAS_GPU:+--gpu}
+  verify --torch-only ${BUILD_HAS_GPU:+--gpu}
 }
 
 compile_jobs() {
@@ -104,11 +105,16 @@ install_packages() {
   echo "Compiling with MAX_JOBS=$MAX_JOBS"
   pip_install $SWEEP_PACKAGES $GPU_PACKAGES
   if [ -n "$BARE_PACKAGES" ]; then pip_install --no-deps --no-build-isolation $BARE_PACKAGES; fi
+}
+
+install_optional_packages() {
   local package
   for package in $OPTIONAL_PACKAGES; do
-    pip_install "$package" || echo "Going on without the optional $package."
+    if ! { pip_install "$package" && verify ${BUILD_HAS_GPU:+--gpu}; }; then
+      "$python" -m pip uninstall --yes "${package%%[=<>~[]*}"
+      echo "Going on without the optional $package."
+    fi
   done
-  if (($#)); then pip_install "$@"; fi
 }
 
 # shellcheck disable=SC2086
@@ -139,9 +145,12 @@ install_python
 step "torch $TORCH"
 install_torch
 step "packages"
-install_packages "$@"
+install_packages
 export PYTHONPATH=$here/../..
 step "kernels"
 build_kernels
+step "optional packages, and the user's"
+install_optional_packages
+if (($#)); then pip_install "$@"; fi
 step "checks"
-"$python" -B "$here/verify.py"
+verify

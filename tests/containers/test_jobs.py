@@ -124,8 +124,10 @@ def test_a_container_that_does_not_start_stops_the_run_at_the_canary(containers)
     login(*login.probe("first"), "cluster.image=broken.sqsh")
     login.slurm.await_idle()
 
-    assert "The canary failed" in login.faults()
-    assert "pyxis: " in login.faults()
+    (login.run / "results.parquet").unlink()  # as on nodes that cannot run the submitter's Python
+    faults = login.faults()
+    assert "The canary failed" in faults
+    assert "pyxis: " in faults
     assert [row["status"] for row in login.results("run")] == ["pending"]
 
 

@@ -38,6 +38,7 @@ case "$*" in
 *"pip install"*moves-torch*)
   mkdir -p /opt/sweep/extra; echo '__version__ = "9.0"' >/opt/sweep/extra/torch.py; exit ;;
 *"pip install"*) echo "$* with [$PIP_CONSTRAINT]"; exit ;;
+*"pip uninstall"*) exit ;;
 *"pip list"*) echo torch=={metadata.version("torch")}; exit ;;
 esac
 PYTHONPATH=$PYTHONPATH:/opt/sweep/extra exec {sys.executable} "$@"

@@ -101,9 +101,10 @@ def contain(options, registry, command):
     mount("-t", "overlay", "overlay", "-o", f"lowerdir=/,upperdir={upper},workdir={work}", root)
     for folder in ("tmp", "run"):
         mount("-t", "tmpfs", "tmpfs", root / folder)
-    for folder in ("/proc", "/sys", "/dev", sys.base_prefix, sys.prefix):
-        if folder != "/usr":
-            bind(folder, root, folder)
+    for folder in ("/proc", "/sys", "/dev"):
+        bind(folder, root, folder)
+    for folder in {sys.base_prefix, sys.prefix} - {"/usr", "/usr/local"}:  # perhaps under /tmp
+        bind(folder, root, folder, read_only=True)
     for source, target, flags in options["mounts"]:
         if Path(source).exists():
             bind(source, root, target, read_only="ro" in flags)

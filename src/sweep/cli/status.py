@@ -4,6 +4,7 @@ import argparse
 import json
 import shlex
 import time
+from contextlib import suppress
 from dataclasses import asdict
 
 from sweep.cli import text
@@ -30,10 +31,20 @@ def run(args: argparse.Namespace) -> int:
             gap = "" if shown is None else "\n"
             print(json.dumps(asdict(status)) if args.json else gap + _describe(status), flush=True)
             shown = status
+        if status.jobs == [] and not folder.results_file.exists():
+            _collate_here(folder)
         if not args.watch or status.jobs == []:
             return 0 if status.jobs is not None else 1
         time.sleep(pause)
         pause = min(1.2 * pause, longest)
+
+
+def _collate_here(folder: RunFolder) -> None:
+    """Where no image could be had, a node of another architecture has no Python to do it with."""
+    from sweep.results.collate import collate_run
+
+    with suppress(OSError):  # The run may be a colleague's, or its disk full.
+        collate_run(folder)
 
 
 def _describe(status: RunStatus) -> str:

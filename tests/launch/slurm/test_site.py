@@ -1,6 +1,7 @@
 """Reading what a site's commands print."""
 
 from sweep.launch.slurm.commands import meddling
+from sweep.launch.slurm.policy import Qos, combine
 from sweep.launch.slurm.queue import parse_queue
 from sweep.launch.slurm.site import Partition, parse_partitions
 
@@ -16,6 +17,18 @@ def test_a_partition_of_mixed_nodes_is_as_large_as_its_smallest():
 
 def test_a_partition_may_have_no_limit_and_no_gpus():
     assert parse_partitions("partition|infinite|8|1|(null)", "a") == Partition("a", None, 8, 1, 0)
+
+
+def test_the_first_to_set_a_time_limit_decides_it():
+    def limit(of_partition, of_job, flags=""):
+        qos = Qos("partition", of_partition, "", ""), Qos("job", of_job, "", flags)
+        found = combine(*qos, "mine", "00:05:00").time_limit
+        return found.minutes, found.holder
+
+    assert limit("02:00:00", "01:00:00") == (120, "the QOS partition")
+    assert limit("02:00:00", "01:00:00", "NoDecay,OverPartQOS") == (60, "the QOS job")
+    assert limit("", "1-00:00:00") == (1440, "the QOS job")
+    assert limit("", "") == (5, "the account mine")
 
 
 def test_a_notice_is_not_a_job_and_only_a_waiting_job_has_a_reason():

@@ -119,6 +119,32 @@ def test_a_wrong_account_is_refused_with_slurms_reason(login):
     assert not login.run.exists()
 
 
+def test_jobs_keep_within_the_limits_of_their_qos(login):
+    login.program(
+        "sacctmgr",
+        """\
+        #!/bin/sh
+        case $4 in
+          qos) echo 'brief|00:10:00|gres/gpu=1|' ;;
+          user) echo 'me|mine' ;;
+          assoc) echo '|brief|' ;;
+        esac
+        """,
+    )
+    arguments = [*login.probe("first"), "cluster.device=h100"]
+    printed = login("plan", *arguments, "--script").stdout
+    assert printed.count("--time=0:10:00") == printed.count("--gres=gpu:1") == 3
+    assert "the QOS brief, 0:10:00" in login(*arguments, "cluster.time=11", status=2).stderr
+
+
+def test_a_job_that_slurm_takes_but_would_never_start_is_withdrawn(login):
+    reason = "account not permitted to use this partition"
+    rewritten = f'{shutil.which("squeue")} "$@" | sed "s/BeginTime/{reason}/"'
+    login.program("squeue", f"#!/bin/sh\n{rewritten}\n")
+    assert reason in login(*login.probe("first"), NOT_YET, status=1).stderr
+    assert login.slurm.jobs() == []
+
+
 def test_a_submission_that_fails_half_way_leaves_no_job(login):
     refusal = 'case "$*" in *afterany*) echo QOSMaxSubmitJobPerUserLimit >&2; exit 1 ;; esac'
     login.program("sbatch", f'#!/bin/sh\n{refusal}\nexec {shutil.which("sbatch")} "$@"\n')

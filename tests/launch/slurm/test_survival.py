@@ -1,5 +1,6 @@
 """Whatever the scheduler does to a job, no row is lost and no point is measured twice."""
 
+import json
 import subprocess
 
 import pytest
@@ -75,7 +76,7 @@ def test_a_killed_worker_goes_on_and_a_point_that_kills_it_twice_is_an_error(log
     assert login.outcomes() == [("first", "ok"), ("last", "ok"), ("wait1", "error")]
 
 
-def test_a_cancelled_job_stays_cancelled_and_resume_measures_the_rest(login):
+def test_a_cancelled_job_stays_cancelled_and_resume_and_rerun_use_the_frozen_code(login):
     login(*login.probe("first", "wait1", hasty=True))
     child = login.await_waiting()
     assert not login.seen("first")["env"]["TRITON_CACHE_DIR"].startswith(str(login.cwd))
@@ -90,6 +91,11 @@ def test_a_cancelled_job_stays_cancelled_and_resume_measures_the_rest(login):
     login("resume", "run")
     login.slurm.await_idle()
     assert login.outcomes() == [("first", "ok"), ("wait1", "ok")]
+
+    again = json.loads(login("rerun", "run", login.lines("run")[0]["point_id"]).stdout)
+    assert again["status"] == "ok"
+    assert again["job_id"] not in {None, *(row["job_id"] for row in login.lines("run"))}
+    assert len(login.lines("run")) == 2
 
 
 @pytest.fixture

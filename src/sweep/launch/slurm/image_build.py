@@ -14,8 +14,9 @@ from sweep.core.errors import SweepError
 from sweep.core.resources import bundled
 from sweep.launch.slurm import checks
 from sweep.launch.slurm.batch import Batch, submit
+from sweep.launch.slurm.commands import slurm
 from sweep.launch.slurm.flags import Request, sbatch_flags
-from sweep.launch.slurm.queue import ENDING_PATIENCE_S, Queued, queued
+from sweep.launch.slurm.queue import ENDING_PATIENCE_S, Queued, queued, refuse_hopeless
 from sweep.launch.slurm.recipe import IMAGE_PYTHON, PINS_FILE, TOKEN_MOUNT, Recipe
 from sweep.launch.slurm.srun import (
     container_step,
@@ -108,7 +109,13 @@ def ensure_build(
             return Build(live.id, is_new=False)
         _stage(recipe, image, package)
         batch = build_batch(cluster, recipe, image, request)
-        return Build(submit(batch, image.build_folder), is_new=True)
+        job_id = submit(batch, image.build_folder)
+        try:
+            refuse_hopeless(job.reason for job in queued([image.job_name]))
+        except SweepError:
+            slurm(["scancel", job_id])
+            raise
+        return Build(job_id, is_new=True)
 
 
 def _build_to_share(image: OwnImage) -> Queued | None:

@@ -15,8 +15,10 @@ from sweep.core.run_folder import RunFolder
 from sweep.launch.launcher import Job
 from sweep.launch.slurm import checks
 from sweep.launch.slurm.batch import render, submit
+from sweep.launch.slurm.commands import Refused
 from sweep.launch.slurm.detection import has_slurm
 from sweep.launch.slurm.image_build import OwnImage, build_batch, check_build, ensure_build
+from sweep.launch.slurm.queue import refuse_hopeless
 from sweep.launch.slurm.recipe import Recipe, image_path, read_recipe
 from sweep.launch.slurm.run_batches import array_flag, own_image, run_batches
 from sweep.launch.slurm.run_jobs import Notes, cancel_launches, live_jobs
@@ -84,6 +86,7 @@ class SlurmLauncher:
             previous = self._submit_build(run, plan, notes)
             for role, batch in run_batches(run, plan, launch, self._requests).items():
                 previous = submit(batch, folder, previous and f"{_AFTER[role]}:{previous}")
+            refuse_hopeless(self._reasons(run, plan, launch.number))
         except BaseException:  # Half a chain would hold points, and never collate them.
             with suppress(SweepError, OSError):
                 cancel_launches(run, plan, [launch.number])
@@ -94,6 +97,12 @@ class SlurmLauncher:
 
     def cancel(self, run: RunFolder, plan: Plan) -> None:
         cancel_launches(run, plan, self._launch_numbers(run))
+
+    def _reasons(self, run: RunFolder, plan: Plan, number: int) -> list[str | None]:
+        try:
+            return [job.reason for job in live_jobs(run, plan, [number])]
+        except Refused:  # The jobs are in the queue, whether or not it can be read just now.
+            return []
 
     def _launch_numbers(self, run: RunFolder) -> list[int]:
         return [launch.number for launch in run.read_launches() if launch.launcher == self.name]

@@ -1,7 +1,8 @@
 """Finds jobs by name, and ends them. Needs no accounting database."""
 
+import re
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from sweep.core.errors import SweepError
@@ -9,6 +10,10 @@ from sweep.launch.slurm.commands import Refused, slurm
 
 ENDING_PATIENCE_S = 300
 _MARK = "job|"  # tells a job's line from a site's notices
+_HOPELESS = re.compile(
+    "not permitted|NotAllowed|^Invalid(Account|QOS)|^QOSMin|Max.*Per(Job|Node)"
+    "|^Partition(Time|Node)Limit|^PartitionConfig|^BadConstraints|^MaxMemPerLimit"
+)
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,15 @@ def parse_queue(text: str) -> list[Queued]:
             waits = state == "PENDING" and reason != "None"
             jobs.append(Queued(id, name, state, reason if waits else None, dependency))
     return jobs
+
+
+def refuse_hopeless(reasons: Iterable[str | None]) -> None:
+    """For jobs just submitted. Slurm takes some that it will never start, and says so only here."""
+    for reason in reasons:
+        if reason and _HOPELESS.search(reason):
+            raise SweepError(
+                f"Slurm took the job but would never start it, so it was cancelled: {reason}"
+            )
 
 
 def end(find: Callable[[], Sequence[Queued]]) -> None:

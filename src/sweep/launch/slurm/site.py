@@ -9,6 +9,7 @@ from sweep.core.errors import InputError, SweepError
 from sweep.core.time_limit import format_minutes, parse_minutes
 from sweep.launch.slurm.commands import Refused, slurm
 from sweep.launch.slurm.flags import Request, name_of, sbatch_flags
+from sweep.launch.slurm.policy import Policy, TimeLimit, read_policy
 
 DEFAULT_MINUTES = 240
 SHORT_JOB_MINUTES = 30
@@ -47,24 +48,28 @@ def assume_requests(cluster: Cluster) -> Requests:
     """What `negotiate` gives at a site with large nodes that refuses nothing."""
     measure = _measure(cluster, Partition())
     build = next(_builds(measure, Partition()))
-    return Requests(build, _short(measure), measure, next(_collates(measure)))
+    return Requests(build, _short(measure), measure, _collate(measure))
 
 
 def negotiate(cluster: Cluster) -> Requests:
     """Raises with Slurm's reason if the site takes no such jobs."""
     modest = Request(cluster.time or 1, 0 if cluster.on_cpu else cluster.gpus_per_job, 1, None)
     partition = _partition(cluster.partition or dry_run(cluster, modest), cluster, modest)
-    if cluster.time and partition.max_minutes and cluster.time > partition.max_minutes:
-        # Slurm would take such a job, and leave it waiting for ever.
-        raise InputError(
-            f"cluster.time: {format_minutes(cluster.time)} is above the time limit of the "
-            f"partition {partition.name}, {format_minutes(partition.max_minutes)} "
-            "(PartitionTimeLimit). Lower it: jobs that reach their limit go on by themselves."
-        )
+    policy = read_policy(cluster, partition.name)
+    if limit := _tightest(partition, policy):
+        partition = replace(partition, max_minutes=limit.minutes)
+        if cluster.time and cluster.time > limit.minutes:
+            # Slurm would take such a job, and leave it waiting for ever.
+            raise InputError(
+                f"cluster.time: {format_minutes(cluster.time)} is above the time limit of "
+                f"{limit.holder}, {format_minutes(limit.minutes)} ({limit.reason}). "
+                "Lower it: jobs that reach their limit go on by themselves."
+            )
     wanted = _measure(cluster, partition)
     measure = _first_taken(cluster, [wanted, replace(wanted, memory_mb=None)])
     build = _first_taken(cluster, list(_builds(measure, partition)))
-    collate = _first_taken(cluster, list(_collates(measure)))
+    gpu_free = [] if policy.demands_gpu else [_collate(measure)]
+    collate = _first_taken(cluster, [*gpu_free, _short(measure)])
     return Requests(build, _short(measure), measure, collate)
 
 
@@ -113,6 +118,14 @@ def _partition(names: str, cluster: Cluster, modest: Request) -> Partition:
     return found or Partition(names)
 
 
+def _tightest(partition: Partition, policy: Policy) -> TimeLimit | None:
+    limits = [policy.time_limit] if policy.time_limit else []
+    if partition.max_minutes and not policy.lifts_partition_limit:
+        holder = f"the partition {partition.name}"
+        limits.append(TimeLimit(partition.max_minutes, holder, "PartitionTimeLimit"))
+    return min(limits, key=lambda limit: limit.minutes, default=None)
+
+
 def _measure(cluster: Cluster, partition: Partition) -> Request:
     """A worker asks for no more than its GPU's share of a node, nor than a quarter of it."""
     workers, shares = workers_per_job(cluster), max(partition.gpus, workers_per_job(cluster), 4)
@@ -134,10 +147,9 @@ def _builds(measure: Request, partition: Partition) -> Iterator[Request]:
     yield measure
 
 
-def _collates(measure: Request) -> Iterator[Request]:
+def _collate(measure: Request) -> Request:
     memory_mb = measure.memory_mb and min(COLLATE_MEMORY_MB, measure.memory_mb)
-    yield Request(_short(measure).minutes, 0, 1, memory_mb)
-    yield _short(measure)  # for a site that runs no job without a GPU
+    return Request(_short(measure).minutes, 0, 1, memory_mb)
 
 
 def _short(request: Request) -> Request:
