@@ -73,8 +73,8 @@ def test_the_working_directory_comes_before_the_bundled_experiments():
 
 
 def test_a_path_is_an_experiment():
-    Path("my sweep.v2.yaml").write_text(PLAIN)
-    assert experiment("+experiment=my sweep.v2.yaml").plan.experiment == "my sweep.v2"
+    Path("my sweep.v2.YAML").write_text(PLAIN)
+    assert experiment("+experiment=my sweep.v2.YAML").plan.experiment == "my sweep.v2"
 
 
 def test_an_experiment_can_build_on_another():

@@ -19,8 +19,8 @@ def options(group: str) -> dict[str, Path]:
     """A group's files by name."""
     found: dict[str, Path] = {}
     for folder in _folders(group):
-        for suffix in SUFFIXES:
-            for path in folder.rglob(f"[!.]*{suffix}"):
+        for path in sorted(folder.rglob("[!.]*")):
+            if path.suffix.lower() in SUFFIXES:
                 found.setdefault(path.relative_to(folder).with_suffix("").as_posix(), path)
     return dict(sorted(found.items()))
 
@@ -28,10 +28,11 @@ def options(group: str) -> dict[str, Path]:
 def find(group: str, name: str) -> Path:
     """The file that a name stands for. An experiment may also be given by its path."""
     given = Path(name).expanduser()
-    if group == "experiment" and given.suffix in SUFFIXES and given.is_file():
+    has_suffix = given.suffix.lower() in SUFFIXES
+    if group == "experiment" and has_suffix and given.is_file():
         return given
     known = options(group)
-    stem = name.removesuffix(".yaml").removesuffix(".yml")
+    stem = name.removesuffix(given.suffix) if has_suffix else name
     if stem not in known:
         where = f"./{_folders(group)[0]}/"
         raise InputError(
