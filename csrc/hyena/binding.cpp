@@ -100,8 +100,8 @@ void filter_op(Tensor out, std::vector<Tensor> weights, int64_t first_pair,
   generate_filter(planes, filter, precise, call.stream());
 }
 
-void project_gate_op(Tensor out, Tensor x, Tensor qkv_weight, Tensor short_conv,
-                     Tensor norm_weight, Tensor norm_bias, double eps, bool causal) {
+void project_gate_op(Tensor out, Tensor x, Tensor qkv_weight, Tensor short_conv, Tensor norm_weight,
+                     Tensor norm_bias, double eps, bool causal) {
   const Call call(out);
   const Planes planes = planes_of(call, out);
   const Tokens tokens = tokens_of(x, planes, causal);

@@ -7,6 +7,8 @@ import torch
 from support.tensor_errors import relative_error, worst_window_error
 from sweep.layers import Hyena
 from sweep.layers import hyena as hyena_module
+from sweep.ops.hyena import grid_radii, hyena_filter
+from sweep.ops.hyena_cufft import first_taps
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
@@ -27,6 +29,24 @@ def test_autocast_keeps_the_filters_coordinates_apart():
         with torch.autocast("cpu", torch.bfloat16):
             y = layer(x)
         assert worst_window_error(y, layer(x)) < 2e-2
+
+
+@torch.inference_mode()
+def test_the_start_of_a_long_causal_output_is_not_lost_in_the_rounding_of_its_end():
+    torch.manual_seed(0)
+    layer, x = Hyena(2, 1), torch.randn(1, 2**19, 2)
+    layer.mixer.pixelhyena_norm.bias.fill_(1)
+    layer.mixer.global_conv.kernel.out_linear.weight.mul_(2**-9)
+    layer.mixer.global_conv.kernel.out_linear.bias.fill_(2**-7)
+    assert worst_window_error(layer(x), layer.double()(x.double())) < 1e-4
+
+
+@pytest.mark.parametrize("grid", ["single", "double"])
+def test_the_start_of_a_causal_filter_can_be_generated_on_its_own(grid):
+    network = Hyena(4, 1).mixer.global_conv.weights()
+    whole = hyena_filter(network, grid_radii((1000,), grid), causal=True)
+    start = hyena_filter(first_taps(network, 1000, grid, 90), grid_radii((90,), "double"), True)
+    assert relative_error(start, whole[..., :90]) < 1e-5
 
 
 def test_initial_weights_fill_the_peers_ranges():

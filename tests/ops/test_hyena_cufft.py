@@ -78,14 +78,20 @@ def test_it_matches_float64_in_every_window(extents, causal, grid, hidden, batch
 
 @pytest.mark.parametrize(
     ("hidden", "extents"),
-    [(8, (2**20,)), (8, (1000, 1024)), (8, (100, 96, 104)), (512, (2**15,)), (512, (32, 32, 32))],
+    [
+        (8, (2**24,)),
+        (8, (1000, 1024)),
+        (8, (100, 96, 104)),
+        (33, (2**19 + 3,)),
+        (512, (32, 32, 32)),
+    ],
 )
 def test_a_long_input_matches_float64_in_every_window(hidden, extents):
     layer = native_layer(hidden, extents)
     x = torch.randn(1, *extents, hidden, device="cuda")
     reference = in_float64(layer, x)
     assert worst_window_error(run(layer, x, torch.bfloat16), reference) < 2e-2
-    assert relative_error(layer(x), reference) < 1e-4
+    assert worst_window_error(layer(x), reference) < 1e-4
 
 
 @pytest.mark.parametrize("hidden", [1, 2, 8, 21])

@@ -12,6 +12,9 @@ from sweep.ops.long_conv import fftconv_torch
 FILTER_WIDTH = 32
 NORM_EPS = 1e-5
 
+_REFINED_FROM = 1 << 19
+_REFINED_SHARE = 64
+
 
 class FilterWeights(NamedTuple):
     """All that the long convolution depends on: the filter network and the shortcut."""
@@ -42,6 +45,16 @@ def grid_radii(extents: Sequence[int], grid: str) -> tuple[int, ...]:
     return tuple((extent - 1) // 2 if grid == "single" else extent - 1 for extent in extents)
 
 
+def refined_tokens(length: int, causal: bool, dtype: torch.dtype) -> int:
+    """How many tokens at the start of a sequence to convolve again, on their own.
+
+    A transform spreads its rounding error evenly, but a causal output starts far smaller than it
+    ends. From about a million tokens that would put the first ones 1e-4 off, which only fp32 shows.
+    """
+    needed = causal and dtype == torch.float32 and length >= _REFINED_FROM
+    return length // _REFINED_SHARE if needed else 0
+
+
 def hyena_filter(weights: FilterWeights, radii: Sequence[int], causal: bool) -> Tensor:
     """The filter `[1, C, *K]`: the network's value at every tap.
 
@@ -68,12 +81,22 @@ def hyena_torch(
 ) -> Tensor:
     """The layer on `x` of `[B, *R, C]`, given its filter."""
     qkv = F.linear(x, weights.qkv).movedim(-1, 1)
-    q, k, v = _short_conv(qkv, weights.short_conv, causal).movedim(1, -1).chunk(3, dim=-1)
-    # Widened first: autocast leaves a norm in 16 bits on a CPU.
-    product = q.to(weights.norm_weight.dtype) * k
-    u = F.layer_norm(product, x.shape[-1:], weights.norm_weight, weights.norm_bias, NORM_EPS)
-    y = fftconv_torch(u.movedim(-1, 1), h, shortcut, causal=causal).movedim(1, -1)
-    return F.linear((y * v).to(v.dtype), weights.out)
+    q, k, v = _short_conv(qkv, weights.short_conv, causal).chunk(3, dim=1)
+    product = q.to(torch.promote_types(q.dtype, torch.float32)) * k
+    u = _channel_norm(product, weights.norm_weight, weights.norm_bias)
+    y = fftconv_torch(u, h, shortcut, causal=causal)
+    if count := refined_tokens(x.shape[1], causal, v.dtype):
+        start = fftconv_torch(u[..., :count], h[..., :count], shortcut, causal=causal)
+        y = torch.cat([start, y[..., count:]], dim=-1)
+    return F.linear((y * v).to(v.dtype).movedim(1, -1).contiguous(), weights.out)
+
+
+def _channel_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """LayerNorm over axis 1. torch's own wants it last, and is very slow for a few channels."""
+    centered = x - x.mean(1, keepdim=True)
+    unit = centered * (centered.square().mean(1, keepdim=True) + NORM_EPS).rsqrt()
+    per_channel = (-1, *[1] * (x.ndim - 2))
+    return torch.addcmul(bias.view(per_channel), unit, weight.view(per_channel))
 
 
 def _short_conv(x: Tensor, weight: Tensor, causal: bool) -> Tensor:

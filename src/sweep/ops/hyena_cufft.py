@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sweep.ops.geometry import transform_shape
-from sweep.ops.hyena import NORM_EPS, FilterWeights, TokenWeights, grid_radii
+from sweep.ops.hyena import NORM_EPS, FilterWeights, TokenWeights, grid_radii, refined_tokens
 from sweep.ops.planes import convolve_, empty_planes, planes_in_group, transform_
 
 # At this hidden size the projections are cheaper inside our kernels than as products of their own.
@@ -58,6 +58,28 @@ def filter_spectrum(
 
 
 def _forward(
+    x: Tensor,
+    weights: TokenWeights,
+    network: FilterWeights,
+    spectrum: Tensor | None,
+    grid: str,
+    causal: bool,
+    dtype: torch.dtype,
+) -> Tensor:
+    y = _mix(x, weights, network, spectrum, grid, causal, dtype)
+    if count := refined_tokens(x.shape[1], causal, dtype):
+        start = first_taps(network, x.shape[1], grid, count)
+        y[:, :count] = _mix(x[:, :count], weights, start, None, "double", causal, dtype)
+    return y
+
+
+def first_taps(network: FilterWeights, length: int, grid: str, count: int) -> FilterWeights:
+    """A network that gives this one's first causal taps on the double grid of `count` tokens."""
+    (radius,) = grid_radii((length,), grid)
+    return network._replace(embed_weight=network.embed_weight.float() * ((count - 1) / radius))
+
+
+def _mix(
     x: Tensor,
     weights: TokenWeights,
     network: FilterWeights,
