@@ -84,7 +84,9 @@ def _compile(library: Library, target: Path) -> None:
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
             list(pool.map(run_tool, commands))
         linked = Path(scratch, target.name)
-        run_tool([*nvcc, *objects, f"-L{_TORCH / 'lib'}", *LINK_FLAGS, "-o", linked])
+        # The toolkit's wheels keep the runtime in lib/, where their nvcc does not look.
+        folders = [_TORCH / "lib", Path(library.toolchain.nvcc).resolve().parents[1] / "lib"]
+        run_tool([*nvcc, *objects, *(f"-L{f}" for f in folders), *LINK_FLAGS, "-o", linked])
         if library.file_name() != target.name:
             raise BuildError(f"{library.csrc} changed during the build. Run again")
         with linked.open("rb") as binary:
