@@ -46,6 +46,8 @@ def test_falling_to_plain_pytorch_on_a_gpu_warns_with_the_cause():
     ("changes", "device", "load", "status", "cause"),
     [
         ({"num_heads": 8}, H100, loads, "unsupported", "head size of 16"),
+        ({"hidden_dim": 40}, H100, loads, "unsupported", "a multiple of 8"),
+        ({"hidden_dim": 384}, CARDS["gb200"].device, loads, "unsupported", "up to 128"),
         ({"dtype": "fp32"}, H100, loads, "unsupported", "bf16 or fp16"),
         ({"causal": True, "data_dim": 2}, H100, loads, "unsupported", "1D only"),
         ({}, A100, loads, "unsupported", "capability 9.0"),
