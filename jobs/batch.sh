@@ -78,8 +78,8 @@ job_fate() {
     echo ended
   elif [[ $record =~ \ PreemptTime=[0-9] || $record =~ \ Reason=TimeLimit\  ]]; then
     echo cut_off
-  elif [[ $record =~ \ JobState=RUNNING\  ]]; then
-    echo running
+  elif [[ -z $record || $record =~ \ JobState=RUNNING\  ]]; then
+    echo running # A controller that does not answer has cancelled nothing.
   else
     echo ended
   fi
@@ -116,6 +116,7 @@ is_stalled() {
 # candidate that has started and passed its checks gets the image's name.
 build_image() {
   local -r candidate=$1 image=$2
+  rm -f "$candidate" "$folder"/*.fault # of an earlier start, if the job was requeued
   local stage="The build of $image failed"
   if watched "${build[@]}" && stage="The new $image failed its checks" && watched "${check[@]}"; then
     mv "$candidate" "$image" && rm -rf "${folder:?}/code" && echo "Built $image" && exit 0

@@ -31,7 +31,7 @@ def test_a_package_that_moves_torch_fails_the_build(stand_in):
 
 def test_a_cancelled_build_leaves_no_image(containers):
     login = containers
-    arguments = ["image", *SITE, *login.own_image(), "cluster.pip=[takes-for-ever]"]
+    arguments = ["image", *SITE, *login.own_image(), "cluster.pip=[takes-for-ever==0+test]"]
     waiting = login.start(*arguments, "wait=true")
     wait_until(
         lambda: any("==== torch" in log.read_text() for log in login.cwd.glob("*/*.log")), 600

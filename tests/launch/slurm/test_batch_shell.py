@@ -11,6 +11,7 @@ RUNNING = "JobId=9 JobState=RUNNING Reason=None PreemptTime=None Partition=main"
 TIMED_OUT = "JobId=9 JobState=COMPLETING Reason=TimeLimit PreemptTime=None Partition=main"
 CANCELLED = "JobId=9 JobState=COMPLETING Reason=None PreemptTime=None Partition=main"
 PREEMPTED = "JobId=9 JobState=COMPLETING Reason=None PreemptTime=2026-01-01T00:00:00 Partition=main"
+NO_ANSWER = ""
 
 SCRIPT = """
 squeue() { echo NONE; }
@@ -43,7 +44,7 @@ def start(tmp_path):
     return run
 
 
-@pytest.mark.parametrize("record", [RUNNING, TIMED_OUT, PREEMPTED])
+@pytest.mark.parametrize("record", [RUNNING, TIMED_OUT, PREEMPTED, NO_ANSWER])
 def test_a_task_that_was_cut_off_requeues_itself_and_not_its_array(start, record):
     assert start("exit 75", record) == (["9_3"], "")
 

@@ -110,6 +110,12 @@ def test_what_slurm_would_not_run_is_refused_with_its_reason(login, settings, re
     assert login.slurm.jobs() == []
 
 
+def test_a_script_that_would_be_refused_is_still_printed(login):
+    printed = login("plan", *login.probe("first"), "cluster.partition=nowhere", "--script").stdout
+    assert printed.startswith("# This would not be submitted.")
+    assert "#SBATCH --partition=nowhere" in printed
+
+
 def test_a_wrong_account_is_refused_with_slurms_reason(login):
     """Slurm checks accounts only against a database, so a wrapper gives its answer here."""
     reason = "Invalid account or account/partition combination specified"

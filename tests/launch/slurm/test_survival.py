@@ -68,9 +68,9 @@ def test_a_killed_worker_goes_on_and_a_point_that_kills_it_twice_is_an_error(log
     (rows,) = (login.run / "rows").iterdir()
     with rows.open("a") as file:
         file.write('{"schema": 1, "point_id": "torn')
-    child = login.await_waiting()
-    for process in (*child.parents()[:2], child):  # the whole step, so the job is requeued
-        process.kill()
+    worker, step, *_ = login.await_waiting().parents()
+    worker.kill()
+    step.kill()  # so the job is requeued
 
     login.slurm.await_idle()
     assert login.outcomes() == [("first", "ok"), ("last", "ok"), ("wait1", "error")]

@@ -59,7 +59,7 @@ def check_unused(cluster: Cluster) -> None:
 
 
 def check_pyxis() -> None:
-    if not has_pyxis():
+    if has_pyxis() is False:
         raise InputError(
             "cluster.image: srun has no --container-image here, so pyxis is not installed. "
             "Run without a container with cluster=slurm."

@@ -29,8 +29,10 @@ def has_slurm() -> bool:
     return answer is None or not any(phrase in answer.lower() for phrase in NO_CONFIGURATION)
 
 
-def has_pyxis() -> bool:
-    return "--container-image" in (_help("srun") or "")
+def has_pyxis() -> bool | None:
+    """None if srun does not answer."""
+    answer = _help("srun")
+    return None if answer is None else "--container-image" in answer
 
 
 def _help(command: str) -> str | None:
@@ -44,6 +46,8 @@ def _help(command: str) -> str | None:
             errors="replace",
             timeout=PATIENCE_S,
         )
-    except (OSError, subprocess.TimeoutExpired):
+    except subprocess.TimeoutExpired:
         return None
+    except OSError:
+        return ""
     return done.stdout + done.stderr

@@ -120,7 +120,11 @@ class SlurmLauncher:
             checks.check_mountable("cluster.image_dir", [image.path.parent])
 
     def _scripts(self, run: RunFolder, plan: Plan, launch: Launch) -> Iterator[str]:
-        requests = self._requests if has_slurm() else assume_requests(self._cluster)
+        requests = assume_requests(self._cluster)
+        try:
+            requests = self._requests if has_slurm() else requests
+        except SweepError as error:  # The scripts help to find out why.
+            yield f"# This would not be submitted. {error}\n"
         batches, previous = run_batches(run, plan, launch, requests), None
         if image := _missing_image(plan):
             build = build_batch(self._cluster, self._recipe(run, image), image, requests.image)
@@ -145,9 +149,8 @@ class SlurmLauncher:
 
     def _recipe(self, run: RunFolder, image: OwnImage) -> Recipe:
         """That of the run's frozen code, or else today's: whichever the image is named after."""
-        for containers in filter(
-            Path.is_dir, (run.code / "sweep/containers", bundled("containers"))
-        ):
+        frozen, today = run.code / "sweep/containers", bundled("containers")
+        for containers in filter(Path.is_dir, (frozen, today)):
             recipe = read_recipe(self._cluster, containers)
             if image_path(self._cluster, recipe).name == image.path.name:
                 return recipe
