@@ -7,6 +7,7 @@ import torch.nn.functional as F
 import sweep.layers.mamba_block
 import sweep.ops.attention
 import sweep.ops.hyena
+import sweep.ops.long_conv
 from support.measuring import checked, make_bench, make_point, results_of
 
 K, M = 2**10, 2**20
@@ -67,6 +68,18 @@ def test_the_noise_filter_finds_what_the_smooth_one_hides(monkeypatch):
     row, _ = checked(make_bench(make_point("hyena", resolution=64 * K)))
     assert row["rel_err"] < 2e-2
     assert row["status"] == "mismatch"
+
+
+def test_the_convolution_is_given_white_noise_where_the_network_cannot_make_it(monkeypatch):
+    sound = sweep.ops.long_conv.fftconv_torch
+
+    def shifted(u, h, shortcut, *, causal):
+        return sound(u, F.pad(h, (1, -1)), shortcut, causal=causal)
+
+    monkeypatch.setattr(sweep.ops.long_conv, "fftconv_torch", shifted)  # The layer stays sound.
+    row, _ = checked(make_bench(make_point("hyena", resolution=128 * K)))
+    assert row["status"] == "mismatch"
+    assert "the convolution of white noise" in row["detail"]
 
 
 @pytest.mark.parametrize(("data_dim", "resolution"), [(2, 256), (3, 16)])

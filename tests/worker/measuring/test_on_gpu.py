@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import sweep.ops.hyena
+import sweep.ops.long_conv
 from support.measuring import checked, make_bench, make_point, measure, warning_kinds
 from support.user_layers import config
 from sweep.worker.measuring.measurer import Measurer
@@ -93,5 +94,6 @@ def test_at_16m_a_sound_hyena_passes_and_a_shifted_one_does_not(monkeypatch):
     def shifted(u, h, shortcut, *, causal):
         return sound(u, torch.nn.functional.pad(h, (1, -1)), shortcut, causal=causal)
 
-    monkeypatch.setattr(sweep.ops.hyena, "fftconv_torch", shifted)
+    for module in (sweep.ops.hyena, sweep.ops.long_conv):
+        monkeypatch.setattr(module, "fftconv_torch", shifted)
     assert checked(make_bench(point, GPU))[0]["status"] == "mismatch"

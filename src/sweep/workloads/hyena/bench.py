@@ -11,7 +11,8 @@ from sweep.backends.hyena import NVSUBQ
 from sweep.core.point import Params, Point
 from sweep.core.row import Row
 from sweep.layers import Hyena
-from sweep.workloads.bench import Bench, Check, Spread
+from sweep.ops import fftconv
+from sweep.workloads.bench import Bench, Check, Comparison, Spread
 from sweep.workloads.hyena.reference import (
     NETWORK,
     NETWORK_LAYERS,
@@ -19,8 +20,10 @@ from sweep.workloads.hyena.reference import (
     SHORTCUT,
     grid_half,
     hyena,
+    long_conv,
 )
 from sweep.workloads.mixer_bench import MixerBench, Weights
+from sweep.workloads.pieces import piece_elements
 
 # The peer rounds its filter's coordinates to 16 bits under autocast.
 PEER_LIMIT = 1e-1
@@ -53,31 +56,47 @@ class OwnBench(HyenaBench):
     def __init__(self, params: Params, backend: Backend, device: torch.device) -> None:
         super().__init__(_initial_layer(params, backend.name), params, device)
         self.primes = params["cache_filter"] and not params["backward"]
-        self._short_conv = "fused" if backend.library else "torch"
+        self._backend = backend
 
     def columns(self) -> Row:
-        return {"short_conv": self._short_conv}
+        return {"short_conv": "fused" if self._backend.library else "torch"}
 
     def check(self, results: Sequence[Tensor], may_call: bool) -> Check:
         yield from super().check(results, may_call)
         subject = "the output under a noise filter"
         yield from self.check_again(subject, self._make_filter_noise, may_call)
+        if may_call and self._noise_bound() < self._white_bound():
+            yield self._compare_convolution_alone()
+
+    def _white_bound(self) -> float:
+        """First-layer weights up to this turn each sine by up to pi from tap to tap."""
+        return math.pi * grid_half(self.params["resolution"], self.params["grid"])
+
+    def _noise_bound(self) -> float:
+        """No more than fp32 coordinates can resolve."""
+        resolvable: float = ROUNDING_SHARE * self.limit * 2**24 / self.params["data_dim"]
+        return min(self._white_bound(), resolvable)
+
+    def _compare_convolution_alone(self) -> Comparison:
+        """Where the network cannot give white noise, the backend's convolution is handed some."""
+        p, device = self.params, self.x.device
+        half = grid_half(p["resolution"], p["grid"])
+        taps = [half if p["causal"] else 2 * half - 1] * p["data_dim"]
+        u = torch.randn(self.x.movedim(-1, 1).shape, device=device, dtype=self.arithmetic)
+        h = torch.randn(p["hidden_dim"], *taps, device=device).div_(math.prod(taps) ** 0.5)
+        y = fftconv(u, h[None], causal=p["causal"], backend=self._backend.name)
+        no_shortcut = torch.zeros_like(self._exact_weights()[SHORTCUT])
+        expected = torch.cat(long_conv(u, h, no_shortcut, p["causal"]), dim=1)
+        tokens = max(1, piece_elements(device) // u.shape[:2].numel())
+        pieces = zip(*(side.flatten(2).mT.split(tokens, 1) for side in (y, expected)), strict=True)
+        return Comparison("the convolution of white noise", pieces, self.limit, spread=self.spread)
 
     def _make_filter_noise(self) -> None:
-        """A smooth filter forgives a shift, and any fault at high frequencies.
-
-        With first-layer weights that turn each sine by up to pi from tap to tap, the network's
-        output is white.
-        """
-        p, weight = self.params, self.layer.get_parameter
-        white = math.pi * grid_half(p["resolution"], p["grid"])
-        resolvable = ROUNDING_SHARE * self.limit * 2**24 / p["data_dim"]
-        bound = min(white, resolvable)
+        """A smooth filter forgives a shift, and any fault at high frequencies."""
+        weight, bound = self.layer.get_parameter, self._noise_bound()
         weight(f"{NETWORK}{NETWORK_LAYERS[0]}.weight").uniform_(-bound, bound)
-        if bound < white:
-            # fp32 coordinates allow no rougher filter at this length. A shift of a causal
-            # convolution still shows in its first window, if no shortcut covers it.
-            weight(SHORTCUT).zero_()
+        if bound < self._white_bound():
+            weight(SHORTCUT).zero_()  # It would cover the little that a shift changes.
         # These start as zeros and ones, which a kernel could ignore unseen.
         for layer in NETWORK_LAYERS:
             weight(f"{NETWORK}{layer}.bias").uniform_(-math.pi, math.pi)

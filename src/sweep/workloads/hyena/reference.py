@@ -31,12 +31,17 @@ def hyena(weights: Mapping[str, Tensor], x: Tensor, grid: str, causal: bool) -> 
     slabs = [range(x.shape[1])[start : start + rows] for start in range(0, x.shape[1], rows)]
     u = torch.cat([transient(_gated, weights, x, slab, causal) for slab in slabs], dim=2)
     h = long_filter(weights, [grid_half(extent, grid) for extent in x.shape[1:-1]], causal)
-    group = max(1, piece_elements(x.device) // (4 * u[:, 0].numel()))
-    operands = zip(u.split(group, 1), h.split(group), weights[SHORTCUT].split(group), strict=True)
-    mixed = [transient(_long_conv, *channels, causal).split(rows, 2) for channels in operands]
-    del u, h, operands
+    mixed = [group.split(rows, 2) for group in long_conv(u, h, weights[SHORTCUT], causal)]
+    del u, h
     for slab, *channels in zip(slabs, *mixed, strict=True):
         yield transient(_projected, weights, x, slab, causal, *channels)
+
+
+def long_conv(u: Tensor, h: Tensor, shortcut: Tensor, causal: bool) -> list[Tensor]:
+    """For `u` of [B, C, *R] and `h` of [C, *K], in the shortcut's precision: groups of channels."""
+    group = max(1, piece_elements(u.device) // (4 * u[:, 0].numel()))
+    operands = zip(u.split(group, 1), h.split(group), shortcut.split(group), strict=True)
+    return [transient(_long_conv, *channels, causal) for channels in operands]
 
 
 def long_filter(weights: Mapping[str, Tensor], halves: Sequence[int], causal: bool) -> Tensor:
