@@ -11,6 +11,8 @@ FLUSH_MS = 0.04
 
 
 class Card:
+    gap_ms = 0
+
     def __init__(self, monkeypatch, python_ms, kernel_ms):
         self.now_ms, self.captured_ms = 0.0, None
         self.python_ms, self.kernel_ms = python_ms, kernel_ms
@@ -38,7 +40,7 @@ class Card:
         for action in actions:
             action()
         total, self.captured_ms = self.captured_ms, None
-        return SimpleNamespace(replay=lambda: self.run(total))
+        return SimpleNamespace(replay=lambda: self.run(total + self.gap_ms))
 
     def time(self, budget_s, cold=False):
         def call():
@@ -56,6 +58,12 @@ def test_a_short_call_has_both_times_without_the_flush_and_ends_early(monkeypatc
     times, kinds = card.time(budget_s=900, cold=cold)
     assert (times.ms.median, times.device_ms.median) == pytest.approx((0.05, 0.004))
     assert kinds == ["launch_bound"] and card.now_ms < 500
+
+
+def test_the_gap_between_graphs_stays_out_of_a_launch_bound_points_device_time(monkeypatch):
+    card = Card(monkeypatch, python_ms=0.33, kernel_ms=0.02)
+    card.gap_ms = 0.008
+    assert card.time(budget_s=10)[0].device_ms.median == pytest.approx(0.02, rel=0.01)
 
 
 @pytest.mark.parametrize("kernel_ms", [3, 90, 700, 1400, 2400, 3200, 4400, 6000])

@@ -26,8 +26,9 @@ CLOCK_MARGIN_S = 0.02
 
 # Or the profiler would put two lines in the log for every call.
 os.environ.setdefault("KINETO_LOG_LEVEL", "6")
-# Detaching CUPTI after each call can crash a process that uses CUDA graphs, or race the next start.
-os.environ.setdefault("TEARDOWN_CUPTI", "0")
+# Left attached, CUPTI adds microseconds to every later launch, and so to `ms`. Detaching it is
+# safe beside CUDA graphs from CUDA 12.6, which every torch that we support has.
+os.environ.setdefault("TEARDOWN_CUPTI", "1")
 
 
 class Observation:

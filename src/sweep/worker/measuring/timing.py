@@ -23,8 +23,8 @@ from sweep.worker.measuring.warnings import RowWarning
 
 PATIENCE_SHARE = 1 / 16  # of the budget, for each metric
 LAUNCH_BOUND_RATIO = 1.5
-# A graph holds several short calls, since launching it takes microseconds of its own.
-GRAPH_MS = 1.0
+# A graph holds many short calls, since the gap between two graphs is microseconds, and varies.
+GRAPH_MS = 2.0
 MOST_CALLS_IN_GRAPH = 64
 RESOLUTION_MS = 5e-4
 
@@ -135,17 +135,20 @@ class Timer:
             times.warnings.append(warnings.launch_bound(ms, times.device_ms.median))
 
     def _graph_sampler(self, ms: float) -> Callable[[], float]:
-        calls = min(math.ceil(GRAPH_MS / ms), MOST_CALLS_IN_GRAPH)
         step = [self._flush, self._call] if self._flush else [self._call]
         stream = torch.cuda.Stream(self._device)
-        graph = capture(step * calls, stream)
-        flushes = capture([self._flush] * calls, stream) if self._flush else None
-        graph.replay()  # The first replay uploads the graph.
-        replays = 1
-        if calls * ms < 10 * self._pace.sample_ms:
-            replay_ms = max(elapsed_ms(graph.replay, 1, self._device), RESOLUTION_MS)
-            replays = math.ceil(self._pace.sample_ms / replay_ms)
-        synchronize(self._device)
+        calls, replays = 1, 1
+        graph = self._uploaded(step, stream)
+        if ms < 10 * self._pace.sample_ms:
+            # Not from `ms`: where that is mostly Python, the graph would be far too short.
+            tries = [elapsed_ms(graph.replay, 1, self._device) for _ in range(3)]
+            step_ms = max(min(tries), RESOLUTION_MS)
+            if step_ms < GRAPH_MS:
+                calls = min(2 ** math.ceil(math.log2(GRAPH_MS / step_ms)), MOST_CALLS_IN_GRAPH)
+                del graph
+                graph = self._uploaded(step * calls, stream)
+            replays = math.ceil(self._pace.sample_ms / (calls * step_ms))
+        flushes = self._uploaded([self._flush] * calls, stream) if self._flush else None
 
         def sample() -> float:
             total = elapsed_ms(graph.replay, replays, self._device)
@@ -154,6 +157,14 @@ class Timer:
             return max(total, RESOLUTION_MS) / (calls * replays)
 
         return sample
+
+    def _uploaded(
+        self, actions: Sequence[Action], stream: torch.cuda.Stream
+    ) -> torch.cuda.CUDAGraph:
+        graph = capture(actions, stream)
+        graph.replay()  # The first replay uploads the graph.
+        synchronize(self._device)
+        return graph
 
     def _look_round(self) -> None:
         if self._monitor is not None:
