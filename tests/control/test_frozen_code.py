@@ -24,13 +24,19 @@ def test_the_users_module_is_frozen_with_what_it_imports_and_nothing_else():
         "models.py": "raise SystemExit('imported')\nimport torch, os\nfrom parts.conv import X",
         "parts/conv.py": "def f():\n    import tables",
         "parts/weights.pt": "",
+        "parts/fast.so": "",
         "tables.py": "not python(",
         "unrelated.py": "",
     }
     Path("parts").mkdir()
     for name, text in files.items():
         Path(name).write_text(text)
-    assert own(code_for("models.Layer")) == ["models.py", "parts/conv.py", "tables.py"]
+    assert own(code_for("models.Layer")) == [
+        "models.py",
+        "parts/conv.py",
+        "parts/fast.so",
+        "tables.py",
+    ]
 
 
 def test_an_installed_package_is_not_copied():

@@ -1,5 +1,6 @@
 """A user's layer that misbehaves on request. Tests copy this file into the working directory."""
 
+import multiprocessing
 import os
 import signal
 import subprocess
@@ -45,6 +46,14 @@ class Probe(torch.nn.Module):
         if not Path("crashed").exists():
             Path("crashed").touch()
             os.kill(os.getpid(), signal.SIGSEGV)
+
+    def _meddle(self):
+        torch.set_default_dtype(torch.float64)
+        sleeper = multiprocessing.get_context("fork").Process(target=time.sleep, args=(600,))
+        sleeper.start()
+        time.sleep(0.1)
+        sleeper.terminate()
+        sleeper.join()
 
     def _slow(self):
         time.sleep(1.0)

@@ -1,4 +1,6 @@
 import pytest
+from hydra.errors import InstantiationException
+from hydra.utils import instantiate
 
 from sweep.worker.failure import outcome_of
 
@@ -23,3 +25,14 @@ def test_a_wrapped_shortage_is_found():
     wrapper = Exception("could not instantiate")
     wrapper.__cause__ = MemoryError("12 GiB")
     assert outcome_of(wrapper) == {"status": "oom", "detail": "MemoryError: 12 GiB"}
+
+
+def test_a_module_that_does_not_import_shows_its_own_error(tmp_path, monkeypatch):
+    (tmp_path / "needy.py").write_text("import absent_package")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(InstantiationException) as raised:
+        instantiate({"_target_": "needy.Layer"})
+    assert (
+        outcome_of(raised.value)["detail"]
+        == "ModuleNotFoundError: No module named 'absent_package'"
+    )

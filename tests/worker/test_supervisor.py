@@ -61,6 +61,13 @@ def test_the_time_limit_is_a_timeout_only_for_a_point_that_had_all_of_it(sweep):
     assert by_act(sweep.results("run")) == {"pass": "ok", "wait": "timeout"}
 
 
+def test_a_module_may_fork_and_its_global_settings_reach_no_other_series(sweep):
+    sweep(*probe_experiment(sweep, "meddle"), "workloads.attention=sdpa", "params.hidden_dim=8")
+    probe, attention = sweep.lines("run")
+    assert (probe["status"], attention["status"]) == ("ok", "ok")
+    assert attention["rel_err"] > 1e-4  # It ran in bf16, which autocast spares float64.
+
+
 def test_repeats_are_measured_in_separate_processes(sweep):
     sweep(*probe_experiment(sweep, "pass"), "measure.repeats=2")
     assert len({pid for _, pid in builds(sweep)}) == 2

@@ -15,7 +15,8 @@ from sweep.planning.module_template import targets
 
 # Of a package, only these are frozen: its folder may also hold data sets and checkpoints.
 SOURCE_SUFFIXES = frozenset(
-    {".py", ".cu", ".cuh", ".cpp", ".cc", ".c", ".h", ".hpp", ".yaml", ".yml", ".json", ".toml"}
+    {".py", ".so", ".cu", ".cuh", ".cpp", ".cc", ".c", ".h", ".hpp"}
+    | {".yaml", ".yml", ".json", ".toml", ".txt"}
 )
 
 
@@ -61,9 +62,9 @@ def _own_files(name: str) -> Iterator[tuple[str, Path]]:
             yield f"{name}.py", Path(spec.origin)
         return
     for folder in map(Path, spec.submodule_search_locations):
-        # Compiled extensions cannot follow a frozen copy to another machine, so such a package
-        # is used where it is.
-        if _is_installed(folder) or any(folder.rglob("*.so")):
+        # A compiled package that workers can import, such as a checkout of torch, may be huge.
+        is_local = folder.parent == Path.cwd()
+        if _is_installed(folder) or (not is_local and any(folder.rglob("*.so"))):
             continue
         for path in folder.rglob("*"):
             inside = path.relative_to(folder)

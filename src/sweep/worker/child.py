@@ -6,6 +6,7 @@ nothing of torch can reach the supervisor: any number of `phase`, then `answer` 
 
 import faulthandler
 import json
+import os
 import sys
 import traceback
 from contextlib import suppress
@@ -14,12 +15,13 @@ from pathlib import Path
 from typing import Any
 
 from sweep.worker.failure import outcome_of
-from sweep.worker.interrupts import Interrupts
+from sweep.worker.interrupts import Interrupts, restore_defaults
 
 
 def main(descriptor: int) -> None:
     # A scheduler signals every process of a job. Stopping this one is the supervisor's task.
     Interrupts()
+    os.register_at_fork(after_in_child=restore_defaults)  # A pool ends its workers by SIGTERM.
     faulthandler.enable()
     with suppress(OSError):  # If the kernel must kill, let it spare the supervisor.
         Path("/proc/self/oom_score_adj").write_text("1000")

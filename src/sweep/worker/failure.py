@@ -19,7 +19,8 @@ _OUT_OF_MEMORY = re.compile(
 def outcome_of(error: BaseException) -> Row:
     chain = list(_chain(error))
     shortage = next((one for one in chain if _is_out_of_memory(one)), None)
-    shown = shortage or error
+    # Hydra's own messages say only that the user's module could not be made.
+    shown = shortage or (chain[-1] if type(error).__module__.startswith("hydra") else error)
     detail = " ".join(f"{type(shown).__name__}: {shown}".split())[:LONGEST_DETAIL]
     return {"status": Status.ERROR if shortage is None else Status.OOM, "detail": detail}
 

@@ -25,3 +25,8 @@ class Interrupts:
 
     def _note(self, number: int, _: FrameType | None) -> None:
         self._received = self._received or signal.Signals(number)
+
+
+def restore_defaults() -> None:
+    for number in SIGNALS:
+        signal.signal(number, signal.SIG_DFL)

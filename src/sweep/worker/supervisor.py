@@ -54,6 +54,7 @@ class Supervisor:
         self._tries = Tries(run)
         self._file = Appender(run.rows)
         self._has_measured = False
+        self._guest: str | None = None  # the series whose own module the child has run
 
     def settle(self, point: Point, attempt: int) -> None:
         print(f"{point.id}: {point.series} {dict(point.params)}", flush=True)
@@ -73,6 +74,9 @@ class Supervisor:
 
     def _try(self, point: Point, attempt: int, row: Row) -> None:
         """Fills in `row` as it goes, so that a failure keeps what was known before it."""
+        if self._guest not in (None, point.series):
+            self._station.close()  # That module may have changed torch's global settings.
+        self._guest = point.series if point.module else None
         self._station.open()
         self._tries.started(point.id, attempt)
         is_first = not self._has_measured

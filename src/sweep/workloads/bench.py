@@ -62,6 +62,7 @@ Check = Iterator[Comparison | Omission]
 class Bench(ABC):
     arithmetic = torch.bfloat16  # whose ceiling bounds the call's flops
     primes = False  # its first call prepares something that later calls reuse
+    foreign = False  # nothing is known of it: its first call may compile, or it may hang
 
     def mode(self) -> AbstractContextManager[Any]:
         """Entered once around any number of calls."""

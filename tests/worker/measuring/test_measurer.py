@@ -56,9 +56,9 @@ def test_ms_is_the_time_of_one_call(measurer):
     assert 20 <= measure(measurer, own("Slow", seconds=0.02))["ms"] < 40
 
 
-def test_a_slow_first_call_is_only_a_warm_up(measurer):
-    row = measure(measurer, own("SlowAtFirst", seconds=0.3), budget_s=1)
-    assert row["ms"] < 30 and row["warnings"] == []
+def test_a_modules_first_call_is_setup_even_if_it_takes_most_of_the_budget(measurer):
+    row = measure(measurer, own("SlowAtFirst", seconds=0.8), budget_s=1)
+    assert row["ms"] < 30 and row["setup_s"] >= 0.8 and row["warnings"] == []
 
 
 def test_an_ordinary_first_call_lies_in_the_phase_measure(measurer):
@@ -77,6 +77,13 @@ def test_a_compiled_first_call_lies_in_the_setup(measurer, monkeypatch):
     assert row["setup_s"] >= 0.02
 
 
+@pytest.fixture
+def built_in(monkeypatch):
+    """A module then stands for one of our layers, whose first call compiles nothing."""
+    monkeypatch.setattr("sweep.workloads.module.bench.ModuleBench.foreign", False)
+
+
+@pytest.mark.usefixtures("built_in")
 def test_no_call_is_begun_that_would_pass_the_budget(measurer):
     entered = {}
     point = own("Slow", seconds=0.25)
@@ -86,6 +93,7 @@ def test_no_call_is_begun_that_would_pass_the_budget(measurer):
     assert warning_kinds(row) == ["too_few_samples"]
 
 
+@pytest.mark.usefixtures("built_in")
 @pytest.mark.parametrize(("budget_s", "longest_warm_up_s"), [(0.4, 10), (60, 0.2)])
 def test_a_long_first_call_is_the_only_one(measurer, monkeypatch, budget_s, longest_warm_up_s):
     set_longest_warm_up(monkeypatch, longest_warm_up_s)
@@ -129,6 +137,7 @@ def test_kernels_show_an_attention_that_fell_to_its_math_path(measurer):
         assert fell(measure(measurer, make_point("attention")))
 
 
+@pytest.mark.usefixtures("built_in")
 def test_a_cold_cache_is_flushed_before_every_timed_call(measurer, monkeypatch):
     flushes = []
     monkeypatch.setattr(
@@ -190,7 +199,6 @@ def test_a_module_of_the_wrong_kind_is_named_as_such(measurer, module, error, me
     ("reference", "cause"),
     [
         (config("Broken"), "broken on purpose"),
-        ({"_target_": "torch.nn.Identity"}, "Unexpected key"),
         (config("Scale", factor=float("nan")), "not finite"),
         (config("Slow", seconds=30), "took more than"),
         (config("Hungry", gib=0.9 * psutil.virtual_memory().total / 2**30), "allocate"),
@@ -207,3 +215,20 @@ def test_a_module_that_overwrites_its_input_is_not_judged_on_that_input(measurer
     point = make_point("module", module=module, reference={"_target_": "torch.nn.SiLU"})
     row = measure(measurer, point)
     assert (row["status"], row["checked"], warning_kinds(row)) == ("ok", "none", ["unchecked"])
+
+
+def test_a_module_with_dropout_is_not_judged_on_another_draw(measurer):
+    dropout = {"_target_": "torch.nn.Dropout"}
+    row = measure(measurer, make_point("module", module=dropout, reference=dropout, backward=True))
+    assert (row["status"], row["checked"]) == ("ok", "none")
+    assert "random numbers" in row["warnings"][-1]["message"]
+
+
+def test_a_reference_that_does_not_take_the_modules_weights_is_an_error(measurer):
+    with pytest.raises(RuntimeError, match="Unexpected key"):
+        measure(measurer, own("Scale", {"_target_": "torch.nn.Identity"}))
+
+
+def test_an_output_that_is_not_finite_is_told_of_even_without_a_reference(measurer):
+    row = measure(measurer, own("Scale", factor=float("inf")))
+    assert "not finite" in row["warnings"][-1]["message"]

@@ -96,7 +96,7 @@ class Measurer:
         device = self._device
         held_before = held_bytes(device)
         began = time.perf_counter()
-        bench = self._set_up(point, backend)
+        bench = self._set_up(point, backend, enter)
         setup_s = time.perf_counter() - began
         cache_mode = settings.cache or SPECS[point.workload].cache
 
@@ -132,10 +132,13 @@ class Measurer:
             "warnings": [asdict(w) for w in (*self._node_warnings, *times.warnings, *doubts)],
         }
 
-    def _set_up(self, point: Point, backend: Backend) -> Bench:
+    def _set_up(self, point: Point, backend: Backend, enter: Callable[[str], None]) -> Bench:
         torch.manual_seed(SEED)
         bench = builder(point.workload)(point, backend, self._device)
-        if point.params.get("compile") or backend.compiles or bench.primes:
+        prepares = point.params.get("compile") or backend.compiles or bench.primes
+        if bench.foreign and not prepares:
+            enter("measure")  # A budget of its own: a hang need not wait for the setup's limit.
+        if prepares or bench.foreign:
             with bench.mode():
                 bench.call()
         synchronize(self._device)

@@ -67,7 +67,7 @@ def slow_node(probe: str, share: float) -> RowWarning:
 def unchecked(subject: str, reason: str) -> RowWarning:
     return RowWarning(
         "unchecked",
-        f"Could not check {subject}: {reason}. Do not rely on more than the shorter points show.",
+        f"Could not check {subject}: {reason}. Until that is mended, take it as unproven.",
     )
 
 

@@ -19,25 +19,31 @@ def build(point: Point, backend: Backend, device: torch.device) -> Bench:
 
 
 class ModuleBench(MixerBench):
+    foreign = True
+
     def __init__(self, point: Point, device: torch.device) -> None:
         assert point.module is not None
         super().__init__(_instantiate(point.module), point.params, device)
         self._reference = point.reference
         self._input_version = self.x._version
+        if self._reference is not None:
+            self._build_reference()  # A fault in it is the point's error, not a check left out.
+        self._random_state_before = self._random_state()
 
     def check(self, results: Sequence[Tensor], may_call: bool) -> Check:
         if self._reference is None:
-            return
-        if self.x._version != self._input_version:
+            if not results[0].isfinite().all():
+                yield Omission("the output", "it has no reference, and it is not finite")
+        elif self.x._version != self._input_version:
             yield Omission("the output", "the module overwrites its input")
-            return
-        yield from super().check(results, may_call)
+        elif not torch.equal(self._random_state(), self._random_state_before):
+            yield Omission("the output", "the module draws random numbers, as dropout does")
+        else:
+            yield from super().check(results, may_call)
 
     def reference(self, weights: Weights, x: Tensor, positions: Tensor | None) -> Iterable[Tensor]:
         """In fp32, since the user's code need not know float64."""
-        assert self._reference is not None
-        other = _instantiate(self._reference).to(x.device).train(self.layer.training)
-        other.load_state_dict(self.layer.state_dict())
+        other = self._build_reference().to(x.device)
         narrow = {name: weight.float() for name, weight in weights.items()}
         with without_tf32():
             y: Tensor = torch.func.functional_call(other, narrow, x.clone())
@@ -45,6 +51,15 @@ class ModuleBench(MixerBench):
             raise ValueError(f"the reference returned shape {list(y.shape)}, not {list(x.shape)}")
         tokens = max(1, piece_elements(x.device) // (len(x) * x.shape[-1]))
         return torch.split(y.flatten(1, -2), tokens, dim=1)
+
+    def _build_reference(self) -> nn.Module:
+        assert self._reference is not None
+        other = _instantiate(self._reference).train(self.layer.training)
+        other.load_state_dict(self.layer.state_dict())
+        return other
+
+    def _random_state(self) -> Tensor:
+        return torch.cuda.get_rng_state() if self.x.is_cuda else torch.get_rng_state()
 
 
 def _instantiate(config: Mapping[str, Any]) -> nn.Module:
