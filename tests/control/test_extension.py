@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from support.planning import experiment
+from sweep.control.environment import as_found
 from sweep.control.extension import changes, extend
 from sweep.core.device import CARDS
 from sweep.core.plan import Measure
@@ -29,6 +30,24 @@ def plan(workdir):
 def test_a_change_that_alters_times_is_named(plan, change, message):
     [found] = changes(plan, replace(plan, **change))
     assert message in found
+
+
+def test_a_label_cannot_come_to_mean_another_backend(workdir):
+    yaml = "workloads: {ours: {workload: hyena, backend: auto}}\nparams: {resolution: 16}"
+    old, new = experiment(yaml=yaml), experiment("workloads.ours.backend=nvsubq", yaml=yaml)
+    expected = "the backend of the series ours was auto and is now nvsubq"
+    assert list(changes(old.plan, new.plan)) == [expected]
+
+
+def test_an_image_that_was_overwritten_is_a_change(workdir):
+    image = workdir / "mine.sqsh"
+    image.write_bytes(b"1")
+    asked = experiment("cluster=slurm", f"cluster.image={image}", yaml=YAML)
+    old = as_found(asked.plan, asked.launcher)
+    assert not list(changes(old, as_found(old, asked.launcher)))
+    image.write_bytes(b"22")
+    [found] = changes(old, as_found(old, asked.launcher))
+    assert "the image's file was 1 bytes" in found
 
 
 def test_a_budget_or_a_metric_may_change(plan):

@@ -7,6 +7,7 @@ pytestmark = pytest.mark.usefixtures("workdir")
 
 BASE = "workloads: {attention: sdpa}\n"
 VALID = BASE + "params: {resolution: 16}\n"
+TWINS = "workloads: {a: &a {module: {_target_: m.A}}, b: *a}\nparams: {resolution: 4}\n"
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 28))
 
 
@@ -42,6 +43,8 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         (VALID + "require: [nvsubq]", "require: no workload of this experiment has"),
         (VALID + "gates: {g: {column: ms}}", "gates.g: a gate needs"),
         (VALID + "gates: {g: {column: ms, max: 1, series: sdpa}}", "gates.g.series: no series"),
+        (TWINS + "gates: {g: {column: ms, max: 1, series: b}}", "gates.g: the series b has no"),
+        (TWINS.replace("*a", "{<<: *a, reference: {_target_: m.R}}"), "b: .*another reference"),
         (VALID + "description: ${nothing}", "description: .*'nothing' not found"),
         (VALID + "params: {}", "3: params is given twice"),
         ("workloads:\n\thyena: auto", "2: not valid YAML: a tab"),

@@ -14,14 +14,15 @@ def changes(old: Plan, new: Plan) -> Iterator[str]:
         "measure.cache": (old.measure.cache, new.measure.cache),
         "measure.repeats": (old.measure.repeats, new.measure.repeats),
     }
+    if old.image == new.image:
+        settings["the image's file"] = (old.image_stamp, new.image_stamp)
     if old.torch_version and new.torch_version:
         settings["torch"] = (old.torch_version, new.torch_version)
     for name in old.chains.keys() & new.chains.keys():
         settings[f"chains.{name}"] = (list(old.chains[name]), list(new.chains[name]))
-    references = {point.id: point.reference for point in old.points}
-    for point in new.points:
-        if references.get(point.id, point.reference) != point.reference:
-            settings[f"the reference of {point.series}"] = (references[point.id], point.reference)
+    for name in old.definitions.keys() & new.definitions.keys():
+        for part, before in old.definitions[name].items():
+            settings[f"the {part} of the series {name}"] = (before, new.definitions[name][part])
     for name, (before, now) in settings.items():
         if before != now:
             yield f"{name} was {before or 'unset'} and is now {now or 'unset'}"
@@ -34,5 +35,6 @@ def extend(old: Plan, new: Plan) -> Plan:
         run_id=old.run_id,
         code_hash=old.code_hash,
         chains={**old.chains, **new.chains},
+        definitions={**old.definitions, **new.definitions},
         points=list({point.id: point for point in (*old.points, *new.points)}.values()),
     )

@@ -20,7 +20,6 @@ def rerun(run: RunFolder, point_id: str, *, trace: bool, current: bool) -> Start
         plan,
         run_id=new_run_id(),
         points=[point],
-        device=launcher.device,
         image=launcher.image if current else plan.image,
         gates=(),
         trace=trace,

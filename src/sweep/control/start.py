@@ -3,9 +3,9 @@
 import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from importlib import metadata
 
 from sweep.control import extension
+from sweep.control.environment import as_found
 from sweep.control.frozen_code import Code, current_code, differences, digest, freeze, frozen_code
 from sweep.control.jobs import live_jobs
 from sweep.control.lock import locked
@@ -42,7 +42,7 @@ def start(experiment: Experiment, code: Code | None = None) -> Started:
     run, launcher = experiment.run, experiment.launcher
     _refuse_foreign_folder(run)
     code = code or current_code(experiment.plan, shares_python=launcher.shares_python)
-    asked = replace(experiment.plan, code_hash=digest(code), torch_version=_torch(launcher))
+    asked = replace(as_found(experiment.plan, launcher), code_hash=digest(code))
     launcher.check(run, _merged(run, asked, code))
     with locked(run):
         plan = _merged(run, asked, code)  # Another command may have got here first.
@@ -60,8 +60,7 @@ def resume(run: RunFolder, retry: Collection[str]) -> Started:
         plan = run.read_plan()
         launcher = launcher_for(plan.cluster)
         _refuse_edited_code(run, plan, frozen_code(run))
-        today = replace(plan, device=launcher.device, torch_version=_torch(launcher))
-        _refuse_changes(run, list(extension.changes(plan, today)))
+        _refuse_changes(run, list(extension.changes(plan, as_found(plan, launcher))))
         started = _decide(run, plan, launcher, plan.points, retry)
         if started.launch is not None:
             launcher.check(run, plan)
@@ -155,10 +154,3 @@ def _refuse_changes(run: RunFolder, changes: Sequence[str]) -> None:
             f"output: {run.root} was measured differently: {'; '.join(changes)}. "
             "Name a new output, so that old times do not pass for new ones."
         )
-
-
-def _torch(launcher: Launcher) -> str | None:
-    try:
-        return metadata.version("torch") if launcher.shares_python else None
-    except metadata.PackageNotFoundError:
-        return None

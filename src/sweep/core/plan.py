@@ -42,8 +42,10 @@ class Plan:
     gates: Sequence[Gate] = ()
     chains: Mapping[str, Sequence[str]] = field(default_factory=dict)
     require: Sequence[str] = ()
+    definitions: Mapping[str, Any] = field(default_factory=dict)  # what each series measures
     code_hash: str | None = None
     image: str | None = None
+    image_stamp: str | None = None  # of a user's image file, which may be overwritten
     torch_version: str | None = None  # where the workers use the submitter's Python
     trace: bool = False
 

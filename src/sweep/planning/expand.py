@@ -24,7 +24,12 @@ def expand(grids: Sequence[Grid], max_seq_len: int | None = None) -> list[Point]
     points: dict[str, Point] = {}
     for grid in grids:
         for point in _points(grid, max_seq_len):
-            points.setdefault(point.id, point)
+            first = points.setdefault(point.id, point)
+            if first.reference != point.reference:
+                raise InputError(
+                    f"{grid.series.key}: it has the same module and points as {first.series}, but "
+                    "another reference. Identical points are run once, so keep one of the two."
+                )
     if not points:
         raise InputError(f"max_seq_len: {max_seq_len} leaves no point to measure")
     return list(points.values())

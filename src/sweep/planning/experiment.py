@@ -64,18 +64,20 @@ def read_experiment(config: Config) -> Experiment:
         grids = read_grids(series, given("params"), given("cases"))
         _refuse_idle_overrides(config.overridden, given("params"), grids)
         longest = given("max_seq_len")
+        points = expand(grids, None if longest is None else values.size("max_seq_len", longest))
         plan = Plan(
             run_id=new_run_id(),
             experiment=name,
-            points=expand(grids, None if longest is None else values.size("max_seq_len", longest)),
+            points=points,
             device=launcher.device,
             measure=_measure(given("measure"), launcher),
             cluster=cluster,
             description=values.text("description", given("description") or ""),
             metric=values.choice("metric", given("metric", "ms"), METRICS),
-            gates=read_gates(given("gates"), series),
+            gates=read_gates(given("gates"), series, points),
             chains=chains,
             require=_required(given("require"), series),
+            definitions={one.name: one.definition for one in series},
             image=launcher.image,
         )
         run = RunFolder(_output(given("output"), name))

@@ -5,7 +5,7 @@ from typing import Any
 
 from sweep.core.errors import InputError, suggest
 from sweep.core.gate import REDUCTIONS, Gate
-from sweep.core.point import Scalar
+from sweep.core.point import Point, Scalar
 from sweep.core.row import COLUMNS, Kind
 from sweep.planning import values
 from sweep.planning.axes import axis
@@ -18,10 +18,18 @@ _NUMERIC = [name for name, kind in COLUMNS.items() if kind in (Kind.INT, Kind.FL
 _TEXT = [name for name, kind in COLUMNS.items() if kind is Kind.TEXT]
 
 
-def read_gates(section: Any, series: Sequence[Series]) -> list[Gate]:
+def read_gates(section: Any, series: Sequence[Series], points: Sequence[Point]) -> list[Gate]:
     """A gate set to null is dropped."""
     entries = values.mapping("gates", section)
-    return [_gate(name, entry, series) for name, entry in entries.items() if entry is not None]
+    gates = [_gate(name, entry, series) for name, entry in entries.items() if entry is not None]
+    planned = {point.series for point in points}
+    for gate in gates:
+        if empty := {*gate.series, *gate.relative_to} - planned:
+            raise InputError(
+                f"gates.{gate.name}: the series {min(empty)} has no point. Each is past "
+                "max_seq_len, or is the same as a point of an earlier series."
+            )
+    return gates
 
 
 def _gate(name: str, given: Any, series: Sequence[Series]) -> Gate:

@@ -26,6 +26,12 @@ class Series:
     module: Mapping[str, Any] | None = None
     reference: Mapping[str, Any] | None = None
 
+    @property
+    def definition(self) -> dict[str, Any]:
+        """All that sets its rows apart from another series', besides their parameters."""
+        parts = {"workload": self.workload, "backend": self.requested}
+        return parts | {"module": self.module, "reference": self.reference}
+
 
 def read_chains(section: Any) -> dict[str, list[str]]:
     backends = {name for family in FAMILIES.values() for name in family.names}
