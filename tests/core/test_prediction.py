@@ -9,6 +9,7 @@ def test_a_long_call_corrects_the_cost_model():
 
 def test_the_overhead_of_a_short_call_is_not_scaled_up():
     assert predict_ms(2**24, 100.3, [Measured(16, 6.0, 0.3)]) == pytest.approx(106)
+    assert predict_ms(1024, 30.3, [Measured(4, 40.0, 0.3)]) == pytest.approx(70)
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,9 @@ from sweep.core.units import format_ms, format_size
 
 # A shorter call is mostly overhead, and says little about the rate of the work.
 TELLING_MS = 10.0
+# Overhead alone can take tens of milliseconds, where the cost model sees next to no work.
+LEAST_MODELLED_MS = 3.0
+MOST_OVERHEAD_MS = 200.0
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,8 @@ def predict_ms(
     last = smaller[-1]
     if estimated_ms is not None and last.estimated_ms is not None:
         correction = last.ms / last.estimated_ms
-        if last.ms < TELLING_MS:
+        is_work = last.ms >= TELLING_MS and last.estimated_ms >= LEAST_MODELLED_MS
+        if not is_work and last.ms < MOST_OVERHEAD_MS:
             correction = min(correction, 1.0)
         return last.ms + correction * max(estimated_ms - last.estimated_ms, 0.0)
     if len(smaller) < 2 or last.ms < TELLING_MS:
