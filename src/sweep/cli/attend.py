@@ -20,11 +20,16 @@ def attend(started: Started, *, wait: bool) -> int:
     if started.awaited:
         await_end(started)
 
-    # Imported late: a submission that returns at once has no need of pyarrow.
-    from sweep.cli.summary import has_failures, summarise
-    from sweep.control.finish import finish
+    try:
+        # Imported late: a submission that returns at once has no need of pyarrow.
+        from sweep.cli.summary import has_failures, summarise
+        from sweep.control.finish import finish
 
-    finished = finish(started.run)
+        finished = finish(started.run)
+    except KeyboardInterrupt:
+        advice = f"Finish the results with: sweep resume {_quoted(started)}"
+        print(f"\nInterrupted. All rows are kept. {advice}", file=sys.stderr)
+        raise
     print(f"\n{summarise(started.plan, finished)}\n")
     print(f"Report:  {finished.report}\nResults: {started.run.results_file}", flush=True)
     return int(stopped_short(started) | has_failures(finished))
