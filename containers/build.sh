@@ -31,7 +31,7 @@ prepare_environment() {
   trap 'rm -rf "$scratch"' EXIT
   export HOME=$scratch TMPDIR=$scratch XDG_CACHE_HOME=$scratch XDG_CONFIG_HOME=$scratch
   export DEBIAN_FRONTEND=noninteractive PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
-  export PYTHONNOUSERSITE=1 CUDA_HOME=${CUDA_HOME:-/usr/local/cuda}
+  export PYTHONNOUSERSITE=1 CUDA_HOME=${CUDA_HOME:-/usr/local/cuda} SWEEP_PREBUILT_DIR=$prefix/kernels
   export PATH=$prefix/venv/bin:$CUDA_HOME/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 }
 
@@ -119,16 +119,16 @@ install_optional_packages() {
 
 # shellcheck disable=SC2086
 build_kernels() {
-  mkdir -p "$prefix/kernels"
+  mkdir -p "$SWEEP_PREBUILT_DIR"
   if [ -n "${KERNEL_ARCHITECTURES-}${BUILD_HAS_GPU-}" ]; then
-    "$python" -B -m sweep.ops.build --out "$prefix/kernels" ${KERNEL_ARCHITECTURES:+--arch $KERNEL_ARCHITECTURES}
+    "$python" -B -m sweep.ops.build --out "$SWEEP_PREBUILT_DIR" ${KERNEL_ARCHITECTURES:+--arch $KERNEL_ARCHITECTURES}
   else
     echo "There is no GPU to compile for. The kernels will build on first use."
   fi
 }
 
 write_environment() {
-  printf 'export %s=%q\n' PATH "$PATH" CUDA_HOME "$CUDA_HOME" SWEEP_PREBUILT_DIR "$prefix/kernels" \
+  printf 'export %s=%q\n' PATH "$PATH" CUDA_HOME "$CUDA_HOME" SWEEP_PREBUILT_DIR "$SWEEP_PREBUILT_DIR" \
     >"$prefix/environment"
   echo "${TORCH%+*}+$TORCH_BUILD" >"$prefix/torch-pin"
 }

@@ -20,6 +20,9 @@ def test_a_build_is_constrained_checked_and_done_once(stand_in):
     assert " mine " in later[2]
     assert "Going on without the optional no-such-package." in log
     assert "Compiling with MAX_JOBS=1" in log  # The job has 8,000 MB, and a compiler needs more.
+    # On a GPU, a check that missed the image's binaries would cost the optional packages.
+    checks = {line for line in log if line.startswith("verifying")}
+    assert checks == {"verifying the kernels in [/opt/sweep/kernels]"}
     assert "The image exists" in stand_in(*arguments).stdout
 
 

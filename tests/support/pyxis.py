@@ -39,6 +39,7 @@ case "$*" in
   mkdir -p /opt/sweep/extra; echo '__version__ = "9.0"' >/opt/sweep/extra/torch.py; exit ;;
 *"pip install"*) echo "$* with [$PIP_CONSTRAINT]"; exit ;;
 *"pip uninstall"*) exit ;;
+*verify.py*) echo "verifying the kernels in [$SWEEP_PREBUILT_DIR]" ;;
 *"pip list"*) echo torch=={metadata.version("torch")}; exit ;;
 esac
 PYTHONPATH=$PYTHONPATH:/opt/sweep/extra exec {sys.executable} "$@"
