@@ -110,7 +110,7 @@ install_packages() {
 install_optional_packages() {
   local package
   for package in $OPTIONAL_PACKAGES; do
-    if ! { pip_install "$package" && verify ${BUILD_HAS_GPU:+--gpu}; }; then
+    if ! { pip_install --no-deps "$package" && verify ${BUILD_HAS_GPU:+--gpu}; }; then
       "$python" -m pip uninstall --yes "${package%%[=<>~[]*}"
       echo "Going on without the optional $package."
     fi

@@ -40,8 +40,12 @@ def causal_conv1d(module):
     return module.causal_conv1d_fn(noise(1, 8, 64), noise(8, 4))
 
 
-def subquadratic_ops(module):
-    return module.causal_conv1d(noise(1, 8, 64), noise(8, 4))
+def fft_conv2d(module):
+    return module.fft_conv2d(noise(1, 8, 16, 16).float(), noise(8, 16, 16).float())
+
+
+def fused_fft_conv2d(module):
+    return module.fused_fft_conv2d(noise(1, 8, 16, 16), noise(8, 16, 16))
 
 
 def own_kernels(module):
@@ -62,9 +66,13 @@ KERNELS = {
     "mamba_ssm.ops.triton.ssd_combined": mamba,
     "mamba_ssm.ops.selective_scan_interface": selective_scan,
     "causal_conv1d": causal_conv1d,
-    "subquadratic_ops_torch.causal_conv1d": subquadratic_ops,
+    "subquadratic_ops_torch.fft_conv2d": fft_conv2d,
+    "subquadratic_ops_torch.fused_fft_conv2d": fused_fft_conv2d,
     "sweep.layers": own_kernels,
 }
+
+# It does not even import without the driver's library, which a Docker build lacks.
+NEEDS_THE_DRIVER = "subquadratic_ops_torch"
 
 
 def check_torch(gpu):
@@ -78,12 +86,15 @@ def check_torch(gpu):
 
 def check_kernels(gpu):
     for name, run in KERNELS.items():
-        if find_spec(name.partition(".")[0]) is None:
+        package = name.partition(".")[0]
+        if find_spec(package) is None:
             print(f"{name}: not in this image")
         elif gpu:
             if not run(import_module(name)).isfinite().all():
                 sys.exit(f"{name}: its kernel gave values that are not finite.")
             print(f"{name}: runs")
+        elif package == NEEDS_THE_DRIVER:
+            print(f"{name}: cannot be tried without a GPU")
         else:
             import_module(name)
             print(f"{name}: imports")

@@ -6,7 +6,7 @@ SITE = ["cluster=slurm", "cluster.device=cpu"]
 
 
 def test_a_build_is_constrained_checked_and_done_once(stand_in):
-    pins = {"BARE_PACKAGES": "mamba-ssm==1", "OPTIONAL_PACKAGES": "no-such-package"}
+    pins = {"BARE_PACKAGES": "mamba-ssm==1", "OPTIONAL_PACKAGES": "no-such-package extra==1"}
     arguments = ["image", *SITE, *stand_in.own_image(**pins), "cluster.pip=[mine]"]
 
     assert "passed its checks" in stand_in(*arguments, "wait=true").stdout
@@ -17,7 +17,8 @@ def test_a_build_is_constrained_checked_and_done_once(stand_in):
     assert "torch==" in torch
     assert all(line.endswith("with [/opt/sweep/constraints.txt]") for line in later)
     assert "--no-deps --no-build-isolation mamba-ssm==1" in later[1]
-    assert " mine " in later[2]
+    assert "--no-deps extra==1" in later[2]
+    assert " mine " in later[3]
     assert "Going on without the optional no-such-package." in log
     assert "Compiling with MAX_JOBS=1" in log  # The job has 8,000 MB, and a compiler needs more.
     # On a GPU, a check that missed the image's binaries would cost the optional packages.
