@@ -72,9 +72,11 @@ install_python() {
     "python$PYTHON" -m venv "$prefix/venv"
   else # The distribution has another version, so uv fetches a standalone build.
     apt-get install -qq --no-install-recommends python3-pip
-    python3 -m pip install --target "$scratch/uv" uv
-    UV_PYTHON_INSTALL_DIR=$prefix/python "$scratch/uv/bin/uv" venv --seed --managed-python \
+    # Not from the private index: before 3.11, Python takes a netrc's quotes for part of the token.
+    env -u PIP_EXTRA_INDEX_URL python3 -m pip install --no-input --target "$scratch/uv" "uv==$UV"
+    UV_PYTHON_INSTALL_DIR=$prefix/python "$scratch/uv/bin/uv" venv --managed-python \
       --python "$PYTHON" "$prefix/venv"
+    "$python" -m ensurepip --default-pip # uv's --seed would ignore a site's PIP_INDEX_URL.
   fi
   apt-get clean
 }

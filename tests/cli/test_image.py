@@ -27,6 +27,15 @@ def test_a_build_is_constrained_checked_and_done_once(stand_in):
     assert "The image exists" in stand_in(*arguments).stdout
 
 
+def test_a_python_that_the_distribution_lacks_is_fetched_without_the_private_index(stand_in):
+    index = "cluster.index_url=https://index.test/simple"
+    stand_in("image", *SITE, *stand_in.own_image(PYTHON="3.12", UV="1.2"), index, "wait=true")
+
+    log = stand_in.images()[0].with_suffix(".log").read_text()
+    assert "uv==1.2 from []" in log
+    assert "uv venv --managed-python --python 3.12 /opt/sweep/venv" in log
+
+
 def test_a_package_that_moves_torch_fails_the_build(stand_in):
     arguments = ["image", *SITE, *stand_in.own_image(), "cluster.pip=[moves-torch]", "wait=true"]
     assert "torch is 9.0, but the pin is" in stand_in(*arguments, status=1).stderr

@@ -25,8 +25,14 @@ CUDA = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
 # The stand-in's base image. Its pip installs nothing, but for names that ask for a mishap.
 STUBS = {
     "apt-get": "",
-    "apt-cache": "",
-    "python3": f'exec {sys.executable} "$@"',
+    "apt-cache": '[ "$2" = python3.11-venv ]',
+    "python3": f"""
+case "$*" in *"pip install"*uv==*)
+  echo "$* from [$PIP_EXTRA_INDEX_URL]"; exec install -D /usr/local/sbin/uv "$6/bin/uv" ;;
+esac
+exec {sys.executable} "$@"
+""",
+    "uv": 'echo "uv $*"; python3.11 -m venv /opt/sweep/venv',
     "python3.11": 'mkdir -p "$3/bin"; cp /usr/local/sbin/venv-python "$3/bin/python"',
     "venv-python": f"""
 case "$*" in
@@ -38,7 +44,7 @@ case "$*" in
 *"pip install"*moves-torch*)
   mkdir -p /opt/sweep/extra; echo '__version__ = "9.0"' >/opt/sweep/extra/torch.py; exit ;;
 *"pip install"*) echo "$* with [$PIP_CONSTRAINT]"; exit ;;
-*"pip uninstall"*) exit ;;
+*"pip uninstall"* | *ensurepip*) exit ;;
 *verify.py*) echo "verifying the kernels in [$SWEEP_PREBUILT_DIR]" ;;
 *"pip list"*) echo torch=={metadata.version("torch")}; exit ;;
 esac
