@@ -24,8 +24,9 @@ if [ -n "${SLURM_CPUS_PER_TASK-}" ]; then export SRUN_CPUS_PER_TASK=$SLURM_CPUS_
 # architecture. Those that the image sets are not affected.
 without_host_paths() (
   unset LD_LIBRARY_PATH LD_PRELOAD LIBRARY_PATH CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH \
-    VIRTUAL_ENV CC CXX CUDA_HOME CUDA_PATH NVCC_CCBIN BASH_ENV SWEEP_PREBUILT_DIR \
-    "${!PYTHON@}" "${!CONDA_@}" "${!PIP_@}"
+    CC CXX CPP AR LD LDSHARED CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CUDA_HOME CUDA_PATH \
+    VIRTUAL_ENV BASH_ENV SWEEP_PREBUILT_DIR \
+    "${!NVCC_@}" "${!PYTHON@}" "${!_PYTHON_@}" "${!CONDA_@}" "${!PIP_@}" "${!UV_@}"
   SWEEP_IN_CONTAINER=1 exec "$@"
 )
 

@@ -71,6 +71,23 @@ def test_a_site_that_forbids_requeues_is_named(start):
     assert "Slurm refused to requeue it" in start("exit 75", requeue="false")[1]
 
 
+def test_the_login_nodes_compiler_settings_do_not_reach_a_container():
+    """As a conda environment with compilers sets them on an x86 login node."""
+    host = {
+        "CXXFLAGS": "-march=nocona",
+        "LDFLAGS": "-L/conda/lib",
+        "NVCC_PREPEND_FLAGS": "-ccbin=/conda/bin/x86_64-conda-linux-gnu-c++",
+        "UV_CACHE_DIR": "/scratch/uv",
+    }
+    printed = subprocess.check_output(
+        ["bash", "-c", 'source "$1" .; without_host_paths env', "-", bundled("jobs") / "batch.sh"],
+        env={"PATH": os.environ["PATH"], "SLURM_JOB_ID": "9", "https_proxy": "kept", **host},
+        text=True,
+    )
+    names = {line.partition("=")[0] for line in printed.splitlines()}
+    assert names & {*host, "https_proxy"} == {"https_proxy"}
+
+
 def test_a_failure_leaves_its_last_output(start):
     requeues, fault = start("echo 'No module named torch' >&2; exit 1")
     assert requeues == []
