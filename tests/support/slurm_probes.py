@@ -1,4 +1,4 @@
-"""A user's layer that tells what it finds on the node. Its working directory is the run folder."""
+"""A user's layer that tells what it finds on the node, through files in the run folder."""
 
 import json
 import os
@@ -7,6 +7,8 @@ from importlib import import_module
 from pathlib import Path
 
 import torch
+
+RUN = Path(__file__).parents[1]
 
 
 class Probe(torch.nn.Module):
@@ -18,17 +20,18 @@ class Probe(torch.nn.Module):
         seen = {
             "env": dict(os.environ),
             "file": __file__,
+            "cwd": str(Path.cwd()),
             "writable": {p: os.access(p, os.W_OK) for p in look_at if Path(p).exists()},
             "imported": {name: import_module(name).__file__ for name in imports},
             "kernels": _kernels() if act == "kernels" else None,
         }
-        Path(f"seen-{act}.json").write_text(json.dumps(seen))
+        (RUN / f"seen-{act}.json").write_text(json.dumps(seen))
 
     def forward(self, x):
-        if self.act.startswith("wait") and not Path(f"go-{self.act}").exists():
-            Path("waiting.tmp").write_text(str(os.getpid()))
-            Path("waiting.tmp").rename("waiting")
-            while not Path(f"go-{self.act}").exists():
+        if self.act.startswith("wait") and not (RUN / f"go-{self.act}").exists():
+            (RUN / "waiting.tmp").write_text(str(os.getpid()))
+            (RUN / "waiting.tmp").rename(RUN / "waiting")
+            while not (RUN / f"go-{self.act}").exists():
                 time.sleep(0.05)
         return x * 2
 

@@ -49,6 +49,12 @@ def test_a_gb200_run_is_a_chain_of_four_jobs(plan, workdir):
     assert list(workdir.iterdir()) == []
 
 
+def test_a_container_starts_in_the_users_working_directory_if_a_mount_shows_it(plan, workdir):
+    assert f"--container-workdir={workdir}/run\n" in plan("cluster=gb200")["measure"]
+    mounted = plan("cluster=gb200", "cluster.mounts=['/other','..:/project:ro']")["measure"]
+    assert f"--container-workdir=/project/{workdir.name}\n" in mounted
+
+
 def test_the_users_flags_for_resources_take_the_place_of_ours(plan):
     flags = "cluster.sbatch_args=[--gpus-per-node=4,--mem-per-gpu=9G,-c 2,--exclusive]"
     scripts = plan("cluster=slurm", flags)

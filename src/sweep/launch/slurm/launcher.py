@@ -84,7 +84,7 @@ class SlurmLauncher:
         notes.begin(workers_per_job(self._cluster))
         try:
             previous = self._submit_build(run, plan, notes)
-            for role, batch in run_batches(run, plan, launch, self._requests).items():
+            for role, batch in run_batches(run, plan, launch, self._requests, Path.cwd()).items():
                 previous = submit(batch, folder, previous and f"{_AFTER[role]}:{previous}")
             refuse_hopeless(self._reasons(run, plan, launch.number))
         except BaseException:  # Half a chain would hold points, and never collate them.
@@ -125,7 +125,7 @@ class SlurmLauncher:
             requests = self._requests if has_slurm() else requests
         except SweepError as error:  # The scripts help to find out why.
             yield f"# This would not be submitted. {error}\n"
-        batches, previous = run_batches(run, plan, launch, requests), None
+        batches, previous = run_batches(run, plan, launch, requests, Path.cwd()), None
         if image := _missing_image(plan):
             build = build_batch(self._cluster, self._recipe(run, image), image, requests.image)
             batches = {"image": build} | batches

@@ -45,8 +45,10 @@ def run_mounts(run: RunFolder, plan: Plan) -> list[str]:
     return mounts
 
 
-def run_batches(run: RunFolder, plan: Plan, launch: Launch, requests: Requests) -> dict[str, Batch]:
-    """By role, in the order of ROLES."""
+def run_batches(
+    run: RunFolder, plan: Plan, launch: Launch, requests: Requests, workdir: Path
+) -> dict[str, Batch]:
+    """By role, in the order of ROLES. `workdir` is the user's, which their modules may rely on."""
     cluster, folder, image = plan.cluster, run.launch_folder(launch.number), own_image(plan)
 
     def batch(role: str, request: Request, setup: Sequence[str], command: Sequence[str]) -> Batch:
@@ -64,10 +66,11 @@ def run_batches(run: RunFolder, plan: Plan, launch: Launch, requests: Requests) 
         kernels = image.kernel_cache if image else run.state / "kernels"
         wheels = ["--wheels", cluster.wheel_dir] if cluster.wheel_dir else []
         arguments = ["sweep.launch.slurm.step", str(run.root), str(launch.number), *which, *wheels]
-        return [f"export SWEEP_CACHE_DIR={shlex.quote(str(kernels))}", _step(run, plan, arguments)]
+        cache = f"export SWEEP_CACHE_DIR={shlex.quote(str(kernels))}"
+        return [cache, _step(run, plan, workdir, arguments)]
 
     finish = ["sweep.control.finish", str(run.root)]
-    collating = [_step(run, plan, finish)]
+    collating = [_step(run, plan, run.root, finish)]
     if plan.image:
         bare = [*srun.python_in_step(run.code, sys.executable), "-P", "-m", *finish]
         collating.append(srun.shell_array("without_container", bare))
@@ -80,12 +83,14 @@ def run_batches(run: RunFolder, plan: Plan, launch: Launch, requests: Requests) 
     }
 
 
-def _step(run: RunFolder, plan: Plan, module_and_arguments: Sequence[str]) -> str:
+def _step(run: RunFolder, plan: Plan, workdir: Path, module_and_arguments: Sequence[str]) -> str:
     cluster = plan.cluster
     if plan.image:
-        start = srun.container_step(cluster, plan.image, run_mounts(run, plan), run.root)
+        inside = srun.in_container(cluster, workdir) or run.root
+        start = srun.container_step(cluster, plan.image, run_mounts(run, plan), inside)
         python = IMAGE_PYTHON if own_image(plan) else "python3"
     else:
-        start, python = srun.bare_step(cluster), sys.executable
+        # On a node that lacks the folder, srun warns and goes on in /tmp.
+        start, python = [*srun.bare_step(cluster), f"--chdir={workdir}"], sys.executable
     python_words = srun.python_in_step(run.code, cluster.python or python)
     return srun.shell_array("step", start, python_words, ["-P", "-m", *module_and_arguments])

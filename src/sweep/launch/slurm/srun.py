@@ -20,6 +20,14 @@ def gpu_visibility(gpus: int) -> str:
     return _WITH_GPUS if gpus else _WITHOUT_GPUS
 
 
+def in_container(cluster: Cluster, path: Path) -> Path | None:
+    """Where the user's own mounts show a path of the host, if they do."""
+    for source, target, *_ in (mount.split(":") for mount in cluster.mounts):
+        if path.is_relative_to(real := Path(source).resolve()):
+            return target / path.relative_to(real)
+    return None
+
+
 def bare_step(cluster: Cluster) -> list[str]:
     return ["srun", "--ntasks=1", "--export=ALL", "--unbuffered", *cluster.srun_args]
 
