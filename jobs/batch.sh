@@ -170,7 +170,9 @@ run_shards() {
 # finish_run [IMAGE BUILD_FOLDER], with the array step, and without_container if that has one.
 finish_run() {
   local -r image=${1-} build_folder=${2-}
-  if [ -n "$image" ] && [ ! -e "$image" ]; then
+  if [ -n "$image" ] && [ ! -d "${image%/*}" ]; then
+    fault "The node $(uname -n) cannot see ${image%/*}. Set cluster.image_dir to a shared folder."
+  elif [ -n "$image" ] && [ ! -e "$image" ]; then
     fault "$(cat "$build_folder"/*.fault 2>/dev/null || echo "The build of $image did not finish.")"
   else
     if [ ! -s "$folder/canary-passed" ] && ! has_fault; then

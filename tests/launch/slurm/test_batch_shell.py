@@ -88,6 +88,16 @@ def test_the_login_nodes_compiler_settings_do_not_reach_a_container():
     assert names & {*host, "https_proxy"} == {"https_proxy"}
 
 
+def test_the_last_job_names_an_image_folder_that_its_node_cannot_see(tmp_path):
+    script = 'scontrol() { :; }; source "$1" .; finish_run /absent/a.sqsh /absent/a.build'
+    subprocess.run(
+        ["bash", "-c", script, "-", bundled("jobs") / "batch.sh"],
+        env={"PATH": os.environ["PATH"], "SLURM_JOB_ID": "9"},
+        cwd=tmp_path,
+    )
+    assert "cannot see /absent. Set cluster.image_dir" in (tmp_path / "9.fault").read_text()
+
+
 def test_a_failure_leaves_its_last_output(start):
     requeues, fault = start("echo 'No module named torch' >&2; exit 1")
     assert requeues == []

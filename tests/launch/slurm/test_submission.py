@@ -59,6 +59,19 @@ def test_a_gpu_job_that_finds_no_gpu_stops_at_the_canary(login):
     ]
 
 
+def test_a_run_folder_that_the_nodes_cannot_see_is_named(login):
+    login(*login.probe("first"), "cluster.sbatch_args=[--hold]")
+    assert login.faults() == ""
+    hidden = login.run.rename(login.cwd / "hidden")
+    login.slurm("scontrol", "release", ",".join(login.slurm.jobs()))
+    login.slurm.await_idle()
+    shutil.rmtree(login.run, ignore_errors=True)  # From 23.02 on, Slurm makes a log's folder.
+    hidden.rename(login.run)
+
+    login("status", "run")
+    assert f"the nodes cannot see or write in {login.run}" in login.faults()
+
+
 def test_the_printed_scripts_are_the_submitted_ones(login):
     login.run = login.cwd / "my 'run' #1"
     arguments = [
@@ -181,6 +194,7 @@ def test_queued_points_are_not_submitted_twice(login):
 
     assert "Ended 3 jobs" in login("cancel", "run").stdout
     assert login.slurm.jobs() == []
+    assert login.faults() == ""
 
     broken = login.program("squeue", "#!/bin/sh\necho 'Socket timed out' >&2; exit 1\n")
     assert "Socket timed out" in login("resume", "run", status=1).stderr

@@ -87,13 +87,20 @@ class SlurmLauncher:
             for role, batch in run_batches(run, plan, launch, self._requests, Path.cwd()).items():
                 previous = submit(batch, folder, previous and f"{_AFTER[role]}:{previous}")
             refuse_hopeless(self._reasons(run, plan, launch.number))
+            notes.submitted_all()
         except BaseException:  # Half a chain would hold points, and never collate them.
             with suppress(SweepError, OSError):
                 cancel_launches(run, plan, [launch.number])
             raise
 
     def jobs(self, run: RunFolder, plan: Plan) -> list[Job]:
-        return live_jobs(run, plan, self._launch_numbers(run))
+        numbers = self._launch_numbers(run)
+        # Before the look at the queue: a launch that is being submitted has no jobs yet either.
+        submitted = {number for number in numbers if Notes(run, number).is_submitted()}
+        jobs = live_jobs(run, plan, numbers)
+        for number in submitted - {job.launch for job in jobs}:
+            Notes(run, number).explain_silence()
+        return jobs
 
     def cancel(self, run: RunFolder, plan: Plan) -> None:
         cancel_launches(run, plan, self._launch_numbers(run))

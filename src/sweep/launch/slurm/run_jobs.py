@@ -42,6 +42,28 @@ class Notes:
         path = self._path("build-job")
         return path.read_text() if path.exists() else None
 
+    def submitted_all(self) -> None:
+        self._path("submitted").touch()
+
+    def is_submitted(self) -> bool:
+        return self._path("submitted").exists()
+
+    def explain_silence(self) -> None:
+        """For a launch whose jobs are gone. A node without the run folder cannot say so itself."""
+        if not (
+            self._path("cancelled").exists()
+            or self._path("canary-passed").exists()
+            or self.run.read_faults(self.number)
+            or any(self.run.logs.glob(f"launch-{self.number}-*"))
+        ):
+            with suppress(OSError):  # The run may be a colleague's.
+                self.run.write_fault(
+                    self.number,
+                    "The jobs ended without a log. Unless they were cancelled while they waited, "
+                    f"the nodes cannot see or write in {self.run.root}. "
+                    "Put output=FOLDER on a file system that they share.",
+                )
+
     def forbid_requeue(self) -> None:
         with suppress(OSError):  # A full disk must not keep the jobs from being cancelled.
             self._path("cancelled").touch()
