@@ -8,7 +8,7 @@ import threading
 
 import pytest
 
-from support.pyxis import STAND_IN_BASE, write_wheel
+from support.pyxis import write_wheel
 from support.slurm_login import NOT_YET
 from sweep.core.resources import PACKAGE, bundled
 
@@ -143,7 +143,7 @@ def test_a_required_backend_whose_staged_wheel_does_not_load_stops_the_run(stand
         cluster: {device: cpu, wheel_dir: wheels}
         """,
     )
-    image = f"cluster.image='{STAND_IN_BASE}'"
+    image = f"cluster.image={stand_in.site.base_file}"
 
     printed = stand_in("+experiment=peer", image, "output=run", "wait=true", status=1).stderr
 
@@ -175,6 +175,6 @@ def test_cancel_ends_a_build_only_once_no_other_run_waits_for_it(stand_in):
 )
 def test_a_wrong_image_or_mount_is_refused_before_anything_is_written(stand_in, setting, message):
     stand_in.write("probes.py.sqsh", "text")
-    arguments = [*stand_in.probe("first"), "cluster.image=ubuntu", setting]
+    arguments = [*stand_in.probe("first"), f"cluster.image={stand_in.site.base_file}", setting]
     assert message in stand_in(*arguments, status=2).stderr
     assert not stand_in.run.exists()

@@ -73,7 +73,9 @@ class StandIn:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text)
             path.chmod(0o755)
-        pyxis_srun.pack(folder / "base", folder / STAND_IN_BASE.replace("/", "+"))
+        self.base_file = folder / "base.sqsh"
+        pyxis_srun.pack(folder / "base", self.base_file)
+        (folder / STAND_IN_BASE.replace("/", "+")).symlink_to(self.base_file)
         self.pins = {"BASE_IMAGE": STAND_IN_BASE, "CUDA_HOME": "/usr/local/cuda-stub"}
 
     def install(self, login):

@@ -122,6 +122,7 @@ def _mounts(cluster: Cluster) -> str:
 def _image(cluster: Cluster) -> str:
     if cluster.image != OWN_IMAGE:
         checks.check_image("cluster.image", str(cluster.image))
+        checks.check_registry(str(cluster.image))
         return str(cluster.image)
     recipe = read_recipe(cluster, bundled("containers"))
     image = OwnImage(image_path(cluster, recipe))

@@ -120,7 +120,7 @@ def test_a_key_beats_the_variable_that_sets_its_default(login):
         (["cluster.device=h100", "cluster.gpus_per_job=3"], "configuration is not available"),
         (["cluster.sbatch_args=[--bogus]"], "unrecognized option '--bogus'"),
         (["cluster.max_jobs=30", "params.hidden_dim=range(1,31)"], "Invalid job array"),
-        (["cluster.image=ubuntu"], "pyxis is not installed"),
+        (["cluster.image=dockerd://base"], "pyxis is not installed"),
     ],
 )
 def test_what_slurm_would_not_run_is_refused_with_its_reason(login, settings, reason):

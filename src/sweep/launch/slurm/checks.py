@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sweep.core.cluster import OWN_IMAGE, Cluster
 from sweep.core.errors import InputError
+from sweep.launch.slurm import registry
 from sweep.launch.slurm.detection import has_pyxis
 from sweep.launch.slurm.flags import group, name_of
 
@@ -67,7 +68,6 @@ def check_pyxis() -> None:
 
 
 def check_image(key: str, image: str) -> None:
-    """Whether a registry has an image shows only on a node."""
     if not image.startswith("/"):
         if not _REGISTRY_IMAGE.fullmatch(image):
             raise InputError(f"{key}: {image!r} is neither a .sqsh nor [REGISTRY#]NAME[:TAG]")
@@ -79,6 +79,14 @@ def check_image(key: str, image: str) -> None:
         raise InputError(f"{key}: {image}: {error.strerror}") from None
     if not is_squashfs:
         raise InputError(f"{key}: {image} is not a squashfs image. `enroot import` makes one.")
+
+
+def check_registry(image: str) -> None:
+    if not image.startswith("/") and registry.lacks(image):
+        raise InputError(
+            f"cluster.image: the registry has no {image}. Check its name and tag. "
+            "If it shows only after a login, write USER@REGISTRY#NAME:TAG."
+        )
 
 
 def check_mounts(cluster: Cluster) -> None:

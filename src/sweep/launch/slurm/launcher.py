@@ -74,6 +74,7 @@ class SlurmLauncher:
         dry_run(cluster, self._requests.measure, largest)
         if plan.image:
             checks.check_pyxis()
+            checks.check_registry(plan.image)
 
     def script(self, run: RunFolder, plan: Plan, launch: Launch) -> str:
         self._check_spelling(run, plan)
