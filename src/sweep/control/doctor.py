@@ -146,12 +146,11 @@ def _wheels(cluster: Cluster) -> str:
 
 
 def _torch(on_gpu: bool) -> str:
+    checks.check_torch()
     try:
         version = metadata.version("torch")
     except metadata.PackageNotFoundError:
-        raise SweepError(
-            f"The workers run {sys.executable}, which has no torch. Install it there."
-        ) from None
+        return "of an unknown version"
     if on_gpu and version.endswith("+cpu"):
         raise SweepError(
             f"torch {version} cannot use a GPU. Install a CUDA build, or set cluster.device=cpu."

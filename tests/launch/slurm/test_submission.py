@@ -129,6 +129,14 @@ def test_what_slurm_would_not_run_is_refused_with_its_reason(login, settings, re
     assert login.slurm.jobs() == []
 
 
+def test_a_python_without_torch_is_refused_unless_the_nodes_have_another(login):
+    login.write("bare/sitecustomize.py", "import sys; sys.modules['torch'] = None")
+    login.env["PYTHONPATH"] = str(login.cwd / "bare")
+    assert "which has no torch" in login(*login.probe("first"), status=2).stderr
+    assert not login.run.exists()
+    login(*login.probe("first"), "cluster.python=python3", NOT_YET)
+
+
 def test_a_script_that_would_be_refused_is_still_printed(login):
     printed = login("plan", *login.probe("first"), "cluster.partition=nowhere", "--script").stdout
     assert printed.startswith("# This would not be submitted.")

@@ -2,7 +2,9 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterable
+from importlib.util import find_spec
 from pathlib import Path
 
 from sweep.core.cluster import OWN_IMAGE, Cluster
@@ -57,6 +59,15 @@ def check_unused(cluster: Cluster) -> None:
                 f"cluster.{key}: only the image that sweep builds takes it. Set "
                 f"cluster.image={OWN_IMAGE}, or stage wheels in cluster.wheel_dir."
             )
+
+
+def check_torch() -> None:
+    """For workers that run this Python."""
+    if find_spec("torch") is None:
+        raise InputError(
+            f"The workers would run {sys.executable}, which has no torch. Install it there, or "
+            "on Slurm set cluster.python or cluster.image."
+        )
 
 
 def check_pyxis() -> None:

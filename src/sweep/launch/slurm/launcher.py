@@ -63,6 +63,8 @@ class SlurmLauncher:
         cluster = self._cluster
         self._check_spelling(run, plan)
         checks.check_wheels(cluster)
+        if not (plan.image or cluster.python):
+            checks.check_torch()
         if plan.image:
             checks.check_mounts(cluster)
             if image := _missing_image(plan):
