@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import pytest
 
 from support.planning import experiment
@@ -40,8 +38,8 @@ def test_each_gpu_gets_a_worker_of_its_own(workdir, monkeypatch):
         """
     )
     # The two cards are made up, so their workers are told to measure on the CPU.
-    on_cpu = replace(asked, plan=replace(asked.plan, device=CARDS["cpu"].device))
-    details = [row["detail"] for row in follow(start(on_cpu))]
+    monkeypatch.setattr("sweep.launch.local.LocalLauncher.device", CARDS["cpu"].device)
+    details = [row["detail"] for row in follow(start(asked))]
     assert sorted("GPU-aa" in detail for detail in details) == [False, True]
     assert sorted("GPU-ab" in detail for detail in details) == [False, True]
 
