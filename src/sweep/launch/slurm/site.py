@@ -19,6 +19,7 @@ COLLATE_MEMORY_MB = 4 * 1024
 
 _MARK = "partition|"
 _NO_FAULT_OF_THE_JOB = re.compile("Unable to contact|timed out|no answer|not on PATH|fatal:")
+_PERHAPS_NO_GPUS = re.compile("Invalid generic resource|node configuration is not available")
 
 
 @dataclass(frozen=True)
@@ -86,9 +87,10 @@ def dry_run(cluster: Cluster, request: Request, *more: str) -> str:
     except Refused as error:
         if _NO_FAULT_OF_THE_JOB.search(error.reason):
             raise SweepError(f"Slurm does not answer, so nothing was submitted. {error}") from None
-        raise InputError(
-            f"cluster: Slurm refuses a job with {' '.join([*words, *more])}: {error.reason}"
-        ) from None
+        message = f"cluster: Slurm refuses a job with {' '.join([*words, *more])}: {error.reason}"
+        if request.gpus and _PERHAPS_NO_GPUS.search(error.reason):
+            message += ". For GPUs elsewhere set cluster.partition; for none, cluster.device=cpu."
+        raise InputError(message) from None
     found = re.search(r"in partition (\S+)", answer)
     return found[1] if found else ""
 
