@@ -41,4 +41,4 @@ FA4 = Backend(
     compiles=True,
 )
 
-ATTENTION = Family((SDPA, FLEX, FA4), {"auto": ("fa4", "sdpa")}, (CAUSAL_IN_1D,))
+FAMILY = Family((SDPA, FLEX, FA4), {"auto": ("fa4", "sdpa")}, (CAUSAL_IN_1D,))

@@ -1,14 +1,14 @@
-"""Every workload's family of backends."""
+"""Every workload's family of backends: the `FAMILY` of the module that has its name."""
 
-from sweep.backends.attention import ATTENTION
-from sweep.backends.backend import Backend, Family
-from sweep.backends.hyena import FFTCONV, HYENA
-from sweep.backends.mamba import MAMBA
+from importlib import import_module
+from pathlib import Path
 
-FAMILIES = {
-    "hyena": HYENA,
-    "fftconv": FFTCONV,
-    "attention": ATTENTION,
-    "mamba": MAMBA,
-    "module": Family((Backend("module", "the user's own nn.Module"),), {}),
+from sweep.backends.backend import Family
+
+_MACHINERY = {"__init__", "backend", "catalog", "resolution"}
+
+FAMILIES: dict[str, Family] = {
+    path.stem: import_module(f"sweep.backends.{path.stem}").FAMILY
+    for path in sorted(Path(__file__).parent.glob("[!.]*.py"))
+    if path.stem not in _MACHINERY
 }

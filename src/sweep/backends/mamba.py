@@ -4,4 +4,4 @@ from sweep.backends.backend import CAUSAL_IN_1D, Backend, Family
 
 TORCH = Backend("torch", "a chunked scan in PyTorch, linear in memory", plain=True)
 
-MAMBA = Family((TORCH,), {"auto": ("torch",)}, (CAUSAL_IN_1D,))
+FAMILY = Family((TORCH,), {"auto": ("torch",)}, (CAUSAL_IN_1D,))

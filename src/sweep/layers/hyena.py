@@ -5,7 +5,8 @@ import math
 import torch
 from torch import Tensor, nn
 
-from sweep.backends.hyena import NATIVE_CUFFT, NVSUBQ
+from sweep.backends.fftconv import NATIVE_CUFFT
+from sweep.backends.hyena import NVSUBQ
 from sweep.layers.checks import check_data_dim, check_input, check_sizes
 from sweep.layers.filter_cache import FilterCache
 from sweep.ops.hyena import (

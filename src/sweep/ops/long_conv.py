@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from sweep.backends.hyena import NATIVE_CUFFT
+from sweep.backends.fftconv import NATIVE_CUFFT
 from sweep.ops.geometry import filter_center, transform_shape
 from sweep.ops.long_conv_cufft import fftconv_cufft
 from sweep.ops.selection import choose, needs_gradients
