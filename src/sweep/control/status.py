@@ -28,17 +28,18 @@ class RunStatus:
 
 
 def run_status(run: RunFolder) -> RunStatus:
-    plan, launches = run.read_plan(), run.read_launches()
-    faults = run.read_faults(launches[-1].number) if launches else []
+    plan = run.read_plan()
     try:
-        jobs = live_jobs(run, plan)
+        jobs, unanswered = live_jobs(run, plan), []
     except SweepError as error:
-        jobs, faults = None, [*faults, str(error)]
+        jobs, unanswered = None, [str(error)]
+    # After the jobs: one may belong to a launch made meanwhile, and the look may note a fault.
+    launches = run.read_launches()
+    faults = [*(run.read_faults(launches[-1].number) if launches else ()), *unanswered]
     rows = LatestRows(run).refresh()
     counts = count_statuses(plan, rows)
     if jobs is None:
         return RunStatus(str(run.root), plan.experiment, counts, None, faults, None, None)
-    launches = run.read_launches()  # A job may belong to a launch newer than the first look.
     taken = owned(jobs, launches)
     unowned = sum(point.id not in rows and point.id not in taken for point in plan.points)
     left = _seconds_left(plan, launches, jobs, rows)

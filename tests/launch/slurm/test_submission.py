@@ -68,7 +68,6 @@ def test_a_run_folder_that_the_nodes_cannot_see_is_named(login):
     shutil.rmtree(login.run, ignore_errors=True)  # From 23.02 on, Slurm makes a log's folder.
     hidden.rename(login.run)
 
-    login("status", "run")
     assert f"the nodes cannot see or write in {login.run}" in login.faults()
 
 
