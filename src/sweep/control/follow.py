@@ -1,7 +1,8 @@
 """Follows a launch to its end."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from sweep.control.jobs import live_jobs
 from sweep.control.start import Started
@@ -18,22 +19,23 @@ def follow(started: Started) -> Iterator[Row]:
     """Yields each awaited row as it is written, until the run has no job left."""
     awaited = started.awaited
     rows = LatestRows(started.run)
-    for _ in _while_jobs_live(started):
+    lives = partial(live_jobs, started.run, started.plan)
+    for _ in ticks_while(lives, on_scheduler=started.launcher.detached):
         for row in rows.news():
             if row["attempt"] >= awaited.get(row["point_id"], row["attempt"] + 1):
                 del awaited[row["point_id"]]
                 yield row
 
 
-def _while_jobs_live(started: Started) -> Iterator[None]:
+def ticks_while(lives: Callable[[], object], *, on_scheduler: bool) -> Iterator[None]:
     """Ticks once more after the last job has gone, for the rows that it wrote last."""
-    first, longest = SCHEDULER_POLL_S if started.launcher.detached else (LOCAL_POLL_S,) * 2
+    first, longest = SCHEDULER_POLL_S if on_scheduler else (LOCAL_POLL_S,) * 2
     began = answered = next_look = time.monotonic()
     while True:
         if (now := time.monotonic()) >= next_look:
             next_look = now + min(max(first, (now - began) / 10), longest)
             try:
-                if not live_jobs(started.run, started.plan):
+                if not lives():
                     break
                 answered = now
             except SweepError as error:

@@ -1,9 +1,8 @@
 """Builds the container image apart from any run."""
 
-import time
 from dataclasses import replace
 
-from sweep.control.follow import SCHEDULER_POLL_S
+from sweep.control.follow import ticks_while
 from sweep.core.cluster import OWN_IMAGE, Cluster
 from sweep.core.errors import InputError, SweepError
 from sweep.core.resources import PACKAGE, bundled
@@ -40,9 +39,17 @@ def build_image(cluster: Cluster) -> tuple[OwnImage, Build | None]:
 
 def await_image(image: OwnImage) -> None:
     """Raises with the build's own account if it ends without the image."""
-    pause, longest = SCHEDULER_POLL_S
-    while image.live_build() is not None:
-        time.sleep(pause)
-        pause = min(1.05 * pause, longest)
+    for _ in ticks_while(image.live_build, on_scheduler=True):
+        pass
     if not image.path.exists():
-        raise SweepError("\n".join(image.faults()) or f"The build of {image.path} did not finish.")
+        raise SweepError("\n".join(image.faults()) or _unexplained(image))
+
+
+def _unexplained(image: OwnImage) -> str:
+    if image.log.exists():
+        return f"The build of {image.path} did not finish. See {image.log}"
+    return (
+        "The build ended without a log. Unless it was cancelled while it waited, the nodes cannot "
+        f"see or write in {image.path.parent}. Put cluster.image_dir on a file system that they "
+        "share."
+    )
