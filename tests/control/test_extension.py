@@ -50,6 +50,18 @@ def test_an_image_that_was_overwritten_is_a_change(workdir):
     assert "the image's file was 1 bytes" in found
 
 
+def test_a_staged_wheel_may_be_added_but_not_replaced(workdir):
+    wheel = workdir / "mine-1.whl"
+    wheel.write_bytes(b"1")
+    asked = experiment("cluster=slurm", f"cluster.wheel_dir={workdir}", yaml=YAML)
+    old = as_found(asked.plan, asked.launcher)
+    (workdir / "other-1.whl").touch()
+    assert not list(changes(old, as_found(old, asked.launcher)))
+    wheel.rename(workdir / "mine-2.whl")
+    [found] = changes(old, as_found(old, asked.launcher))
+    assert found.startswith("the wheel mine-1.whl was 1 bytes") and found.endswith("now gone")
+
+
 def test_a_budget_or_a_metric_may_change(plan):
     assert not list(changes(plan, replace(plan, measure=Measure(99), metric="device_ms")))
 

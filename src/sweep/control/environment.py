@@ -11,12 +11,15 @@ from sweep.launch.launcher import Launcher
 
 
 def as_found(plan: Plan, launcher: Launcher) -> Plan:
+    # Our own image is named after its contents.
+    image = Path(plan.image) if plan.image and plan.cluster.image != OWN_IMAGE else None
+    wheels = Path(plan.cluster.wheel_dir).glob("*.whl") if plan.cluster.wheel_dir else ()
     return replace(
         plan,
         device=launcher.device,
         torch_version=_torch_version() if launcher.shares_python else None,
-        # Our own image is named after its contents.
-        image_stamp=None if plan.cluster.image == OWN_IMAGE else _stamp(plan.image),
+        image_stamp=_stamp(image) if image and image.is_file() else None,
+        wheel_stamps={wheel.name: _stamp(wheel) for wheel in wheels if wheel.is_file()},
     )
 
 
@@ -27,9 +30,7 @@ def _torch_version() -> str | None:
         return None
 
 
-def _stamp(image: str | None) -> str | None:
+def _stamp(file: Path) -> str:
     """Hashing many gigabytes would take minutes."""
-    if image is None or not Path(image).is_file():
-        return None
-    found = Path(image).stat()
+    found = file.stat()
     return f"{found.st_size:,} bytes of {datetime.fromtimestamp(found.st_mtime, UTC):%F %T}"

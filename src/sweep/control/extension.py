@@ -16,6 +16,8 @@ def changes(old: Plan, new: Plan) -> Iterator[str]:
     }
     if old.image == new.image:
         settings["the image's file"] = (old.image_stamp, new.image_stamp)
+    for name, stamp in old.wheel_stamps.items():  # A further wheel may mend `unavailable` rows.
+        settings[f"the wheel {name}"] = (stamp, new.wheel_stamps.get(name, "gone"))
     if old.torch_version and new.torch_version:
         settings["torch"] = (old.torch_version, new.torch_version)
     for name in old.chains.keys() & new.chains.keys():

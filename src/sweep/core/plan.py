@@ -46,6 +46,7 @@ class Plan:
     code_hash: str | None = None
     image: str | None = None
     image_stamp: str | None = None  # of a user's image file, which may be overwritten
+    wheel_stamps: Mapping[str, str] = field(default_factory=dict)  # of cluster.wheel_dir, by name
     torch_version: str | None = None  # where the workers use the submitter's Python
     trace: bool = False
 
