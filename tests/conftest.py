@@ -7,7 +7,14 @@ from support.command import Sweep
 pytest_plugins = ["support.slurm_login", "support.pyxis"]
 
 
-def pytest_collection_modifyitems(items):
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+
+
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if item.get_closest_marker("slow") and not config.getoption("--slow"):
+            item.add_marker(pytest.mark.skip(reason="slow: give --slow"))
     wanting = [item for item in items if item.get_closest_marker("gpu")]
     if wanting:
         import torch
