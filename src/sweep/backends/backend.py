@@ -23,6 +23,7 @@ class Backend:
     distributions: Sequence[str] = ()  # their packages, for the row's `versions`
     install: str | None = None  # how to get them
     library: str | None = None  # the folder of csrc/ that it needs built
+    triton: bool = False  # its kernels are our own, in Triton
     compiles: bool = False  # its first call at a shape compiles or autotunes
     plain: bool = False  # PyTorch with no kernel made for the task
 

@@ -80,10 +80,7 @@ class Measurer:
                 release(self._device)
             raise
         release(self._device)
-        return row | {
-            "kernel_origin": loader.origin(backend.library) if backend.library else None,
-            "versions": self._versions(backend),
-        }
+        return row | {"kernel_origin": _origin(backend), "versions": self._versions(backend)}
 
     def _measure(
         self,
@@ -164,7 +161,14 @@ class Measurer:
         if self._monitor is not None:
             known = {"cuda": torch.version.cuda, "driver": self._monitor.driver}
             versions |= {name: version for name, version in known.items() if version}
-        return versions | _installed(tuple(backend.distributions))
+        compiler = ("triton", "pytorch-triton") if backend.triton else ()
+        return versions | _installed((*backend.distributions, *compiler))
+
+
+def _origin(backend: Backend) -> str | None:
+    if backend.library:
+        return loader.origin(backend.library)
+    return "source" if backend.triton else None
 
 
 @functools.cache
