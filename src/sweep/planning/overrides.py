@@ -8,6 +8,7 @@ from hydra.core.override_parser.types import Override, Quote, QuotedString, Valu
 from hydra.errors import HydraException
 
 from sweep.core.errors import InputError
+from sweep.planning.digit_groups import note_digit_groups
 from sweep.planning.yaml_file import MAX_NODES, TEXT_SECTIONS, scalar
 
 _FORM = re.compile(r"(?P<prefix>~|\+{0,2})(?P<key>[^=~+][^=]*)(=(?P<value>.*))?", re.DOTALL)
@@ -38,6 +39,8 @@ def rewrite(override: str) -> str:
             "each part must start with a letter, and hold only letters, digits, _ and -"
         )
     is_text = key.partition(".")[0] in TEXT_SECTIONS
+    if not is_text and "(" not in value:  # The commas of range(8,100) part its arguments.
+        note_digit_groups(f"command line: {key}", value)
     if parsed is None and key.startswith("cluster.") and _BARE_LIST.fullmatch(value):
         # Flags and requirements hold an =, which Hydra takes in a list only in quotes.
         value = f"[{','.join(_quote(item.strip()) for item in value[1:-1].split(','))}]"

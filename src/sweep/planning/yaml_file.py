@@ -11,6 +11,7 @@ from typing import Any
 import yaml
 
 from sweep.core.errors import InputError
+from sweep.planning.digit_groups import note_digit_groups
 
 MAX_NODES = 200_000
 MAX_DEPTH = 32
@@ -63,6 +64,7 @@ class _Builder:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._nodes = 0
+        self._lists: set[yaml.Node] = set()
 
     def value(self, node: yaml.Node, as_text: bool, depth: int) -> Any:
         self._nodes += 1
@@ -74,6 +76,9 @@ class _Builder:
             return self.mapping(node, as_text, depth)
         if isinstance(node, yaml.ScalarNode):
             return node.value if node.style else scalar(node.value, as_text=as_text)
+        if not as_text and node not in self._lists:  # An anchor's list comes by many times.
+            self._lists.add(node)
+            note_digit_groups(self._place(node), _as_typed(node.value))
         return [self.value(item, as_text, depth + 1) for item in node.value]
 
     def mapping(self, node: yaml.MappingNode, as_text: bool, depth: int) -> dict[str, Any]:
@@ -96,5 +101,18 @@ class _Builder:
                 merged = source | merged
         return merged | own
 
+    def _place(self, node: yaml.Node) -> str:
+        return f"{self._path}:{node.start_mark.line + 1}"
+
     def _error(self, node: yaml.Node, problem: str) -> InputError:
-        return InputError(f"{self._path}:{node.start_mark.line + 1}: {problem}")
+        return InputError(f"{self._place(node)}: {problem}")
+
+
+def _as_typed(items: list[yaml.Node]) -> str:
+    """A list's plain values, with a bare comma between those that had nothing else there."""
+    parts, end = [], None
+    for item in items:
+        if isinstance(item, yaml.ScalarNode) and not item.style:
+            parts += ["," if item.start_mark.index - 1 == end else " ", item.value]
+            end = item.end_mark.index
+    return "".join(parts)
