@@ -25,3 +25,27 @@ def test_a_cpu_point_takes_little_more_memory_than_was_estimated(workload, chose
         peak = bench.x.nbytes + Observation(bench.call, CPU, traced=False).memory_rise()
     estimate = SPECS[workload].costs.estimate(point.params, point.requested, CARDS["cpu"])
     assert 0.2 < peak / GIB / estimate.mem_gb < 1.5
+
+
+SMALL_HEADS, LARGE_HEADS = {"hidden_dim": 8, "num_heads": 2}, {"hidden_dim": 512, "num_heads": 4}
+
+
+@pytest.mark.parametrize(
+    ("card", "backend", "heads", "length", "ms"),
+    [
+        ("h200", "sdpa", SMALL_HEADS, 2**18, 89.8),
+        ("h200", "sdpa", SMALL_HEADS, 2**20, 1411),
+        ("h200", "sdpa", LARGE_HEADS, 2**16, 14.7),
+        ("gb200", "sdpa", SMALL_HEADS, 2**20, 1047),
+        ("gb200", "sdpa", SMALL_HEADS, 2**24, 268_000),
+        ("gb200", "sdpa", LARGE_HEADS, 2**20, 1587),
+        ("gb200", "fa4", LARGE_HEADS, 2**20, 2086),
+        ("gb200", "flex", LARGE_HEADS, 2**20, 7299),
+    ],
+    ids=str,
+)
+def test_attention_is_estimated_near_its_known_times(card, backend, heads, length, ms):
+    """Those of the GB200 are published in NVIDIA-BioNeMo/nvSubquadratic."""
+    point = make_point("attention", backend, resolution=length, **heads)
+    estimate = SPECS["attention"].costs.estimate(point.params, backend, CARDS[card])
+    assert 0.95 < estimate.ms / ms < 1.4
