@@ -18,6 +18,7 @@ class Backend:
     name: str
     summary: str
     limits: Sequence[Limit] = ()
+    chain_limits: Sequence[Limit] = ()  # where a chain picks it, but not where it is named
     gpu_only: bool = False
     imports: Sequence[str] = ()  # modules from outside sweep and torch
     distributions: Sequence[str] = ()  # their packages, for the row's `versions`

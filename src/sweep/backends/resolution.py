@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from sweep.backends.backend import Backend, Family
+from sweep.backends.backend import Backend, Limit
 from sweep.backends.catalog import FAMILIES
 from sweep.core.device import Device
 from sweep.core.errors import InputError, suggest
@@ -76,7 +76,9 @@ def resolve(
     """The first candidate that supports the point and loads."""
     rejected: list[Rejection] = []
     for backend in candidates(workload, requested, chains):
-        rejection = _reject(FAMILIES[workload], backend, params, device, load)
+        chained = backend.chain_limits if backend.name != requested else ()
+        limits = (*FAMILIES[workload].limits, *backend.limits, *chained)
+        rejection = _reject(backend, limits, params, device, load)
         if rejection is None:
             return Resolution(backend.name, tuple(rejected), _fallback(backend, rejected, device))
         rejected.append(rejection)
@@ -84,9 +86,9 @@ def resolve(
 
 
 def _reject(
-    family: Family, backend: Backend, params: Params, device: Device, load: Load
+    backend: Backend, limits: Sequence[Limit], params: Params, device: Device, load: Load
 ) -> Rejection | None:
-    for limit in (*family.limits, *backend.limits):
+    for limit in limits:
         if not limit.holds(params, device):
             return Rejection(backend.name, limit.reason, Status.UNSUPPORTED)
     lacks_gpu = backend.gpu_only and device.kind != "cuda"

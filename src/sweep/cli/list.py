@@ -65,4 +65,5 @@ def _parameter(parameter: Parameter) -> tuple[str, str, str]:
 
 def _limits(backend: Backend) -> str:
     needs = [NEEDS_GPU] * backend.gpu_only + [limit.reason for limit in backend.limits]
+    needs += [f"in a chain, {limit.reason}" for limit in backend.chain_limits]
     return "; ".join([*needs, *(f"needs {name}" for name in backend.distributions[:1])])
