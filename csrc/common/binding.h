@@ -13,6 +13,16 @@
 
 #include "common/dtype.h"
 
+// An op's name as a string literal. In a specialised library it ends in the constants, so that any
+// number of them load side by side: m.def(SEQSWEEP_OP("rows") "(Tensor(a!) out) -> ()").
+#ifdef SEQSWEEP_SUFFIX
+#define SEQSWEEP_QUOTED(text) #text
+#define SEQSWEEP_EXPANDED(macro) SEQSWEEP_QUOTED(macro)
+#define SEQSWEEP_OP(name) name SEQSWEEP_EXPANDED(SEQSWEEP_SUFFIX)
+#else
+#define SEQSWEEP_OP(name) name
+#endif
+
 namespace seqsweep {
 
 using torch::stable::Tensor;

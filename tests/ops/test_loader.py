@@ -5,6 +5,7 @@ import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -26,6 +27,13 @@ for argument; do
 done
 if grep -q broken "$output"; then echo "kernel.cu(1): error: broken"; exit 2; fi
 """
+FILES = {
+    "one/kernel.cu": '#include <cstdint>\n#include "near.h"',
+    "one/near.h": '#if A\n  # include "common/shared.cuh"\n#endif',
+    "common/shared.cuh": '#include "../one/near.h"',
+    "other/kernel.cu": '#include "other/own.cuh"',
+    "other/own.cuh": "",
+}
 
 
 @pytest.fixture
@@ -46,10 +54,28 @@ def nvcc(tmp_path, monkeypatch):
 @pytest.fixture
 def library(tmp_path, nvcc):
     csrc = tmp_path / "csrc"
-    for name in ("one/kernel.cu", "other/kernel.cu", "common/shared.cuh"):
-        (csrc / name).parent.mkdir(parents=True)
-        (csrc / name).write_text(name)
+    for name, text in FILES.items():
+        (csrc / name).parent.mkdir(parents=True, exist_ok=True)
+        (csrc / name).write_text(text)
     return Library(csrc, "one", ("90a",), find_toolchain())
+
+
+@pytest.fixture
+def registered(library, monkeypatch):
+    """The binaries that a fresh loader hands to torch. The library `other` is specialised."""
+    (library.csrc / "other/samples.txt").write_text("# why\nsize=8 type=half\n\nsize=16 type=half")
+    paths = []
+    for name, value in {"_origins": {}, "_ops": {}, "_used": set()}.items():
+        monkeypatch.setattr(loader, name, value)
+    monkeypatch.setattr(loader, "bundled", lambda _: library.csrc)
+    monkeypatch.setattr(build, "bundled", lambda _: library.csrc)
+    monkeypatch.setattr(loader, "present_architectures", lambda: ("90a",))
+    monkeypatch.setattr(torch.ops, "load_library", paths.append)
+    return paths
+
+
+def sized(size):
+    return (("type", "half"), ("size", size))
 
 
 def compilations(nvcc):
@@ -58,9 +84,15 @@ def compilations(nvcc):
 
 @pytest.mark.parametrize(
     ("edited", "changes"),
-    [("one/kernel.cu", True), ("common/shared.cuh", True), ("other/kernel.cu", False)],
+    [
+        ("one/kernel.cu", True),
+        ("one/near.h", True),
+        ("common/shared.cuh", True),
+        ("other/kernel.cu", False),
+        ("other/own.cuh", False),
+    ],
 )
-def test_the_key_follows_the_librarys_sources_and_every_header(library, edited, changes):
+def test_the_key_follows_the_librarys_sources_and_what_they_include(library, edited, changes):
     before = library.file_name()
     (library.csrc / edited).write_text("edited")
     assert (library.file_name() != before) == changes
@@ -82,7 +114,7 @@ def test_the_key_follows_the_architecture_but_not_the_sources_place(library, tmp
 def test_callers_at_the_same_time_share_one_compilation(library, nvcc):
     with ThreadPoolExecutor(4) as pool:
         texts = list(pool.map(lambda _: loader.locate(library)[0].read_text(), range(4)))
-    assert texts == ["one/kernel.cu"] * 4
+    assert texts == [FILES["one/kernel.cu"]] * 4
     assert compilations(nvcc) == 1
 
 
@@ -159,6 +191,46 @@ def test_the_command_builds_every_library_for_every_architecture(
     (library.csrc / "other/kernel.cu").write_text("broken")
     assert build.main(["--arch", "90a"]) == 1
     assert "error: broken" in capsys.readouterr().err
+
+
+def test_constants_reach_the_compiler_and_the_key_in_any_order(library):
+    eight = dataclasses.replace(library, constants=sized(8))
+    assert {"-DSEQSWEEP_SIZE=8", "-DSEQSWEEP_SUFFIX=__size_8__type_half"} < set(eight.flags)
+    assert dataclasses.replace(library, constants=sized(8)[::-1]).file_name() == eight.file_name()
+    with pytest.raises(ValueError, match="whole numbers from 0 or names"):
+        dataclasses.replace(library, constants=sized(-1)).file_name()
+
+
+def test_only_the_sizes_asked_for_are_compiled_and_each_is_loaded_once(registered, nvcc):
+    loader.prepare("other")
+    assert (registered, loader.origin("other")) == ([], None)
+    loader.load("other", sized(32), sized(64), sized(32)[::-1])
+    loader.load("other", sized(64))
+    assert [Path(path).name.partition("-")[0] for path in registered] == [
+        "other__size_32__type_half",
+        "other__size_64__type_half",
+    ]
+    assert compilations(nvcc) == 2
+
+
+def test_the_origin_is_that_of_the_sizes_last_used(registered, tmp_path, monkeypatch):
+    assert build.main(["--arch", "90a", "--only", "other", "--out", str(tmp_path / "image")]) == 0
+    assert len(list((tmp_path / "image").glob("*.so"))) == 2
+    monkeypatch.setenv("SWEEP_PREBUILT_DIR", str(tmp_path / "image"))
+    for size in (8, 32):
+        packet = SimpleNamespace(default=size)
+        monkeypatch.setattr(torch.ops.seqsweep, f"f__size_{size}__type_half", packet, raising=False)
+    for sizes, expected in [([32], "source"), ([8], "prebuilt"), ([32, 8], "source")]:
+        loader.forget_uses()
+        assert [loader.op("other", "f", sized(size)) for size in sizes] == sizes
+        assert loader.origin("other") == expected
+
+
+def test_torch_traces_an_op_that_only_writes_without_a_fake():
+    fragment = torch.library.Library("seqsweep", "FRAGMENT")
+    fragment.define("only_writes(Tensor(a!) out) -> ()")
+    with torch._subclasses.FakeTensorMode():
+        assert torch.ops.seqsweep.only_writes(torch.empty(3)) is None
 
 
 def test_the_command_refuses_what_is_no_architecture(capsys):

@@ -10,7 +10,8 @@ from sweep.ops.toolchain import BuildError
 
 def load_failure(backend: Backend) -> str | None:
     """Import the backend's modules and build its kernels. Return what went wrong, if anything."""
-    return _load_failure(tuple(backend.imports), backend.library)
+    imports = (*backend.imports, "triton") if backend.triton else tuple(backend.imports)
+    return _load_failure(imports, backend.library)
 
 
 @functools.cache
@@ -22,7 +23,7 @@ def _load_failure(imports: tuple[str, ...], library: str | None) -> str | None:
             return f"import {module} failed: {type(error).__name__}: {error}"
     if library is not None:
         try:
-            loader.load(library)
+            loader.prepare(library)
         except BuildError as error:
             return str(error)
     return None

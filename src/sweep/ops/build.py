@@ -1,13 +1,17 @@
-"""`python -m sweep.ops.build`: compiles all of csrc/ ahead of its first use."""
+"""`python -m sweep.ops.build`: compiles csrc/ ahead of its first use.
+
+Of a specialised library it compiles the samples that the library lists.
+"""
 
 import argparse
+import itertools
 import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from sweep.core.resources import bundled
-from sweep.ops.library import Library, ensure_built, library_names
+from sweep.ops.library import Library, ensure_built, library_names, samples
 from sweep.ops.loader import cache_folder, present_architectures
 from sweep.ops.toolchain import BuildError, find_toolchain
 
@@ -26,6 +30,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument(
         "--out", type=Path, metavar="DIR", help="where the binaries go (default: the kernel cache)"
     )
+    parser.add_argument(
+        "--only", nargs="+", metavar="LIBRARY", help="folders of csrc/ (default: all of them)"
+    )
     options = parser.parse_args(arguments)
     try:
         targets = [(arch,) for arch in options.arch or ()] or [present_architectures()]
@@ -34,9 +41,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     csrc = bundled("csrc")
     try:
         toolchain = find_toolchain()
-        for name in library_names(csrc):
-            for architectures in targets:
-                library = Library(csrc, name, architectures, toolchain)
+        for name in options.only or library_names(csrc):
+            for constants, architectures in itertools.product(samples(csrc, name), targets):
+                library = Library(csrc, name, architectures, toolchain, constants)
                 print(ensure_built(library, options.out or cache_folder()), flush=True)
     except BuildError as error:
         print(error, file=sys.stderr)

@@ -1,8 +1,14 @@
-"""A kernel library is one folder of csrc/. This names its binary and compiles it."""
+"""A kernel library is one folder of csrc/. This names its binary and compiles it.
+
+A library with a file `samples.txt` is specialised: it has one binary for each set of constants,
+such as sizes, that a caller asks for. Each line of that file is a set to compile ahead of time.
+"""
 
 import hashlib
 import os
+import re
 import tempfile
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +19,7 @@ from filelock import FileLock
 from sweep.ops.toolchain import BuildError, Toolchain, run_tool
 
 SOURCE_SUFFIXES = (".cu", ".cpp")
-HEADER_SUFFIXES = (".cuh", ".h")
+SAMPLES = "samples.txt"
 COMPILE_FLAGS = (
     "-std=c++20",
     "-O3",
@@ -22,7 +28,11 @@ COMPILE_FLAGS = (
 )
 LINK_FLAGS = ("-shared", "-ltorch_cpu", "-ldl")
 
+# Names and values, as in (("size", 1024),). The sources see that one as SEQSWEEP_SIZE.
+Constants = tuple[tuple[str, int | str], ...]
+
 _TORCH = Path(torch.__file__).parent
+_INCLUDE = re.compile(rb'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -31,11 +41,12 @@ class Library:
     name: str
     architectures: tuple[str, ...]  # as in "90a"
     toolchain: Toolchain
+    constants: Constants = ()
 
     @property
     def flags(self) -> list[str]:
         targets = [f"-gencode=arch=compute_{arch},code=sm_{arch}" for arch in self.architectures]
-        return [*COMPILE_FLAGS, *targets]
+        return [*COMPILE_FLAGS, *targets, *macro_flags(self.constants)]
 
     def sources(self) -> list[Path]:
         return _files(self.csrc / self.name, SOURCE_SUFFIXES)
@@ -43,11 +54,64 @@ class Library:
     def file_name(self) -> str:
         """A name that changes with all that shapes the binary, but not with where csrc/ lies."""
         parts = [self.toolchain.identity, *self.flags, *LINK_FLAGS]
-        for path in (*self.sources(), *_files(self.csrc, HEADER_SUFFIXES)):
+        for path in with_headers(self.sources(), self.csrc):
             content = hashlib.sha256(path.read_bytes()).hexdigest()
             parts += [path.relative_to(self.csrc).as_posix(), content]
         key = hashlib.sha256("\0".join(parts).encode()).hexdigest()[:20]
-        return f"{self.name}-sm{'_'.join(self.architectures)}-{key}.so"
+        return f"{self.name}{suffix(self.constants)}-sm{'_'.join(self.architectures)}-{key}.so"
+
+
+def suffix(constants: Constants) -> str:
+    """What sets the names of a specialisation's binary and ops apart from the others'."""
+    text = "".join(f"__{name}_{value}" for name, value in sorted(constants))
+    if not re.fullmatch(r"\w*", text, re.ASCII):
+        raise ValueError(f"constants must be whole numbers from 0 or names, not {dict(constants)}")
+    return text
+
+
+def macro_flags(constants: Constants) -> list[str]:
+    """The compiler's flags that define the constants, and the suffix of the ops' names."""
+    macros = [(name.upper(), value) for name, value in sorted(constants)]
+    if macros:
+        macros.append(("SUFFIX", suffix(constants)))
+    return [f"-DSEQSWEEP_{name}={value}" for name, value in macros]
+
+
+def with_headers(sources: Iterable[Path], csrc: Path) -> list[Path]:
+    """The sources and each file of csrc/ that they include, directly or not, under any `#if`."""
+    found: set[Path] = set()
+    waiting = list(sources)
+    while waiting:
+        path = waiting.pop()
+        if path not in found:
+            found.add(path)
+            for name in _INCLUDE.findall(path.read_bytes()):
+                places = (folder / name.decode() for folder in (path.parent, csrc))
+                waiting += [Path(os.path.normpath(place)) for place in places if place.is_file()]
+    return sorted(found)
+
+
+def is_specialised(csrc: Path, name: str) -> bool:
+    """Whether the library needs constants to be compiled."""
+    return (csrc / name / SAMPLES).is_file()
+
+
+def samples(csrc: Path, name: str) -> list[Constants]:
+    """The constants of each binary of a library that is built ahead of time."""
+    if not is_specialised(csrc, name):
+        return [()]
+    lines = (csrc / name / SAMPLES).read_text().splitlines()
+    return [parse_constants(words) for line in lines if (words := line.partition("#")[0].split())]
+
+
+def parse_constants(words: Iterable[str]) -> Constants:
+    """Constants from words such as `size=1024`."""
+    constants: list[tuple[str, int | str]] = []
+    for word in words:
+        if not (match := re.fullmatch(r"(\w+)=(\w+)", word, re.ASCII)):
+            raise BuildError(f"{word!r} is no constant: write it as in size=1024")
+        constants.append((match[1], int(match[2]) if match[2].isdigit() else match[2]))
+    return tuple(sorted(constants))
 
 
 def library_names(csrc: Path) -> list[str]:

@@ -1,20 +1,28 @@
-"""Loads a kernel library into torch.ops.seqsweep, building it on first use."""
+"""Loads a kernel library into torch.ops.seqsweep, building it on first use.
+
+Compiled ops write into tensors that Python allocates: an allocation that fails on the far side of
+the stable ABI would no longer count as running out of memory. So they return nothing, and torch
+traces them without a fake implementation.
+"""
 
 import os
 import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 
 from sweep.core.resources import bundled
-from sweep.ops.fakes import register_fakes
-from sweep.ops.library import Library, ensure_built
+from sweep.ops.library import Constants, Library, ensure_built, is_specialised, suffix
 from sweep.ops.toolchain import BuildError, find_toolchain
 
 Origin = Literal["prebuilt", "source"]
 
-_origins: dict[str, Origin] = {}
+_origins: dict[tuple[str, Constants], Origin] = {}
+_ops: dict[tuple[str, str, Constants], tuple[Callable[..., Any], Origin]] = {}
+_used: set[Origin] = set()
 _loading = threading.Lock()
 
 
@@ -42,23 +50,66 @@ def locate(library: Library) -> tuple[Path, Origin]:
     return ensure_built(library, cache_folder()), "source"
 
 
-def load(name: str) -> None:
-    """Register the ops of csrc/NAME, unless that has been done. Raises BuildError."""
+def load(name: str, *specialisations: Constants) -> None:
+    """Register the ops of csrc/NAME, unless that has been done. Raises BuildError.
+
+    Several specialisations are compiled side by side.
+    """
+    wanted = [(name, tuple(sorted(constants))) for constants in specialisations or [()]]
     with _loading:
-        if name in _origins:
-            return
-        toolchain = find_toolchain()
-        path, found = locate(Library(bundled("csrc"), name, present_architectures(), toolchain))
-        try:
-            torch.ops.load_library(str(path))
-        except OSError as error:
-            cause = error.__cause__ or error
-            raise BuildError(f"{path} does not load: {cause}. Delete it to build anew") from error
-        register_fakes(name)
-        _origins[name] = found
+        missing = [key for key in dict.fromkeys(wanted) if key not in _origins]
+        if missing:
+            csrc, toolchain, targets = bundled("csrc"), find_toolchain(), present_architectures()
+            libraries = [Library(csrc, name, targets, toolchain, key[1]) for key in missing]
+            with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+                located = list(pool.map(locate, libraries))
+            for key, (path, found) in zip(missing, located, strict=True):
+                _register(path)
+                _origins[key] = found
+        _used.update(_origins[key] for key in wanted)
 
 
-def origin(name: str) -> Origin:
-    """Where the library's binary came from. Loads it if that has not been done."""
-    load(name)
-    return _origins[name]
+def prepare(name: str) -> None:
+    """Load a library, or make sure of the means to build it if it is specialised."""
+    if is_specialised(bundled("csrc"), name):
+        find_toolchain()
+        present_architectures()
+    else:
+        load(name)
+
+
+def op(library: str, name: str, constants: Constants = ()) -> Callable[..., Any]:
+    """An op of a library, which is loaded if need be. Ask at each use, so that `origin` knows."""
+    key = (library, name, constants)
+    if key not in _ops:
+        load(library, constants)
+        packet = getattr(torch.ops.seqsweep, name + suffix(constants))
+        _ops[key] = packet.default, _origins[library, tuple(sorted(constants))]
+    function, found = _ops[key]
+    _used.add(found)
+    return function
+
+
+def forget_uses() -> None:
+    """Let `origin` speak only of the binaries that are asked for from now on."""
+    _used.clear()
+
+
+def origin(name: str) -> Origin | None:
+    """Where a library, and any other binary asked for since `forget_uses`, came from.
+
+    It is "prebuilt" only if all were, and None for a specialised library that was not used.
+    """
+    if not is_specialised(bundled("csrc"), name):
+        load(name)
+    if not _used:
+        return None
+    return "source" if "source" in _used else "prebuilt"
+
+
+def _register(path: Path) -> None:
+    try:
+        torch.ops.load_library(str(path))
+    except OSError as error:
+        cause = error.__cause__ or error
+        raise BuildError(f"{path} does not load: {cause}. Delete it to build anew") from error
