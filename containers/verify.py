@@ -52,7 +52,10 @@ def own_kernels(module):
     from sweep.core.resources import bundled
     from sweep.ops import library, loader
 
-    for name in library.library_names(bundled("csrc")):
+    csrc = bundled("csrc")
+    for name in library.library_names(csrc):
+        loader.forget_uses()
+        loader.load(name, *library.samples(csrc, name))
         if loader.origin(name) != "prebuilt":
             sys.exit(f"The image's binary of csrc/{name} is not the one that this GPU loads.")
     layer = module.Hyena(8, 1, backend="native_cufft").cuda()

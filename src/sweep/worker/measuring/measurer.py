@@ -72,6 +72,7 @@ class Measurer:
         release(self._device)
         # What has survived so far is mostly torch itself, and would slow every later collection.
         gc.freeze()
+        loader.forget_uses()
         try:
             row = self._measure(point, backend, settings, enter, trace)
         except Exception as error:
