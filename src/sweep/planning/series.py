@@ -23,6 +23,7 @@ class Series:
     workload: str
     requested: str
     params: Mapping[str, Any] = field(default_factory=dict)
+    where: Mapping[str, Any] = field(default_factory=dict)  # it has only the points that match
     module: Mapping[str, Any] | None = None
     reference: Mapping[str, Any] | None = None
 
@@ -79,23 +80,27 @@ def _entry(label: str, entry: Any) -> Iterator[Series]:
 
 
 def _module_series(label: str, key: str, entry: Any) -> Series:
-    entry = values.mapping(key, entry, (MODULE, "reference", "params"))
-    params = values.mapping(f"{key}.params", entry.get("params"))
+    entry = values.mapping(key, entry, (MODULE, "reference", "params", "where"))
+    params, where = _own_settings(key, entry)
     module = read_template(f"{key}.module", entry[MODULE])
     reference = entry.get("reference") and read_template(f"{key}.reference", entry["reference"])
-    return Series(label, key, MODULE, MODULE, params, module, reference or None)
+    return Series(label, key, MODULE, MODULE, params, where, module, reference or None)
 
 
 def _labelled_series(label: str, key: str, entry: Any) -> Iterator[Series]:
-    entry = values.mapping(key, entry, ("workload", "backend", "params", MODULE))
+    entry = values.mapping(key, entry, ("workload", "backend", "params", "where", MODULE))
     if "workload" not in entry and not (label in BUILT_IN and "backend" in entry):
         raise InputError(f"{key}: a labelled series needs `workload` and `backend`, or `module`")
     workload = _workload(f"{key}.workload", entry.get("workload", label))
-    params = values.mapping(f"{key}.params", entry.get("params"))
+    params, where = _own_settings(key, entry)
     backends = _backends(f"{key}.backend", entry.get("backend"))
     for backend in backends:
         name = label if len(backends) == 1 else f"{label}/{backend}"
-        yield Series(name, key, workload, backend, params)
+        yield Series(name, key, workload, backend, params, where)
+
+
+def _own_settings(key: str, entry: Mapping[str, Any]) -> list[dict[str, Any]]:
+    return [values.mapping(f"{key}.{part}", entry.get(part)) for part in ("params", "where")]
 
 
 def _workload(key: str, given: Any) -> str:
