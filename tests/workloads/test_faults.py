@@ -42,12 +42,13 @@ def dropped_high_frequencies(conv, u, h):
 
 
 def plant_in_long_conv(monkeypatch, fault):
-    sound = sweep.ops.hyena.fftconv_torch
+    """In the layer only: `sweep.ops.fftconv` stays sound."""
+    sound = sweep.ops.hyena.fftconv_on
 
-    def faulty(u, h, shortcut, *, causal):
-        return fault(lambda u, h: sound(u, h, shortcut, causal=causal), u, h)
+    def faulty(backend, u, h, shortcut, causal):
+        return fault(lambda u, h: sound(backend, u, h, shortcut, causal), u, h)
 
-    monkeypatch.setattr(sweep.ops.hyena, "fftconv_torch", faulty)
+    monkeypatch.setattr(sweep.ops.hyena, "fftconv_on", faulty)
 
 
 @pytest.mark.parametrize("length", [K, M])
@@ -71,12 +72,12 @@ def test_the_noise_filter_finds_what_the_smooth_one_hides(monkeypatch):
 
 
 def test_the_convolution_is_given_white_noise_where_the_network_cannot_make_it(monkeypatch):
-    sound = sweep.ops.long_conv.fftconv_torch
+    sound = sweep.ops.long_conv.fftconv_on
 
-    def shifted(u, h, shortcut, *, causal):
-        return sound(u, F.pad(h, (1, -1)), shortcut, causal=causal)
+    def shifted(backend, u, h, shortcut, causal):
+        return sound(backend, u, F.pad(h, (1, -1)), shortcut, causal)
 
-    monkeypatch.setattr(sweep.ops.long_conv, "fftconv_torch", shifted)  # The layer stays sound.
+    monkeypatch.setattr(sweep.ops.long_conv, "fftconv_on", shifted)  # The layer stays sound.
     row, _ = checked(make_bench(make_point("hyena", resolution=128 * K)))
     assert row["status"] == "mismatch"
     assert "the convolution of white noise" in row["detail"]

@@ -69,6 +69,7 @@ class Hyena(nn.Module):
         weights, network = self._token_weights(), self.mixer.global_conv.weights()
         check_input("Hyena", x, self.data_dim, weights.out)
         extents, dtype = x.shape[1:-1], compute_dtype(x)
+        backward = needs_gradients((x, *weights, *network))
         backend = choose(
             "hyena",
             self.backend,
@@ -78,15 +79,16 @@ class Hyena(nn.Module):
             hidden_dim=self.hidden_dim,
             grid=self.grid,
             causal=self.causal,
-            backward=needs_gradients((x, *weights, *network)),
+            backward=backward,
         )
+        whole = backend == NATIVE_CUFFT.name and not backward
         cached = self.cache_filter and not needs_gradients(network)
-        h = self._cached_filter(network, backend, extents, dtype) if cached else None
-        if backend == NATIVE_CUFFT.name:
+        h = self._cached_filter(network, whole, extents, dtype) if cached else None
+        if whole:
             return hyena_cufft(x, weights, network, h, self.grid, self.causal, dtype)
         if h is None:
             h = hyena_filter(network, grid_radii(extents, self.grid), self.causal)
-        return hyena_torch(x, weights, h, network.shortcut, self.causal)
+        return hyena_torch(x, weights, h, network.shortcut, self.causal, backend)
 
     def extra_repr(self) -> str:
         """The settings that the submodules do not show."""
@@ -97,16 +99,16 @@ class Hyena(nn.Module):
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _cached_filter(
-        self, network: FilterWeights, backend: str, extents: torch.Size, dtype: torch.dtype
+        self, network: FilterWeights, whole: bool, extents: torch.Size, dtype: torch.dtype
     ) -> Tensor:
         """The filter in the form that the backend takes."""
 
         def generate() -> Tensor:
-            if backend == NATIVE_CUFFT.name:
+            if whole:
                 return filter_spectrum(network, extents, self.grid, self.causal, dtype)
             return hyena_filter(network, grid_radii(extents, self.grid), self.causal)
 
-        key = (backend, extents, dtype, self.grid, self.causal)
+        key = (whole, extents, dtype, self.grid, self.causal)
         return self._filters.get(key, network, generate)
 
     def _token_weights(self) -> TokenWeights:

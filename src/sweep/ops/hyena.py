@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sweep.ops.long_conv import fftconv_torch
+from sweep.ops.long_conv import fftconv_on
 
 FILTER_WIDTH = 32
 NORM_EPS = 1e-5
@@ -77,16 +77,16 @@ def hyena_filter(weights: FilterWeights, radii: Sequence[int], causal: bool) -> 
 
 
 def hyena_torch(
-    x: Tensor, weights: TokenWeights, h: Tensor, shortcut: Tensor, causal: bool
+    x: Tensor, weights: TokenWeights, h: Tensor, shortcut: Tensor, causal: bool, backend: str
 ) -> Tensor:
     """The layer on `x` of `[B, *R, C]`, given its filter."""
     qkv = F.linear(x, weights.qkv).movedim(-1, 1)
     q, k, v = _short_conv(qkv, weights.short_conv, causal).chunk(3, dim=1)
     product = q.to(torch.promote_types(q.dtype, torch.float32)) * k
     u = _channel_norm(product, weights.norm_weight, weights.norm_bias)
-    y = fftconv_torch(u, h, shortcut, causal=causal)
+    y = fftconv_on(backend, u, h, shortcut, causal)
     if count := refined_tokens(x.shape[1], causal, v.dtype):
-        start = fftconv_torch(u[..., :count], h[..., :count], shortcut, causal=causal)
+        start = fftconv_on(backend, u[..., :count], h[..., :count], shortcut, causal)
         y = torch.cat([start, y[..., count:]], dim=-1)
     return F.linear((y * v).to(v.dtype).movedim(1, -1).contiguous(), weights.out)
 

@@ -1,11 +1,9 @@
 """The long convolution, by transforms."""
 
-import torch
 from torch import Tensor
 
-from sweep.backends.fftconv import NATIVE_CUFFT
-from sweep.ops.geometry import filter_center, transform_shape
-from sweep.ops.long_conv_cufft import fftconv_cufft
+from sweep.ops.long_conv_op import fftconv_kernels
+from sweep.ops.long_conv_torch import fftconv_torch
 from sweep.ops.selection import choose, needs_gradients
 
 
@@ -32,29 +30,20 @@ def fftconv(
         u.dtype,
         u.shape[2:],
         hidden_dim=u.shape[1],
+        taps=tuple(h.shape[2:]),
+        per_sample_filter=h.shape[0] != 1,
         causal=causal,
         backward=needs_gradients(operands),
     )
-    if chosen == NATIVE_CUFFT.name:
-        y: Tensor = fftconv_cufft(u, h, shortcut, causal)
-        return y
-    return fftconv_torch(u, h, shortcut, causal=causal)
+    return fftconv_on(chosen, u, h, shortcut, causal)
 
 
-def fftconv_torch(u: Tensor, h: Tensor, shortcut: Tensor | None, *, causal: bool) -> Tensor:
-    """The backend `torch_fft`: real transforms in at least fp32."""
-    extents, taps = u.shape[2:], h.shape[2:]
-    axes = tuple(range(2, u.ndim))
-    shape = transform_shape(extents, taps, causal)
-    signal = u.to(torch.promote_types(u.dtype, torch.float32))
-    # Where the filter is longer than the transform, the taps cut off reach no kept value.
-    spectrum = torch.fft.rfftn(h.to(signal.dtype), shape, axes)
-    y: Tensor = torch.fft.irfftn(torch.fft.rfftn(signal, shape, axes) * spectrum, shape, axes)
-    for axis, extent, count in zip(axes, extents, taps, strict=True):
-        y = y.narrow(axis, filter_center(count, causal), extent)
-    if shortcut is not None:
-        y = torch.addcmul(y, signal, shortcut.to(signal.dtype).view(-1, *[1] * len(axes)))
-    return y.to(u.dtype)
+def fftconv_on(backend: str, u: Tensor, h: Tensor, shortcut: Tensor | None, causal: bool) -> Tensor:
+    """`fftconv` on a backend that has been chosen for these operands."""
+    # Autograd and the compiler see into the plain form, as they would into a user's own.
+    if backend == "torch_fft":
+        return fftconv_torch(u, h, shortcut, causal=causal)
+    return fftconv_kernels(u, h, shortcut, causal, backend)
 
 
 def _check_operands(u: Tensor, h: Tensor, shortcut: Tensor | None, causal: bool) -> None:

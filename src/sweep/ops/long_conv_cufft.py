@@ -3,23 +3,18 @@
 import torch
 from torch import Tensor
 
-from sweep.ops.geometry import filter_center, transform_shape
+from sweep.ops.long_conv_kernels import Window
 from sweep.ops.planes import convolve_, empty_planes, transform_
 
 
-@torch.library.custom_op("seqsweep::fftconv_cufft", mutates_args=(), device_types="cuda")
-def fftconv_cufft(u: Tensor, h: Tensor, shortcut: Tensor | None, causal: bool) -> Tensor:
-    """The forward pass of `fftconv_torch`, with two channels in each transform."""
-    extents, taps = u.shape[2:], h.shape[2:]
-    size = transform_shape(extents, taps, causal)
-    centers = [filter_center(count, causal) for count in taps]
-
-    # Where the filter is longer than the transform, the taps cut off reach no kept value.
-    spectrum = _pack(h[:, :, *map(slice, size)], size)
+def convolve_cufft(
+    u: Tensor, h: Tensor, shortcut: Tensor | None, window: Window, dtype: torch.dtype
+) -> Tensor:
+    """`Kernels.convolve`, with two channels in each transform."""
+    size = window.transform_shape(u.shape[2:], h.shape[2:])
+    spectrum = _pack(h, size)
     if shortcut is not None:
-        center = spectrum
-        for index in centers:
-            center = center.select(2, index)
+        center = window.center_of(spectrum)
         center[..., 0] += shortcut[0::2, None]
         center[: len(shortcut) // 2, :, 1] += shortcut[1::2, None]
     transform_(spectrum)
@@ -27,16 +22,11 @@ def fftconv_cufft(u: Tensor, h: Tensor, shortcut: Tensor | None, causal: bool) -
     convolve_(signal, spectrum)
     del spectrum
 
-    y = u.new_empty(u.shape)
-    kept = [slice(start, start + extent) for start, extent in zip(centers, extents, strict=True)]
+    y = u.new_empty((*u.shape[:2], *window.extents), dtype=dtype)
+    kept = [slice(start, start + extent) for start, extent in zip(*window, strict=True)]
     for channels, part in _matching_views(y, signal, kept):
         channels.copy_(part)
     return y
-
-
-@fftconv_cufft.register_fake
-def _result_of_fftconv(u: Tensor, h: Tensor, shortcut: Tensor | None, causal: bool) -> Tensor:
-    return u.new_empty(u.shape)
 
 
 def _pack(values: Tensor, size: tuple[int, ...]) -> Tensor:

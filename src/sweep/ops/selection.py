@@ -20,7 +20,7 @@ DTYPE_NAMES = {
     torch.float64: "fp64",
 }
 
-Setting = int | str | bool
+Setting = int | str | bool | tuple[int, ...]
 
 
 class BackendError(RuntimeError):
@@ -55,15 +55,20 @@ def choose(
 ) -> str:
     """The name of the backend to run. Under torch.compile it is fixed for each shape."""
     if torch.compiler.is_compiling():
-        # operator.index makes the compiler commit to the value of a symbolic size.
         sizes = tuple(operator.index(extent) for extent in extents)
-        settings = {
-            name: value if isinstance(value, bool | str) else operator.index(value)
-            for name, value in settings.items()
-        }
+        settings = {name: _committed(value) for name, value in settings.items()}
         name: str = _choose_while_tracing(workload, requested, device, dtype, sizes, **settings)
         return name
     return _choose(workload, requested, device, dtype, extents, **settings)
+
+
+def _committed(value: Setting) -> Setting:
+    """Makes the compiler commit to the value of a symbolic size, or of a comparison of some."""
+    if isinstance(value, tuple):
+        return tuple(operator.index(size) for size in value)
+    if isinstance(value, bool):
+        return True if value else False  # noqa: SIM210 (bool() would stay symbolic)
+    return value if isinstance(value, str) else operator.index(value)
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
@@ -92,6 +97,7 @@ def _choose(
     params = {
         "dtype": DTYPE_NAMES[dtype],
         "data_dim": len(extents),
+        "extents": tuple(extents),
         "resolution": max(extents),
         "seq_len": math.prod(extents),
         **settings,

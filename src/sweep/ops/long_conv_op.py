@@ -1,0 +1,162 @@
+"""`torch.ops.seqsweep.fftconv`: a backend's kernels as one op with gradients.
+
+The op takes a backend's own name, not a chain, and operands that `sweep.ops.fftconv` has checked.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from sweep.backends.fftconv import FAMILY
+from sweep.ops.availability import load_failure
+from sweep.ops.geometry import filter_center
+from sweep.ops.long_conv_cufft import convolve_cufft
+from sweep.ops.long_conv_kernels import Gradients, Kernels, Window, gradients_by_convolving
+from sweep.ops.long_conv_torch import convolve_torch
+from sweep.ops.selection import BackendError, needs_gradients
+
+KERNELS = {
+    "native_cufft": Kernels(convolve_cufft),
+    "torch_fft": Kernels(convolve_torch),
+}
+
+
+def fftconv_kernels(
+    u: Tensor, h: Tensor, shortcut: Tensor | None, causal: bool, backend: str
+) -> Tensor:
+    """The op. A plain eager call goes round the dispatcher, which takes longer than a small one."""
+    if (
+        torch.compiler.is_compiling()
+        or type(u) is not Tensor
+        or torch._C._are_functorch_transforms_active()
+    ):
+        y: Tensor = _forward_op(u, h, shortcut, causal, backend)
+    elif needs_gradients((u, h) if shortcut is None else (u, h, shortcut)):
+        y = _Eager.apply(u, h, shortcut, causal, backend)
+    else:
+        y = _forward(u, h, shortcut, causal, backend)
+    return y
+
+
+def _forward(u: Tensor, h: Tensor, shortcut: Tensor | None, causal: bool, backend: str) -> Tensor:
+    window, reached = _geometry(u.shape, h.shape, causal)
+    return _loaded(backend).convolve(u, _taps_in(h, reached), shortcut, window, u.dtype)
+
+
+def _backward(
+    grad: Tensor,
+    u: Tensor,
+    h: Tensor,
+    shortcut: Tensor | None,
+    causal: bool,
+    backend: str,
+    needed: Sequence[bool],
+) -> list[Tensor]:
+    """The gradients that are needed, each with its operand's shape and dtype."""
+    window, reached = _geometry(u.shape, h.shape, causal)
+    kernels = _loaded(backend)
+    differentiate = kernels.gradients or functools.partial(
+        gradients_by_convolving, kernels.convolve
+    )
+    grad_u, grad_h, grad_shortcut = differentiate(
+        grad, u, _taps_in(h, reached), shortcut, window, needed
+    )
+    if grad_h is not None and reached is not None:
+        margins = [(s.start, count - s.stop) for s, count in zip(reached, h.shape[2:], strict=True)]
+        grad_h = F.pad(grad_h, [side for margin in reversed(margins) for side in margin])
+    results = zip((grad_u, grad_h, grad_shortcut), (u, h, shortcut), needed, strict=True)
+    return [
+        gradient.to(operand.dtype).contiguous()
+        for gradient, operand, wanted in results
+        if wanted and gradient is not None and operand is not None
+    ]
+
+
+@functools.lru_cache(maxsize=1024)
+def _geometry(
+    u_shape: torch.Size, h_shape: torch.Size, causal: bool
+) -> tuple[Window, tuple[slice, ...] | None]:
+    """The window, and the taps that reach a kept value, unless all do."""
+    extents, taps = tuple(u_shape[2:]), h_shape[2:]
+    centers = [filter_center(count, causal) for count in taps]
+    reached = tuple(
+        slice(max(center - extent + 1, 0), min(center + extent, count))
+        for center, extent, count in zip(centers, extents, taps, strict=True)
+    )
+    starts = tuple(center - s.start for center, s in zip(centers, reached, strict=True))
+    whole = all(s.stop - s.start == count for s, count in zip(reached, taps, strict=True))
+    return Window(starts, extents), None if whole else reached
+
+
+def _taps_in(h: Tensor, reached: tuple[slice, ...] | None) -> Tensor:
+    return h if reached is None else h[:, :, *reached]
+
+
+def _loaded(backend: str) -> Kernels:
+    """A graph from the compiler's cache calls the op in a process that has loaded no library."""
+    if backend not in KERNELS:
+        raise ValueError(f"seqsweep::fftconv runs one of {', '.join(KERNELS)}, not {backend!r}")
+    if failure := _load_failure(backend):
+        raise BackendError(f"fftconv cannot run with backend={backend!r}. {failure}")
+    return KERNELS[backend]
+
+
+@functools.cache
+def _load_failure(backend: str) -> str | None:
+    return load_failure(FAMILY[backend])
+
+
+def _save(ctx: Any, inputs: Sequence[Any], output: Tensor | None = None) -> None:
+    u, h, shortcut, ctx.causal, ctx.backend = inputs
+    ctx.save_for_backward(u, h, shortcut)
+
+
+def _gradients(
+    backward: Callable[..., list[Tensor]], ctx: Any, grad: Tensor
+) -> tuple[*Gradients, None, None]:
+    needed, backend = list(ctx.needs_input_grad[:3]), ctx.backend
+    if torch.is_grad_enabled():
+        # These gradients are to be differentiated in turn, which only the plain form allows.
+        backward, backend = _backward, "torch_fft"
+    found = iter(backward(grad, *ctx.saved_tensors, ctx.causal, backend, needed))
+    grad_u, grad_h, grad_shortcut = (next(found) if wanted else None for wanted in needed)
+    return grad_u, grad_h, grad_shortcut, None, None
+
+
+class _Eager(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, *inputs: Any) -> Tensor:
+        _save(ctx, inputs)
+        return _forward(*inputs)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[*Gradients, None, None]:
+        return _gradients(_backward, ctx, *grads)
+
+
+_forward_op = torch.library.custom_op("seqsweep::fftconv", _forward, mutates_args=())
+_backward_op = torch.library.custom_op("seqsweep::fftconv_backward", _backward, mutates_args=())
+_forward_op.register_autograd(functools.partial(_gradients, _backward_op), setup_context=_save)
+
+
+@_forward_op.register_fake
+def _result(u: Tensor, h: Tensor, shortcut: Tensor | None, causal: bool, backend: str) -> Tensor:
+    return u.new_empty(u.shape)
+
+
+@_backward_op.register_fake
+def _results_of_backward(
+    grad: Tensor,
+    u: Tensor,
+    h: Tensor,
+    shortcut: Tensor | None,
+    causal: bool,
+    backend: str,
+    needed: Sequence[bool],
+) -> list[Tensor]:
+    operands = zip((u, h, shortcut), needed, strict=True)
+    return [x.new_empty(x.shape) for x, wanted in operands if wanted and x is not None]
