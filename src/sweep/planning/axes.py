@@ -51,7 +51,9 @@ def _doubling(key: str, text: str) -> list[int]:
 def _typed_value(key: str, item: Any, parameter: Parameter) -> Scalar:
     value: Scalar
     if parameter.type is int:
-        value = values.size(key, item)
+        value = values.size(key, item, parameter.least)
+    elif parameter.type is float:
+        value = values.number(key, item)
     elif parameter.type is bool:
         value = values.boolean(key, item)
     else:

@@ -12,7 +12,8 @@ from sweep.planning import values
 from sweep.planning.axes import axis
 from sweep.planning.module_template import named_parameters
 from sweep.planning.series import Series
-from sweep.workloads.catalog import DERIVED, PARAMETERS, SPECS
+from sweep.workloads.catalog import DERIVED, PARAMETERS, SPECS, parameters_of
+from sweep.workloads.spec import Parameter
 
 
 @dataclass(frozen=True)
@@ -43,24 +44,29 @@ def taken_parameters(series: Series) -> list[str]:
 def read_grids(all_series: Sequence[Series], params: Any, cases: Any) -> list[Grid]:
     """A case overrides `params`, and a series' own parameters override both."""
     taken = {name for series in all_series for name in taken_parameters(series)}
-    shared = _axes("params", params, taken, "no workload of this experiment takes it")
+    known = PARAMETERS | parameters_of(series.workload for series in all_series)
+    unused = "no workload of this experiment takes it"
+    shared = _axes("params", params, taken, known, unused)
     by_case: dict[str | None, dict[str, Axis]] = {
-        name: _axes(f"cases.{name}", case, taken, "no workload of this experiment takes it")
+        name: _axes(f"cases.{name}", case, taken, known, unused)
         for name, case in values.mapping("cases", cases).items()
     }
     grids = []
     for series in all_series:
         names = taken_parameters(series)
         refusal = f"{series.workload} does not take it"
-        own = _axes(f"{series.key}.params", series.params, set(names), refusal)
+        own = _axes(f"{series.key}.params", series.params, set(names), known, refusal)
         for case_name, case in (by_case or {None: {}}).items():
             given = shared | case | own
             _require(series, case_name, [name for name in names if name not in given])
+            _refuse_others_values(series, given)
             grids.append(Grid(series, case_name, {n: given[n] for n in names if n in given}))
     return grids
 
 
-def _axes(section: str, given: Any, taken: set[str], refusal: str) -> dict[str, Axis]:
+def _axes(
+    section: str, given: Any, taken: set[str], known: Mapping[str, Parameter], refusal: str
+) -> dict[str, Axis]:
     axes = {}
     for name, value in values.mapping(section, given).items():
         key = f"{section}.{name}"
@@ -72,8 +78,20 @@ def _axes(section: str, given: Any, taken: set[str], refusal: str) -> dict[str, 
             raise InputError(f"{key}: a fixed column of the results has this name; choose another")
         if name not in taken:
             raise InputError(f"{key}: {refusal}. {suggest(name, taken)}")
-        axes[name] = Axis(key, axis(key, value, PARAMETERS.get(name)))
+        axes[name] = Axis(key, axis(key, value, known.get(name)))
     return axes
+
+
+def _refuse_others_values(series: Series, given: Mapping[str, Axis]) -> None:
+    """A value may suit one workload of the experiment and not this one."""
+    for parameter in SPECS[series.workload].parameters:
+        if (found := given.get(parameter.name)) is not None:
+            try:
+                axis(found.key, list(found.values), parameter)
+            except InputError as error:
+                raise InputError(
+                    f"{error}, for {series.workload}. Give its series a value of its own."
+                ) from error
 
 
 def _require(series: Series, case_name: str | None, missing: Sequence[str]) -> None:

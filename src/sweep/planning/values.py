@@ -26,12 +26,13 @@ def as_number(value: Any) -> Decimal | None:
     return None
 
 
-def size(key: str, value: Any) -> int:
+def size(key: str, value: Any, least: int = 1) -> int:
     number = as_number(value)
     if number is None or number != number.to_integral_value():
         raise InputError(f"{key}: {value!r} is not a whole number, such as 4096, 4K or 2**12")
-    if number < 1:
-        raise InputError(f"{key}: {value} is {'negative' if number else 'zero'}; the least is 1")
+    if number < least:
+        fault = "negative" if number < 0 else "too small" if number else "zero"
+        raise InputError(f"{key}: {value} is {fault}; the least is {least}")
     if number > LARGEST_SIZE:
         raise InputError(f"{key}: {value} is past the limit of 2**62")
     return int(number)

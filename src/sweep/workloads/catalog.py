@@ -1,5 +1,7 @@
 """Finds the workloads: every folder here with a `spec.py` is one."""
 
+from collections.abc import Iterable
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
@@ -10,10 +12,29 @@ SPECS: dict[str, Spec] = {
     for path in sorted(Path(__file__).parent.glob("*/spec.py"))
 }
 
-# A name has one type and one meaning in all workloads, because it is one column.
-PARAMETERS: dict[str, Parameter] = {
-    parameter.name: parameter for spec in SPECS.values() for parameter in spec.parameters
-}
+
+def parameters_of(workloads: Iterable[str]) -> dict[str, Parameter]:
+    """Each parameter of these workloads, widened to every value that one of them takes."""
+    found: dict[str, Parameter] = {}
+    for workload in workloads:
+        for parameter in SPECS[workload].parameters:
+            found[parameter.name] = _widened(found.get(parameter.name, parameter), parameter)
+    return found
+
+
+def _widened(first: Parameter, second: Parameter) -> Parameter:
+    if first.type is not second.type:
+        raise TypeError(f"the parameter {first.name} is one column, so it must have one type")
+    choices = (*first.choices, *second.choices) if first.choices and second.choices else ()
+    return replace(
+        first,
+        choices=tuple(dict.fromkeys(choices)),
+        aliases={**first.aliases, **second.aliases},
+        least=min(first.least, second.least),
+    )
+
+
+PARAMETERS = parameters_of(SPECS)
 DERIVED = sorted({name for spec in SPECS.values() for name in spec.derived})
 PARAMETER_COLUMNS: dict[str, type] = {
     **{name: parameter.type for name, parameter in PARAMETERS.items()},

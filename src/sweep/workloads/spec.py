@@ -9,7 +9,10 @@ from sweep.core.point import Params, Scalar
 
 @dataclass(frozen=True)
 class Parameter:
-    """An int is at least 1. A default never changes, because point ids leave defaults out."""
+    """A default never changes, because point ids leave defaults out.
+
+    Workloads that share a name share its type. Its default, choices and least value are their own.
+    """
 
     name: str
     type: type
@@ -17,6 +20,7 @@ class Parameter:
     summary: str
     choices: Sequence[Scalar] = ()
     aliases: Mapping[str, str] = field(default_factory=dict)  # other spellings of the choices
+    least: int = 1  # of an int
 
     def default_for(self, params: Params) -> Scalar | None:
         """`params` holds at least the parameters listed before this one."""
