@@ -1,0 +1,111 @@
+"""The emulator agrees with kernels that are right on a GPU, and finds faults that are planted."""
+
+import re
+from pathlib import Path
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+from support.emulator.session import emulating, obstacle
+from support.tensor_errors import relative_error
+from sweep.ops import fftconv, loader
+from sweep.ops.selection import BackendError
+
+PLANTED = Path(__file__).with_name("planted")
+FAULTS = re.findall(r"^  k(\w+),$", (PLANTED / "faults.cu").read_text(), re.MULTILINE)
+VALUES = torch.arange(64.0)
+
+
+def reversed_with(fault):
+    out = torch.empty(64)
+    torch.ops.planted.reverse(out, VALUES, FAULTS.index(fault))
+    return out
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("NoBarrier", "race: "),
+        ("EarlyOverwrite", "race: "),
+        ("PastOperand", "thread 63: out of bounds: read of 4 bytes at .* in no operand"),
+        ("PastShared", "thread 0: out of bounds: read of 4 bytes of shared memory"),
+        ("Misaligned", r"misaligned: .*faults\.cu:\d+"),
+        ("Deadlock", "deadlock"),
+        ("Ptx", "inline PTX needs a stand-in"),
+        ("PastLaunchBound", "128 threads exceed the launch bound of 64"),
+        ("TooManyBlocks", "invalid configuration"),
+        ("TooMuchShared", "invalid argument"),
+    ],
+)
+def test_a_planted_fault_is_named_and_the_next_launch_is_sound(emulator, fault, message, reverse):
+    emulator.configure(reverse=reverse)
+    emulator.load(PLANTED)
+    with pytest.raises(RuntimeError, match=message):
+        reversed_with(fault)
+    assert torch.equal(reversed_with("None"), VALUES.flip(0))
+
+
+def test_memory_that_nothing_wrote_holds_nan(emulator):
+    emulator.load(PLANTED)
+    assert reversed_with("Unwritten").isnan().tolist() == [False] * 63 + [True]
+    assert torch.empty(3).isnan().all()
+
+
+def test_reversing_the_order_shows_a_race_between_blocks(emulator):
+    emulator.load(PLANTED)
+    assert reversed_with("OrderOfBlocks")[0] == 1
+    emulator.configure(reverse=True)
+    assert reversed_with("OrderOfBlocks")[0] == 0
+
+
+def test_nothing_is_emulated_afterwards():
+    if reason := obstacle():
+        pytest.skip(reason)
+    with emulating() as session:
+        session.load(PLANTED)
+    with pytest.raises(RuntimeError, match="outside the emulator"):
+        reversed_with("None")
+    with pytest.raises(BackendError, match="needs an NVIDIA GPU"):
+        fftconv(torch.ones(1, 1, 4), torch.ones(1, 1, 4), backend="native_cufft")
+    assert not torch.are_deterministic_algorithms_enabled()
+
+
+def channels_of(planes):
+    """`[pairs, B, *size, 2]` as `[B, C, *size]`."""
+    return planes.movedim(-1, 1).flatten(0, 1).transpose(0, 1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("channels", "dtype"), [(8, torch.float32), (70, torch.bfloat16), (600, torch.float16)]
+)
+def test_hyenas_gate_matches_its_definition(emulator, channels, dtype):
+    torch.manual_seed(0)
+    x, projection = torch.randn(2, 5, 37, channels), torch.randn(3 * channels, channels)
+    taps, weight, bias = torch.randn(3 * channels, 1, 3, 3), *torch.randn(2, channels)
+    qkv = F.linear(x, projection / channels**0.5).to(dtype)
+    planes = torch.empty(channels // 2, 2, 8, 40, 2)
+    if channels == 8:
+        inputs = (x, projection / channels**0.5, taps)
+        loader.op("hyena", "hyena_project_gate")(planes, *inputs, weight, bias, 1e-5, False)
+    else:
+        inputs = (qkv, taps.flatten(1).T.contiguous())
+        loader.op("hyena", "hyena_gate")(planes, *inputs, weight, bias, 1e-5, False)
+
+    convolved = F.conv2d(qkv.double().movedim(-1, 1), taps.double(), padding=1, groups=3 * channels)
+    q, k, _ = convolved.movedim(1, -1).chunk(3, -1)
+    gated = F.layer_norm(q * k, (channels,), weight.double(), bias.double()).movedim(-1, 1)
+    assert relative_error(channels_of(planes), F.pad(gated, (0, 3, 0, 3))) < 1e-6
+
+
+@pytest.mark.slow
+def test_hyenas_spectral_product_convolves_each_channel(emulator):
+    torch.manual_seed(0)
+    u, h = torch.randn(3, 2, 6, 20, 2), torch.randn(3, 1, 6, 20, 2)
+    signal, spectrum = (torch.fft.fft2(torch.view_as_complex(part)).contiguous() for part in (u, h))
+    loader.op("hyena", "spectral_product")(*map(torch.view_as_real, (signal, spectrum)))
+    y = torch.view_as_real(torch.fft.ifft2(signal, norm="forward"))
+    product = torch.fft.fft2(channels_of(u).double()) * torch.fft.fft2(channels_of(h).double())
+    assert relative_error(channels_of(y), torch.fft.ifft2(product).real) < 1e-6
