@@ -14,7 +14,8 @@ from sweep.core.units import format_ms
 
 MOST_CURVES = 40
 MOST_FAILURES = 10
-_COLUMNS = ["point_id", "status", "detail", "backend", "ms", "mem_gb", "rel_err", "warnings"]
+_FIGURES = ["ms", "device_ms", "mem_gb", "rel_err"]
+_COLUMNS = ["point_id", "status", "detail", "backend", "warnings", *_FIGURES]
 
 
 def has_failures(finished: Finished) -> bool:
@@ -27,7 +28,7 @@ def summarise(plan: Plan, finished: Finished) -> str:
     labels = text.Labels(plan.points)
     kinds = Counter(w["kind"] for row in rows.values() for w in row["warnings"] or ())
     lines = [
-        _longest_points(plan.points, rows, labels),
+        _longest_points(plan, rows, labels),
         "",
         f"{text.plural(len(plan.points), 'point')}: {text.counts(count_statuses(plan, rows))}",
         *([f"Warnings, explained in the report: {text.counts(kinds)}"] if kinds else []),
@@ -37,27 +38,32 @@ def summarise(plan: Plan, finished: Finished) -> str:
     return "\n".join(lines)
 
 
-def _longest_points(points: Sequence[Point], rows: Mapping[str, Row], labels: text.Labels) -> str:
+def _longest_points(plan: Plan, rows: Mapping[str, Row], labels: text.Labels) -> str:
+    """Points without a length each get a line."""
     curves: dict[object, list[Point]] = defaultdict(list)
-    for point in points:
-        curves[point.curve].append(point)
-    table = [["series", "case", "longest", "time", "GiB", "rel_err", "backend", "then"]]
+    for point in plan.points:
+        curves[point.curve if point.seq_len else point.id].append(point)
+    longest = "longest" if any(point.seq_len for point in plan.points) else ""
+    on_device = plan.metric == "device_ms" and any(row["device_ms"] for row in rows.values())
+    metric, time = ("device_ms", "device time") if on_device else ("ms", "time")
+    table = [["series", "case", longest, time, "GiB", "rel_err", "backend", "then"]]
     for curve in list(curves.values())[:MOST_CURVES]:
         curve.sort(key=lambda point: point.seq_len)
         reached = max(
             (i for i, p in enumerate(curve) if rows[p.id]["status"] == Status.OK), default=-1
         )
-        measured = _measured(curve[reached], rows[curve[reached].id]) if reached >= 0 else ["-"] * 5
+        last = curve[reached]
+        measured = _measured(last, rows[last.id], metric) if reached >= 0 else ["", *"----"]
         then = rows[curve[reached + 1].id]["status"] if reached + 1 < len(curve) else ""
         table.append([curve[0].series, labels(curve[0]), *measured, then])
     more = len(curves) - MOST_CURVES
     return text.table(table) + (f"\n... and {more:,} more in the report" if more > 0 else "")
 
 
-def _measured(point: Point, row: Row) -> list[str]:
+def _measured(point: Point, row: Row, metric: str) -> list[str]:
     return [
         text.shape(point.params),
-        format_ms(row["ms"]),
+        "" if row[metric] is None else format_ms(row[metric]),
         "" if row["mem_gb"] is None else f"{row['mem_gb']:.3f}",
         "unchecked" if row["rel_err"] is None else f"{row['rel_err']:.1e}",
         row["backend"],

@@ -51,7 +51,9 @@ class Labels:
             self._varying.setdefault(group, set()).update(differing)
 
     def __call__(self, point: Point) -> str:
-        varying = self._varying[point.series, point.case_name] - set(LENGTH_PARAMS)
+        varying = self._varying[point.series, point.case_name]
+        if point.seq_len:  # `shape` shows those.
+            varying = varying - set(LENGTH_PARAMS)
         settings = [f"{name}={value}" for name, value in point.params.items() if name in varying]
         return " ".join(filter(None, [point.case_name, *settings]))
 

@@ -31,8 +31,11 @@ class Point:
 
     @property
     def curve(self) -> tuple[object, ...]:
-        """Equal for the points that differ only in length."""
-        fixed = sorted(item for item in self.params.items() if item[0] not in LENGTH_PARAMS)
+        """Equal for the points that differ only in length or, without one, in whole numbers."""
+        sizes = (
+            LENGTH_PARAMS if self.seq_len else [k for k, v in self.params.items() if type(v) is int]
+        )
+        fixed = sorted(item for item in self.params.items() if item[0] not in sizes)
         return (self.series, self.workload, self.requested, *fixed)
 
 

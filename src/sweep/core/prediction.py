@@ -16,7 +16,7 @@ MOST_OVERHEAD_MS = 200.0
 
 @dataclass(frozen=True)
 class Measured:
-    seq_len: int
+    seq_len: int  # zero for a workload without a length
     ms: float
     estimated_ms: float | None  # what the cost model said of it
 
@@ -24,7 +24,7 @@ class Measured:
 def predict_ms(
     seq_len: int, estimated_ms: float | None, smaller: Sequence[Measured]
 ) -> float | None:
-    """None where the measurements tell nothing. `smaller` is in ascending order of length."""
+    """None where the measurements tell nothing. `smaller` is in ascending order of size."""
     if not smaller:
         return None
     last = smaller[-1]
@@ -47,9 +47,10 @@ def too_slow(predicted_ms: float, last: Measured, budget_s: float) -> str | None
     if call_s + (0.0 if call_s > LONGEST_WARM_UP_S else call_s) <= budget_s:
         return None
     calls = "it" if call_s > budget_s else "a warm-up and a timed call"
+    place = f"{format_size(last.seq_len)} tokens" if last.seq_len else "a smaller point"
     return (
         f"predicted to take {format_ms(predicted_ms)} a call, from {format_ms(last.ms)} at "
-        f"{format_size(last.seq_len)} tokens; {calls} cannot fit measure.budget_s={budget_s:g}"
+        f"{place}; {calls} cannot fit measure.budget_s={budget_s:g}"
     )
 
 

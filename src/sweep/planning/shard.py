@@ -37,7 +37,7 @@ def _bundles(forecasts: Sequence[Forecast]) -> Iterator[list[Forecast]]:
     for forecast in forecasts:
         curves[forecast.point.curve].append(forecast)
     for curve in curves.values():
-        curve.sort(key=lambda forecast: forecast.point.seq_len)
+        curve.sort(key=lambda forecast: (forecast.point.seq_len, _size(forecast)))
         sure = [i for i, f in enumerate(curve) if f.fits and f.estimate is not None]
         last = max(sure, default=0)
         yield from ([forecast] for forecast in curve[:last])

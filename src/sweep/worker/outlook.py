@@ -1,5 +1,6 @@
 """Decides from the rows so far whether a point is worth trying."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Mapping
 
@@ -22,7 +23,7 @@ class Outlook:
         self._device = device
         self._budget_s = budget_s
         self._curves: dict[object, list[Point]] = defaultdict(list)
-        for point in sorted(plan.points, key=lambda point: point.seq_len):
+        for point in sorted(plan.points, key=_size):
             self._curves[point.curve].append(point)
 
     def columns(self, point: Point, backend: str, rows: Mapping[str, Row]) -> Row:
@@ -42,14 +43,15 @@ class Outlook:
         return columns if reason is None else columns | {"status": Status.SKIPPED, "detail": reason}
 
     def _measured_before(self, point: Point, rows: Mapping[str, Row]) -> list[Measured]:
+        """The two largest of the curve's smaller points that are `ok`, in ascending order."""
+        curve = self._curves[point.curve]
+        smaller = curve[: bisect_left(curve, _size(point), key=_size)]
+        sound = [other for other in smaller if rows.get(other.id, {}).get("status") == Status.OK]
         measured = []
-        for other in self._curves[point.curve]:
-            row = rows.get(other.id, {})
-            if other.seq_len < point.seq_len and row.get("status") == Status.OK:
-                estimate = self._estimate(other, row["backend"])
-                measured.append(
-                    Measured(other.seq_len, row["ms"], estimate.ms if estimate else None)
-                )
+        for other in sound[-2:]:
+            row = rows[other.id]
+            estimate = self._estimate(other, row["backend"])
+            measured.append(Measured(other.seq_len, row["ms"], estimate.ms if estimate else None))
         return measured
 
     def _estimate(self, point: Point, backend: str) -> Estimate | None:
@@ -60,3 +62,8 @@ class Outlook:
         if self._device.kind == "cuda":
             return self._device.memory_gb
         return HOST_SHARE * host_memory.available_bytes() / GIB
+
+
+def _size(point: Point) -> float:
+    costs = SPECS[point.workload].costs
+    return point.seq_len or (costs.work(point.params).flops if costs else 0)
