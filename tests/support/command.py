@@ -1,6 +1,7 @@
 """Drives `python -m sweep` as a user does."""
 
 import json
+import signal
 import subprocess
 import sys
 import textwrap
@@ -30,6 +31,8 @@ class Sweep:
             stderr=subprocess.PIPE,
             text=True,
             start_new_session=True,
+            # A shell's background job ignores SIGINT, and hands that on.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
         self._started.append(process)
         return process
