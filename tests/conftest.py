@@ -4,7 +4,7 @@ import pytest
 
 from support.command import Sweep
 
-pytest_plugins = ["support.slurm_login", "support.pyxis"]
+pytest_plugins = ["support.emulator", "support.slurm_login", "support.pyxis"]
 
 
 def pytest_addoption(parser):
