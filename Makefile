@@ -6,13 +6,14 @@ BIN := $(VENV)/bin
 # Without a GPU, pin torch: the newest release would bring several GB of CUDA libraries.
 TORCH ?= $(shell nvidia-smi -L >/dev/null 2>&1 && echo torch || echo torch==2.13.0)
 
-.PHONY: run test lint install
+.PHONY: run test lint install install-login
 
 run: $(VENV)/installed
 	$(BIN)/python -m sweep +experiment=reach_hidden8 $(ARGS)
 
+# Many tests wait for Slurm, hence more workers than two cores need. Torch's threads would spin.
 test: $(VENV)/installed-dev
-	$(BIN)/python -m pytest -n 2 --dist loadgroup $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 3 --dist loadgroup $(ARGS)
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
@@ -20,6 +21,11 @@ lint: $(VENV)/installed-dev
 	$(BIN)/mypy src
 
 install: $(VENV)/installed
+
+# For a login node whose jobs run in a container: all but torch, at the image's versions.
+install-login: | $(BIN)/pip
+	. containers/pins.env && $(BIN)/pip install $$SWEEP_PACKAGES
+	$(BIN)/pip install --no-deps -e .
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
