@@ -3,6 +3,7 @@ from collections import Counter
 import pytest
 
 from support.planning import points
+from sweep.core.errors import InputError
 
 pytestmark = pytest.mark.usefixtures("workdir")
 
@@ -70,6 +71,26 @@ def test_a_case_overrides_params_and_a_series_overrides_both():
         ("wide", "plain", 32),
         ("wide", "deep", 32),
     ]
+
+
+def test_where_keeps_a_series_to_some_points_and_sees_defaults():
+    found = points(
+        yaml="""
+        workloads:
+          some: {workload: hyena, where: {data_dim: 1, resolution: 32..1K}}
+        cases: {d1: {resolution: 16..64}, d2: {resolution: 32, data_dim: 2}}
+        """
+    )
+    assert [(p.case_name, p.seq_len) for p in found] == [("d1", 32), ("d1", 64)]
+
+
+@pytest.mark.parametrize(
+    ("where", "cause"), [(16, "workloads.some.where: no point"), (64, "max_seq_len: 32 leaves")]
+)
+def test_an_empty_plan_names_its_cause(where, cause):
+    series = f"workloads: {{some: {{workload: hyena, where: {{resolution: {where}}}}}}}"
+    with pytest.raises(InputError, match=cause):
+        points("params.resolution=64", "max_seq_len=32", yaml=series)
 
 
 def test_identical_points_are_planned_once():

@@ -31,6 +31,8 @@ def expand(grids: Sequence[Grid], max_seq_len: int | None = None) -> list[Point]
                     "another reference. Identical points are run once, so keep one of the two."
                 )
     if not points:
+        if max_seq_len is None or not any(next(_matching(grid), None) for grid in grids):
+            raise InputError(f"{grids[0].series.key}.where: no point has these values")
         raise InputError(f"max_seq_len: {max_seq_len} leaves no point to measure")
     return list(points.values())
 
@@ -38,10 +40,7 @@ def expand(grids: Sequence[Grid], max_seq_len: int | None = None) -> list[Point]
 def _points(grid: Grid, max_seq_len: int | None) -> Iterator[Point]:
     series = grid.series
     spec = SPECS[series.workload]
-    # The length changes fastest, so that the points of a curve stand together.
-    names = sorted(grid.axes, key=lambda name: name == "resolution")
-    for combination in product(*(grid.axes[name].values for name in names)):
-        params, chosen = _complete(spec, dict(zip(names, combination, strict=True)))
+    for params, chosen in _matching(grid):
         if max_seq_len is not None and params.get("seq_len", 0) > max_seq_len:
             continue
         _refuse_conflicts(spec, grid, params)
@@ -56,6 +55,16 @@ def _points(grid: Grid, max_seq_len: int | None) -> Iterator[Point]:
             module,
             fill(series.reference, params),
         )
+
+
+def _matching(grid: Grid) -> Iterator[tuple[Params, Params]]:
+    spec = SPECS[grid.series.workload]
+    # The length changes fastest, so that the points of a curve stand together.
+    names = sorted(grid.axes, key=lambda name: name == "resolution")
+    for combination in product(*(grid.axes[name].values for name in names)):
+        params, chosen = _complete(spec, dict(zip(names, combination, strict=True)))
+        if all(params[name] in wanted.values for name, wanted in grid.where.items()):
+            yield params, chosen
 
 
 def _complete(spec: Spec, given: Params) -> tuple[Params, Params]:

@@ -27,6 +27,7 @@ class Grid:
     series: Series
     case_name: str | None
     axes: Mapping[str, Axis]
+    where: Mapping[str, Axis]  # only the points with these values count
 
     @property
     def size(self) -> int:
@@ -56,11 +57,13 @@ def read_grids(all_series: Sequence[Series], params: Any, cases: Any) -> list[Gr
         names = taken_parameters(series)
         refusal = f"{series.workload} does not take it"
         own = _axes(f"{series.key}.params", series.params, set(names), known, refusal)
+        where = _axes(f"{series.key}.where", series.where, set(names), known, refusal)
         for case_name, case in (by_case or {None: {}}).items():
             given = shared | case | own
             _require(series, case_name, [name for name in names if name not in given])
             _refuse_others_values(series, given)
-            grids.append(Grid(series, case_name, {n: given[n] for n in names if n in given}))
+            axes = {name: given[name] for name in names if name in given}
+            grids.append(Grid(series, case_name, axes, where))
     return grids
 
 
