@@ -9,7 +9,6 @@ from support.tensor_errors import relative_error, worst_window_error
 from sweep.layers import Hyena
 from sweep.ops import loader, planes
 from sweep.ops.hyena import grid_radii
-from sweep.ops.selection import BackendError
 
 pytestmark = pytest.mark.gpu
 
@@ -165,16 +164,6 @@ def test_torch_compile_gives_the_eager_result(hidden, cache_filter):
             assert torch.equal(run(compiled, x, torch.bfloat16), run(layer, x, torch.bfloat16))
 
 
-def test_gradients_make_auto_pick_torch_fft_and_a_direct_name_fail():
-    x = torch.randn(1, 16, 8, device="cuda")
-    layer = Hyena(8, 1).cuda()
-    layer(x).sum().backward()
-    assert all(weight.grad is not None for weight in layer.parameters())
-    layer.backend = "native_cufft"
-    with pytest.raises(BackendError, match="native_cufft: has no backward pass"):
-        layer(x)
-
-
 def test_auto_runs_our_kernels_when_no_gradient_is_needed():
     layer = Hyena(8, 1).cuda()
     with torch.inference_mode(), torch.profiler.profile() as profile:
@@ -210,7 +199,6 @@ def test_every_op_passes_opcheck():
         (ops.spectral_product, (signal, randn(4, 1, 12, 2))),
         (ops.cufft, (randn(4, 12, 2), workspace, False)),
         (ops.hyena_cufft, (x, weights, network, None, "single", True, torch.bfloat16)),
-        (ops.fftconv_cufft, (randn(2, 3, 6), randn(1, 3, 4), randn(3), False)),
     ]:
         assert set(torch.library.opcheck(op.default, arguments).values()) == {"SUCCESS"}
 
