@@ -1,0 +1,85 @@
+"""What a rewritten graph calls. AOTAutograd traces into these, so they cost nothing at run time."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+def contract(
+    x: Tensor, y: Tensor, roles: str, dtype: torch.dtype, units: Sequence[int], order: Sequence[int]
+) -> Tensor:
+    """`x * y` summed over the axes with the role k, in `dtype`.
+
+    The result has axes of size 1 at `units`, and lies in memory in the `order` of its axes.
+    """
+    x, y = (operand[(None,) * (len(roles) - operand.ndim)].to(dtype) for operand in (x, y))
+    axes = {role: [axis for axis, r in enumerate(roles) if r == role] for role in "bmkn1"}
+    sizes = {role: [(y if role == "n" else x).shape[axis] for axis in axes[role]] for role in axes}
+
+    def matrices(operand: Tensor, layout: str) -> Tensor:
+        grouped = operand.permute([axis for role in layout for axis in axes[role]])
+        return grouped.reshape([math.prod(sizes[role]) for role in layout[:3] if axes[role]])
+
+    result: Tensor = _Product.apply(matrices(x, "bmkn1"), matrices(y, "bknm1"))
+    result = result.view(sizes["b"] + sizes["m"] + sizes["n"])
+    result = result.permute(_argsort(axes["b"] + axes["m"] + axes["n"]))
+    for axis in units:
+        result = result.unsqueeze(axis)
+    return _laid_out(result, order)
+
+
+def convolve(
+    u: Tensor,
+    h: Tensor,
+    axes: Sequence[int],
+    causal: bool,
+    backend: str,
+    dtype: torch.dtype,
+    order: Sequence[int],
+) -> Tensor:
+    """`fftconv` in `dtype`, of operands whose `axes` are the batch, the channels and the extents.
+
+    The result has the axes of `u`, and lies in memory in the `order` of those.
+    """
+    h = h[(None,) * (u.ndim - h.ndim)]
+    y = torch.ops.seqsweep.fftconv(
+        u.to(dtype).permute(axes), h.permute(axes), None, causal, backend
+    )
+    return _laid_out(y.permute(_argsort(axes)), order)
+
+
+class _Product(torch.autograd.Function):
+    """A matrix product that autocast leaves alone in both directions, as it does `*`."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(left: Tensor, right: Tensor) -> Tensor:
+        with torch.autocast(left.device.type, enabled=False):
+            return left @ right
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Tensor, Tensor], output: Tensor) -> None:
+        # An operand that no gradient needs may be overwritten afterwards.
+        left, right = inputs
+        for_left, for_right = ctx.needs_input_grad
+        ctx.save_for_backward(left if for_right else None, right if for_left else None)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        (grad,), (left, right) = grads, ctx.saved_tensors
+        return (
+            None if right is None else _Product.apply(grad, right.mT),
+            None if left is None else _Product.apply(left.mT, grad),
+        )
+
+
+def _laid_out(value: Tensor, order: Sequence[int]) -> Tensor:
+    return value.permute(order).contiguous().permute(_argsort(order))
+
+
+def _argsort(axes: Sequence[int]) -> list[int]:
+    return sorted(range(len(axes)), key=axes.__getitem__)
