@@ -1,6 +1,7 @@
 import pytest
 
 from sweep.backends import resolve
+from sweep.backends.fftconv import padded_extents
 from sweep.core.device import CARDS
 from sweep.core.errors import InputError
 
@@ -68,3 +69,48 @@ def test_the_users_chain_resolves_like_a_built_in_one():
     assert resolve("hyena", "mine", POINT, H100, without("nvsubq"), chains).backend == "torch_fft"
     with pytest.raises(InputError, match="mamba has no backend 'nvsubq'"):
         resolve("mamba", "mine", POINT, H100, loads, chains)
+
+
+def test_a_chain_passes_over_a_backward_pass_that_its_name_may_run():
+    training = POINT | {"backward": True}
+    for workload in ("fftconv", "hyena"):
+        chained = resolve(workload, "auto", training, H100, loads)
+        assert (chained.backend, chained.fallback) == ("torch_fft", None)
+        assert "trains only by name" in chained.detail
+        assert resolve(workload, "native_cufft", training, H100, loads).backend == "native_cufft"
+
+
+@pytest.mark.parametrize("workload", ["fftconv", "hyena"])
+@pytest.mark.parametrize(
+    ("data_dim", "resolution", "device", "backend"),
+    [
+        (2, 64, H100, "subq_ops_fused"),
+        (2, 65, H100, "subq_ops"),
+        (2, 32, A100, "subq_ops_fused"),
+        (2, 33, A100, "subq_ops"),
+        (2, 4096, H100, "subq_ops"),
+        (2, 4097, H100, "torch_fft"),
+        (2, 1025, A100, "torch_fft"),
+        (1, 16, H100, "subq_ops"),
+        (1, 2**24, H100, "subq_ops"),
+        (3, 16, H100, "torch_fft"),
+    ],
+)
+def test_nvidias_chain_takes_the_kernel_for_the_shape_and_the_card(
+    workload, data_dim, resolution, device, backend
+):
+    point = POINT | {"data_dim": data_dim, "resolution": resolution}
+    assert resolve(workload, "subq_auto", point, device, loads).backend == backend
+
+
+@pytest.mark.parametrize(
+    ("call", "padded"),
+    [
+        ({"data_dim": 2}, (95, 95)),
+        ({"data_dim": 2, "grid": "double"}, (127, 127)),
+        ({"causal": True}, (95,)),
+        ({"extents": (6, 9), "taps": (40, 4)}, (11, 11)),
+    ],
+)
+def test_limits_see_the_least_transform_of_a_point_and_of_a_call(call, padded):
+    assert padded_extents(POINT | call) == padded

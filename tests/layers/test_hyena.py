@@ -4,11 +4,13 @@ import math
 import pytest
 import torch
 
+from support.long_conv import placed, running
 from support.tensor_errors import relative_error, worst_window_error
 from sweep.layers import Hyena
 from sweep.layers import hyena as hyena_module
 from sweep.ops.hyena import grid_radii, hyena_filter
 from sweep.ops.hyena_cufft import first_taps
+from sweep.workloads.mixer_bench import without_tf32
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
@@ -20,6 +22,41 @@ def test_a_causal_layer_sees_no_later_token_and_another_does():
     causal, two_sided = Hyena(4, 1).double(), Hyena(4, 1, causal=False).double()
     assert relative_error(causal(changed)[:, :30], causal(x)[:, :30]) < 1e-12
     assert relative_error(two_sided(changed)[:, :30], two_sided(x)[:, :30]) > 1e-2
+
+
+def output_and_gradients(layer, x, upstream):
+    y = layer(x)
+    return [y, *torch.autograd.grad(y, [x, *layer.parameters()], upstream.to(y.dtype))]
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        placed(backend, on_gpu=on_gpu)
+        for backend in ("native_cufft", "subq_auto", "auto")
+        for on_gpu in (False, True)
+    ],
+)
+@pytest.mark.parametrize(
+    ("extents", "settings"),
+    [
+        ((40,), {}),
+        ((40,), {"causal": False, "grid": "double"}),
+        ((9, 12), {"grid": "double"}),
+        ((3, 70), {}),
+        ((4, 5, 3), {}),
+    ],
+    ids=str,
+)
+def test_it_trains_on_every_backend_as_in_float64(target, extents, settings):
+    torch.manual_seed(0)
+    with running(*target) as (device, backend), without_tf32():
+        layer = Hyena(5, len(extents), backend=backend, **settings).to(device)
+        x, upstream = torch.randn(2, 2, *extents, 5, device=device)
+        got = output_and_gradients(layer, x.requires_grad_(), upstream)
+        layer.backend = "torch_fft"
+        expected = output_and_gradients(layer.double(), x.double(), upstream)
+    assert max(map(relative_error, got, expected)) < 1e-4
 
 
 def test_autocast_keeps_the_filters_coordinates_apart():

@@ -2,11 +2,13 @@
 
 from sweep.backends.backend import (
     CAUSAL_IN_1D,
+    NEEDS_CAPABILITY,
     Backend,
     Family,
     Limit,
     capability_from,
 )
+from sweep.core.device import Device
 from sweep.core.point import Params
 
 
@@ -47,4 +49,69 @@ NATIVE_CUFFT = Backend(
     library="hyena",
 )
 
-FAMILY = Family((NATIVE_CUFFT, TORCH_FFT), {"auto": ("native_cufft", "torch_fft")}, (CAUSAL_IN_1D,))
+
+def _has_capability(device: Device, majors: range) -> bool:
+    return device.capability is None or device.capability[0] in majors
+
+
+def _subq_longest(p: Params, device: Device) -> int:
+    """Its transforms have at most 8192 points, or 2048 before Hopper. 1D takes two in turn."""
+    points = 8192 if device.capability is None or device.capability[0] >= 9 else 2048
+    return (points**2 if p["data_dim"] == 1 else points) // 2
+
+
+_SUBQ_PACKAGES = ("subquadratic-ops-torch-cu13", "subquadratic-ops-torch-cu12")
+# Its requirements would replace torch's cuDNN, which these kernels do not use.
+_SUBQ_INSTALL = "pip install --no-deps subquadratic-ops-torch-cu13==0.3.1 apache-tvm-ffi"
+
+SUBQ_OPS_FUSED = Backend(
+    "subq_ops_fused",
+    "NVIDIA's fused 2D kernel, in the input's dtype",
+    limits=(
+        Limit("is for 2D", lambda p, _: p["data_dim"] == 2),
+        Limit("takes at most 64 tokens an axis", lambda p, _: p["resolution"] <= 64),
+        UP_TO_FP32,
+        capability_from(8),
+        # Other cards lack the shared memory for its tile of 128.
+        Limit(
+            f"{NEEDS_CAPABILITY} 9.0 to 11.0 above 32 tokens an axis",
+            lambda p, device: p["resolution"] <= 32 or _has_capability(device, range(9, 12)),
+        ),
+    ),
+    gpu_only=True,
+    imports=("subquadratic_ops_torch.fused_fft_conv2d",),
+    distributions=_SUBQ_PACKAGES,
+    install=_SUBQ_INSTALL,
+)
+SUBQ_OPS = Backend(
+    "subq_ops",
+    "NVIDIA's FFT convolution kernels, in fp32",
+    limits=(
+        Limit("is for 1D and 2D", lambda p, _: p["data_dim"] <= 2),
+        Limit(
+            "needs 2 or more tokens an axis in 2D",
+            lambda p, _: p["data_dim"] == 1 or min(extents(p)) >= 2,
+        ),
+        Limit(
+            "takes at most 32M tokens in 1D and 4096 an axis in 2D (2M and 1024 before Hopper)",
+            lambda p, device: p["resolution"] <= _subq_longest(p, device),
+        ),
+        UP_TO_FP32,
+        capability_from(8),
+    ),
+    gpu_only=True,
+    imports=tuple(
+        f"subquadratic_ops_torch.{name}"
+        for name in ("fft_conv2d", "fft_conv1d", "fft_causal_conv1d")
+    ),
+    distributions=_SUBQ_PACKAGES,
+    install=_SUBQ_INSTALL,
+)
+
+BACKENDS = (NATIVE_CUFFT, TORCH_FFT, SUBQ_OPS_FUSED, SUBQ_OPS)
+CHAINS = {
+    "auto": ("native_cufft", "torch_fft"),
+    "subq_auto": ("subq_ops_fused", "subq_ops", "torch_fft"),
+}
+
+FAMILY = Family(BACKENDS, CHAINS, (CAUSAL_IN_1D,))

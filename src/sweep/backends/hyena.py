@@ -1,7 +1,7 @@
 """The backends of the Hyena layer: those of its long convolution, and the peer's own layer."""
 
 from sweep.backends.backend import CAUSAL_IN_1D, Backend, Family
-from sweep.backends.fftconv import NATIVE_CUFFT, TORCH_FFT
+from sweep.backends.fftconv import BACKENDS, CHAINS
 
 NVSUBQ = Backend(
     "nvsubq",
@@ -11,6 +11,4 @@ NVSUBQ = Backend(
     install="pip install --no-deps nvsubquadratic==0.2.0 einops",
 )
 
-FAMILY = Family(
-    (NATIVE_CUFFT, TORCH_FFT, NVSUBQ), {"auto": ("native_cufft", "torch_fft")}, (CAUSAL_IN_1D,)
-)
+FAMILY = Family((*BACKENDS, NVSUBQ), CHAINS, (CAUSAL_IN_1D,))

@@ -24,6 +24,17 @@ def filter_center(taps: int, causal: bool) -> int:
     return 0 if causal else taps // 2
 
 
+def reached_taps(
+    extents: Sequence[int], taps: Sequence[int], causal: bool
+) -> tuple[slice, ...] | None:
+    """The taps that reach a kept value, about the same centre. None if all of them do."""
+    axes = list(zip(extents, taps, strict=True))
+    if all(count <= (extent if causal else 2 * extent - 1) for extent, count in axes):
+        return None
+    around = [(filter_center(count, causal), extent, count) for extent, count in axes]
+    return tuple(slice(max(c - r + 1, 0), min(c + r, k)) for c, r, k in around)
+
+
 def transform_shape(extents: Sequence[int], taps: Sequence[int], causal: bool) -> tuple[int, ...]:
     """Sizes at which a circular convolution wraps round only onto values that are cropped away."""
     reaches = [count - 1 if causal else count // 2 for count in taps]

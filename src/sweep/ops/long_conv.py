@@ -2,9 +2,20 @@
 
 from torch import Tensor
 
-from sweep.ops.long_conv_op import fftconv_kernels
+from sweep.backends.fftconv import extents, padded_extents
+from sweep.core.point import Params
+from sweep.ops.geometry import smooth_size
+from sweep.ops.long_conv_op import choose_for, fftconv_kernels
+from sweep.ops.long_conv_subq import fftconv_subq, fftconv_subq_fused, fused_tile
 from sweep.ops.long_conv_torch import fftconv_torch
-from sweep.ops.selection import choose, needs_gradients
+from sweep.ops.selection import needs_gradients
+
+# These bring their own gradients, and the compiler sees into them as into a user's own code.
+_TRACED = {
+    "subq_ops_fused": fftconv_subq_fused,
+    "subq_ops": fftconv_subq,
+    "torch_fft": fftconv_torch,
+}
 
 
 def fftconv(
@@ -23,27 +34,26 @@ def fftconv(
     """
     _check_operands(u, h, shortcut, causal)
     operands = (u, h) if shortcut is None else (u, h, shortcut)
-    chosen = choose(
-        "fftconv",
-        backend,
-        u.device,
-        u.dtype,
-        u.shape[2:],
-        hidden_dim=u.shape[1],
-        taps=tuple(h.shape[2:]),
-        per_sample_filter=h.shape[0] != 1,
-        causal=causal,
-        backward=needs_gradients(operands),
-    )
+    chosen = choose_for(u, h, causal, backend, needs_gradients(operands))
     return fftconv_on(chosen, u, h, shortcut, causal)
 
 
 def fftconv_on(backend: str, u: Tensor, h: Tensor, shortcut: Tensor | None, causal: bool) -> Tensor:
     """`fftconv` on a backend that has been chosen for these operands."""
-    # Autograd and the compiler see into the plain form, as they would into a user's own.
-    if backend == "torch_fft":
-        return fftconv_torch(u, h, shortcut, causal=causal)
+    if backend in _TRACED:
+        return _TRACED[backend](u, h, shortcut, causal=causal)
     return fftconv_kernels(u, h, shortcut, causal, backend)
+
+
+def variant(backend: str, p: Params) -> str | None:
+    """The size of the transform that a backend takes for a point, where it is known."""
+    if backend == "subq_ops":
+        return None
+    if backend == "subq_ops_fused":
+        sizes = [fused_tile(extents(p))] * 2
+    else:
+        sizes = [smooth_size(least) for least in padded_extents(p)]
+    return "x".join(map(str, sizes))
 
 
 def _check_operands(u: Tensor, h: Tensor, shortcut: Tensor | None, causal: bool) -> None:

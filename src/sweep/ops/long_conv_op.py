@@ -1,6 +1,7 @@
 """`torch.ops.seqsweep.fftconv`: a backend's kernels as one op with gradients.
 
-The op takes a backend's own name, not a chain, and operands that `sweep.ops.fftconv` has checked.
+It takes operands that `sweep.ops.fftconv` has checked, and the name of one of `KERNELS`. With
+`auto` it chooses anew in each pass, so that a compiled graph's sizes can stay symbolic.
 """
 
 import functools
@@ -13,16 +14,35 @@ from torch import Tensor
 
 from sweep.backends.fftconv import FAMILY
 from sweep.ops.availability import load_failure
-from sweep.ops.geometry import filter_center
+from sweep.ops.geometry import filter_center, reached_taps
 from sweep.ops.long_conv_cufft import convolve_cufft
 from sweep.ops.long_conv_kernels import Gradients, Kernels, Window, gradients_by_convolving
 from sweep.ops.long_conv_torch import convolve_torch
-from sweep.ops.selection import BackendError, needs_gradients
+from sweep.ops.selection import BackendError, Setting, choose, needs_gradients
 
 KERNELS = {
     "native_cufft": Kernels(convolve_cufft),
     "torch_fft": Kernels(convolve_torch),
 }
+
+
+def call_settings(
+    u_shape: Sequence[int], h_shape: Sequence[int], causal: bool, backward: bool
+) -> dict[str, Setting]:
+    """What a backend's limits need to know of a call, beside its dtype and extents."""
+    return {
+        "hidden_dim": u_shape[1],
+        "taps": tuple(h_shape[2:]),
+        "per_sample_filter": h_shape[0] != 1,
+        "causal": causal,
+        "backward": backward,
+    }
+
+
+def choose_for(u: Tensor, h: Tensor, causal: bool, requested: str, backward: bool) -> str:
+    """The backend that `requested` stands for in this call."""
+    settings = call_settings(u.shape, h.shape, causal, backward)
+    return choose("fftconv", requested, u.device, u.dtype, u.shape[2:], **settings)
 
 
 def fftconv_kernels(
@@ -44,7 +64,8 @@ def fftconv_kernels(
 
 def _forward(u: Tensor, h: Tensor, shortcut: Tensor | None, causal: bool, backend: str) -> Tensor:
     window, reached = _geometry(u.shape, h.shape, causal)
-    return _loaded(backend).convolve(u, _taps_in(h, reached), shortcut, window, u.dtype)
+    kernels = _loaded(choose_for(u, h, causal, backend, False) if backend == "auto" else backend)
+    return kernels.convolve(u, _taps_in(h, reached), shortcut, window, u.dtype)
 
 
 def _backward(
@@ -58,7 +79,7 @@ def _backward(
 ) -> list[Tensor]:
     """The gradients that are needed, each with its operand's shape and dtype."""
     window, reached = _geometry(u.shape, h.shape, causal)
-    kernels = _loaded(backend)
+    kernels = _loaded(choose_for(u, h, causal, backend, True) if backend == "auto" else backend)
     differentiate = kernels.gradients or functools.partial(
         gradients_by_convolving, kernels.convolve
     )
@@ -80,16 +101,11 @@ def _backward(
 def _geometry(
     u_shape: torch.Size, h_shape: torch.Size, causal: bool
 ) -> tuple[Window, tuple[slice, ...] | None]:
-    """The window, and the taps that reach a kept value, unless all do."""
     extents, taps = tuple(u_shape[2:]), h_shape[2:]
-    centers = [filter_center(count, causal) for count in taps]
-    reached = tuple(
-        slice(max(center - extent + 1, 0), min(center + extent, count))
-        for center, extent, count in zip(centers, extents, taps, strict=True)
-    )
-    starts = tuple(center - s.start for center, s in zip(centers, reached, strict=True))
-    whole = all(s.stop - s.start == count for s, count in zip(reached, taps, strict=True))
-    return Window(starts, extents), None if whole else reached
+    reached = reached_taps(extents, taps, causal)
+    if reached is not None:
+        taps = torch.Size(s.stop - s.start for s in reached)
+    return Window(tuple(filter_center(count, causal) for count in taps), extents), reached
 
 
 def _taps_in(h: Tensor, reached: tuple[slice, ...] | None) -> Tensor:
@@ -99,7 +115,7 @@ def _taps_in(h: Tensor, reached: tuple[slice, ...] | None) -> Tensor:
 def _loaded(backend: str) -> Kernels:
     """A graph from the compiler's cache calls the op in a process that has loaded no library."""
     if backend not in KERNELS:
-        raise ValueError(f"seqsweep::fftconv runs one of {', '.join(KERNELS)}, not {backend!r}")
+        raise ValueError(f"seqsweep::fftconv runs auto, {', '.join(KERNELS)}, not {backend!r}")
     if failure := _load_failure(backend):
         raise BackendError(f"fftconv cannot run with backend={backend!r}. {failure}")
     return KERNELS[backend]

@@ -9,7 +9,8 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor
 
-from sweep.backends import candidates, resolve
+from sweep.backends import Resolution, candidates, resolve
+from sweep.core.status import Status
 from sweep.ops.availability import load_failure
 from sweep.ops.device import describe
 
@@ -25,6 +26,10 @@ Setting = int | str | bool | tuple[int, ...]
 
 class BackendError(RuntimeError):
     """No backend of those asked for can run this call."""
+
+    def __init__(self, message: str, status: Status | None = None) -> None:
+        super().__init__(message)
+        self.status = status  # of a row that meets it: unsupported or unavailable
 
 
 def check_requested(workload: str, requested: str) -> None:
@@ -92,6 +97,26 @@ def _choose(
     extents: Sequence[int],
     **settings: Setting,
 ) -> str:
+    resolution = resolve_call(workload, requested, device, dtype, extents, **settings)
+    if resolution.backend is None:
+        raise BackendError(
+            f"{workload} cannot run with backend={requested!r} on {device}. {resolution.detail}",
+            resolution.status,
+        )
+    if resolution.fallback is not None:
+        warnings.warn(f"{workload} runs on {resolution.backend}. {resolution.detail}", stacklevel=1)
+    return resolution.backend
+
+
+def resolve_call(
+    workload: str,
+    requested: str,
+    device: torch.device,
+    dtype: torch.dtype,
+    extents: Sequence[int],
+    **settings: Setting,
+) -> Resolution:
+    """All that `choose` finds out, for sizes that are plain numbers. It gives no warning."""
     if dtype not in DTYPE_NAMES:
         raise ValueError(f"{workload} runs in {', '.join(DTYPE_NAMES.values())}, not in {dtype}")
     params = {
@@ -102,11 +127,4 @@ def _choose(
         "seq_len": math.prod(extents),
         **settings,
     }
-    resolution = resolve(workload, requested, params, describe(device), load_failure)
-    if resolution.backend is None:
-        raise BackendError(
-            f"{workload} cannot run with backend={requested!r} on {device}. {resolution.detail}"
-        )
-    if resolution.fallback is not None:
-        warnings.warn(f"{workload} runs on {resolution.backend}. {resolution.detail}", stacklevel=1)
-    return resolution.backend
+    return resolve(workload, requested, params, describe(device), load_failure)

@@ -89,11 +89,11 @@ def test_at_16m_a_sound_hyena_passes_and_a_shifted_one_does_not(monkeypatch):
     row, warnings = checked(make_bench(point, GPU))
     assert (row["status"], row["checked"], warnings) == ("ok", "full", []), row["detail"]
 
-    sound = sweep.ops.hyena.fftconv_torch
+    sound = sweep.ops.long_conv.fftconv_on
 
-    def shifted(u, h, shortcut, *, causal):
-        return sound(u, torch.nn.functional.pad(h, (1, -1)), shortcut, causal=causal)
+    def shifted(backend, u, h, shortcut, causal):
+        return sound(backend, u, torch.nn.functional.pad(h, (1, -1)), shortcut, causal)
 
     for module in (sweep.ops.hyena, sweep.ops.long_conv):
-        monkeypatch.setattr(module, "fftconv_torch", shifted)
+        monkeypatch.setattr(module, "fftconv_on", shifted)
     assert checked(make_bench(point, GPU))[0]["status"] == "mismatch"
