@@ -12,6 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from sweep.workloads.fftconv import reference as fftconv
 from sweep.workloads.pieces import piece_elements, transient
 
 NETWORK = "mixer.global_conv.kernel."
@@ -39,7 +40,7 @@ def hyena(weights: Mapping[str, Tensor], x: Tensor, grid: str, causal: bool) -> 
 
 def long_conv(u: Tensor, h: Tensor, shortcut: Tensor, causal: bool) -> list[Tensor]:
     """For `u` of [B, C, *R] and `h` of [C, *K], in the shortcut's precision: groups of channels."""
-    group = max(1, piece_elements(u.device) // (4 * u[:, 0].numel()))
+    group = fftconv.channels_in_group(u)
     operands = zip(u.split(group, 1), h.split(group), shortcut.split(group), strict=True)
     return [transient(_long_conv, *channels, causal) for channels in operands]
 
@@ -99,15 +100,7 @@ def _gated(weights: Mapping[str, Tensor], x: Tensor, slab: range, causal: bool) 
 
 
 def _long_conv(u: Tensor, h: Tensor, shortcut: Tensor, causal: bool) -> Tensor:
-    """The whole linear convolution, so that nothing wraps round, and then the crop."""
-    u, h = u.to(shortcut.dtype), h.to(shortcut.dtype)
-    extents, taps = u.shape[2:], h.shape[1:]
-    sizes = [_quick_size(n + k - 1) for n, k in zip(extents, taps, strict=True)]
-    whole = torch.fft.irfftn(torch.fft.rfftn(u, sizes) * torch.fft.rfftn(h, sizes), sizes)
-    starts = [0 if causal else k // 2 for k in taps]
-    crop = [slice(start, start + n) for start, n in zip(starts, extents, strict=True)]
-    mixed: Tensor = whole[:, :, *crop] + _per_channel(shortcut, u) * u
-    return mixed.float()
+    return fftconv.long_conv(u, h[None], shortcut, causal).float()
 
 
 def _projected(
@@ -119,9 +112,3 @@ def _projected(
 
 def _per_channel(values: Tensor, like: Tensor) -> Tensor:
     return values.view(-1, *[1] * (like.ndim - 2))
-
-
-def _quick_size(least: int) -> int:
-    """The first of 2**n and 3 * 2**n that is at least `least`."""
-    power = 1 << (least - 1).bit_length()
-    return 3 * power // 4 if 3 * power // 4 >= least else power

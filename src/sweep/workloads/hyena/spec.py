@@ -3,30 +3,29 @@
 import math
 from dataclasses import replace
 
+from sweep.backends.fftconv import padded_extents, taps
 from sweep.core.device import Card
 from sweep.core.point import Params
 from sweep.workloads import mixer_spec as mixer
+from sweep.workloads.fftconv.spec import GRID, transform_flops
 from sweep.workloads.spec import Costs, Estimate, Parameter, Spec, Work
 
 FILTER_WIDTH = 32
 
 
 def _taps(p: Params) -> float:
-    """Along one axis."""
-    half = p["resolution"] if p["grid"] == "double" else (p["resolution"] + 1) // 2
-    return float(half if p["causal"] else 2 * half - 1)
+    return float(math.prod(taps(p)))
 
 
 def _padded(p: Params) -> float:
     """Points of the smallest transform without wrap-around."""
-    reach = _taps(p) - 1 if p["causal"] else _taps(p) // 2
-    return float((p["resolution"] + reach) ** p["data_dim"])
+    return float(math.prod(padded_extents(p)))
 
 
 def _work(p: Params) -> Work:
     channels, dims = p["hidden_dim"], p["data_dim"]
-    network = 2 * FILTER_WIDTH * (dims + 2 * FILTER_WIDTH + channels) * _taps(p) ** dims
-    transform = 2.5 * channels * _padded(p) * math.log2(_padded(p))
+    network = 2 * FILTER_WIDTH * (dims + 2 * FILTER_WIDTH + channels) * _taps(p)
+    transform = channels * transform_flops(p)
     filter_flops = 0 if p["cache_filter"] else network + transform
     short_conv = 2 * 3**dims * 3 * mixer.elements(p)
     signal_flops = mixer.projection_flops(p) + short_conv + 2 * p["batch_size"] * transform
@@ -35,7 +34,7 @@ def _work(p: Params) -> Work:
 
 def _estimate(p: Params, backend: str, card: Card) -> Estimate:
     padded = _padded(p) * p["batch_size"] * p["hidden_dim"]
-    if backend == "native_cufft":
+    if backend == "native_cufft" and not p["backward"]:
         # The filter's spectrum exists for eight channels at a time, unless it is kept.
         filters = p["hidden_dim"] if p["cache_filter"] else min(p["hidden_dim"], 8)
         traffic = 150 * padded
@@ -43,7 +42,7 @@ def _estimate(p: Params, backend: str, card: Card) -> Estimate:
     else:
         traffic = 1000 * padded
         transforms = 28 * mixer.elements(p) + 18 * padded
-        network = 4 * mixer.elements(p) + 16 * FILTER_WIDTH * _taps(p) ** p["data_dim"]
+        network = 4 * mixer.elements(p) + 16 * FILTER_WIDTH * _taps(p)
         # On a CPU the short convolution may first unfold every tap of q, k and v.
         unfolded = (28 + 6 * 3 ** p["data_dim"]) * mixer.elements(p)
         peak = max(transforms, network, unfolded if card.device.kind == "cpu" else 0)
@@ -56,7 +55,7 @@ SPEC = Spec(
     (
         *mixer.PARAMETERS,
         replace(mixer.CAUSAL, default=lambda p: p["data_dim"] == 1),
-        Parameter("grid", str, "single", "filter extent: R, or 2R - 1", ("single", "double")),
+        GRID,
         Parameter("cache_filter", bool, False, "generate the filter once, not on every call"),
     ),
     Costs(_work, _estimate),

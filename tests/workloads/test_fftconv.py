@@ -1,0 +1,147 @@
+import pytest
+import torch
+import torch.nn.functional as F
+
+import sweep.ops.long_conv
+from support.long_conv import direct_convolution, placed, running
+from support.measuring import CPU, checked, make_bench, make_point, results_of
+from support.tensor_errors import relative_error
+from sweep.core.device import CARDS, GIB
+from sweep.worker.measuring.observation import Observation
+from sweep.workloads.fftconv import reference
+from sweep.workloads.fftconv.spec import SPEC
+
+IMAGES = {"data_dim": 2, "resolution": 16, "batch_size": 2}
+
+
+def bench_of(backend="torch_fft", device="cpu", **chosen):
+    return make_bench(make_point("fftconv", backend, **chosen), torch.device(device))
+
+
+@pytest.mark.parametrize(("taps", "causal"), [((4, 7), False), ((5,), True)])
+@pytest.mark.parametrize("filters", [1, 2])
+def test_the_reference_is_the_definition_however_the_channels_are_grouped(
+    monkeypatch, taps, causal, filters
+):
+    monkeypatch.setattr(reference, "channels_in_group", lambda _: 2)
+    shapes = [(2, 5, *[6] * len(taps)), (filters, 5, *taps), (5,)]
+    operands = [torch.randn(shape, requires_grad=True) for shape in shapes]
+    y, upstream = direct_convolution(*operands, causal), torch.randn(shapes[0])
+    expected = [y, *torch.autograd.grad(y, operands, upstream.double())]
+    got = reference.results(operands, upstream, causal, torch.float64)
+    for actual, wanted in zip(got, expected, strict=True):
+        assert relative_error(actual.view(wanted.shape), wanted) < 1e-6
+
+
+@pytest.mark.parametrize(
+    "chosen",
+    [
+        {"resolution": 1},
+        {"resolution": 300, "causal": True, "dtype": "fp16", "backward": True},
+        {"resolution": 2**16, "causal": True, "dtype": "fp32", "hidden_dim": 1},
+        {**IMAGES, "grid": "double", "per_sample_filter": True, "backward": True},
+        {"data_dim": 3, "resolution": 5, "hidden_dim": 3, "dtype": "fp32", "backward": True},
+    ],
+    ids=str,
+)
+def test_a_correct_convolution_passes_its_whole_check(chosen):
+    row, warnings = checked(bench_of(**chosen))
+    assert (row["status"], row["checked"], warnings) == ("ok", "full", []), row["detail"]
+    assert 0 < row["rel_err"] < (1e-6 if chosen.get("dtype") == "fp32" else 3e-3)
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        placed(backend, on_gpu=on_gpu)
+        for backend in ("native_cufft", "subq_ops", "subq_ops_fused")
+        for on_gpu in (False, True)
+    ],
+)
+@pytest.mark.parametrize("dtype", ["fp32", "fp16", "bf16"])
+def test_every_backend_passes_with_its_gradients(target, dtype):
+    with running(*target) as (device, backend):
+        chosen = {**IMAGES, "dtype": dtype, "grid": "double", "hidden_dim": 64, "backward": True}
+        row, warnings = checked(bench_of(backend, device, **chosen))
+    assert (row["status"], warnings) == ("ok", []), row["detail"]
+
+
+@pytest.mark.parametrize(
+    ("chosen", "filter_shape", "variant"),
+    [
+        ({}, (1, 8, 15, 15), "24x24"),
+        ({"grid": "double", "per_sample_filter": True}, (2, 8, 31, 31), "32x32"),
+        ({"data_dim": 1, "causal": True}, (1, 8, 8), "24"),
+    ],
+)
+def test_the_filter_has_hyenas_extents_and_the_row_names_the_transform(
+    chosen, filter_shape, variant
+):
+    bench = bench_of(**IMAGES | chosen)
+    assert (bench.operands[1].shape, bench.columns()) == (filter_shape, {"variant": variant})
+
+
+def shifted(conv, u, h, shortcut):
+    return conv(u, F.pad(h, (1, -1)), shortcut)
+
+
+def mirrored(conv, u, h, shortcut):
+    return conv(u, h.flip(-2), shortcut)
+
+
+def no_shortcut(conv, u, h, shortcut):
+    return conv(u, h, None)
+
+
+def first_filter_for_all(conv, u, h, shortcut):
+    return conv(u, h[:1], shortcut)
+
+
+def zeroed_corner(conv, u, h, shortcut):
+    y = conv(u, h, shortcut)
+    y[-1, :, -1, -1] = 0
+    return y
+
+
+def one_channel_off(conv, u, h, shortcut):
+    y = conv(u, h, shortcut)
+    y[:, -1] *= 1.1
+    return y
+
+
+@pytest.mark.parametrize(
+    "fault", [shifted, mirrored, no_shortcut, first_filter_for_all, zeroed_corner, one_channel_off]
+)
+def test_a_planted_fault_is_a_mismatch(monkeypatch, fault):
+    sound = sweep.ops.long_conv.fftconv_on
+
+    def faulty(backend, u, h, shortcut, causal):
+        return fault(lambda *operands: sound(backend, *operands, causal), u, h, shortcut)
+
+    monkeypatch.setattr(sweep.ops.long_conv, "fftconv_on", faulty)
+    row, _ = checked(bench_of(**IMAGES, hidden_dim=128, per_sample_filter=True))
+    assert row["status"] == "mismatch"
+
+
+@pytest.mark.parametrize(("index", "named"), [(1, "input's"), (2, "filter's"), (3, "shortcut's")])
+def test_a_wrong_gradient_is_a_mismatch_that_names_it(index, named):
+    bench = bench_of(**IMAGES, backward=True)
+    results = list(results_of(bench))
+    results[index] = 1.05 * results[index]
+    row, _ = checked(bench, results)
+    assert row["status"] == "mismatch"
+    assert f"the {named} gradient" in row["detail"]
+
+
+@pytest.mark.parametrize(
+    "chosen",
+    [{"resolution": 2**14}, {**IMAGES, "resolution": 64, "grid": "double", "backward": True}],
+    ids=str,
+)
+def test_a_cpu_point_takes_little_more_memory_than_was_estimated(chosen):
+    bench = bench_of(**chosen)
+    with bench.mode():
+        peak = bench.operands[0].nbytes + Observation(bench.call, CPU, traced=False).memory_rise()
+    assert (
+        0.3 < peak / GIB / SPEC.costs.estimate(bench.params, "torch_fft", CARDS["cpu"]).mem_gb < 1.5
+    )
