@@ -18,6 +18,7 @@ ORDER = [
     "worker",
     "workloads",
     "layers",
+    "lowering",
     "ops",
     "backends",
     "core",
@@ -51,8 +52,8 @@ def test_the_base_needs_only_the_standard_library(package):
         assert name.split(".")[0] in {"sweep", *sys.stdlib_module_names}, f"{path}: {name}"
 
 
-@pytest.mark.parametrize("package", ["layers", "ops"])
-def test_layers_and_ops_know_nothing_of_sweeps(package):
+@pytest.mark.parametrize("package", ["layers", "lowering", "ops"])
+def test_layers_lowering_and_ops_know_nothing_of_sweeps(package):
     of_sweeps = ("hydra", "omegaconf", "sweep.core.plan", "sweep.core.run_folder")
     for path, name in imports(package):
         assert not name.startswith(of_sweeps), f"{path}: {name}"

@@ -7,10 +7,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sweep import layers, ops
+    from sweep import layers, lowering, ops
     from sweep.results.collate import load
 
-__all__ = ["layers", "load", "ops"]
+__all__ = ["layers", "load", "lowering", "ops"]
 
 
 def __getattr__(name: str) -> Any:
