@@ -2,6 +2,8 @@ import pytest
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 
+from sweep.backends.resolution import BackendError
+from sweep.core.status import Status
 from sweep.worker.failure import outcome_of
 
 
@@ -19,6 +21,11 @@ from sweep.worker.failure import outcome_of
 )
 def test_only_a_failed_allocation_is_out_of_memory(error, status):
     assert outcome_of(error)["status"] == status
+
+
+def test_a_step_whose_backend_is_missing_is_unavailable():
+    refusal = BackendError("causal_conv1d is not installed", Status.UNAVAILABLE)
+    assert outcome_of(refusal) == {"status": "unavailable", "detail": str(refusal)}
 
 
 def test_a_wrapped_shortage_is_found():

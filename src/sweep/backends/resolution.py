@@ -18,6 +18,14 @@ Chains = Mapping[str, Sequence[str]]
 NEEDS_GPU = "needs an NVIDIA GPU"
 
 
+class BackendError(RuntimeError):
+    """No backend of those asked for can run a call of a layer or an op."""
+
+    def __init__(self, message: str, status: Status | None = None) -> None:
+        super().__init__(message)
+        self.status = status or Status.UNSUPPORTED  # of a row that meets it
+
+
 @dataclass(frozen=True)
 class Rejection:
     backend: str

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from sweep.backends.resolution import BackendError
 from sweep.core.row import Row
 from sweep.core.status import Status
 
@@ -18,6 +19,9 @@ _OUT_OF_MEMORY = re.compile(
 
 def outcome_of(error: BaseException) -> Row:
     chain = list(_chain(error))
+    # A step of a layer may have a backend of its own, as Hyena's short convolution does.
+    if refusal := next((one for one in chain if isinstance(one, BackendError)), None):
+        return {"status": refusal.status, "detail": str(refusal)[:LONGEST_DETAIL]}
     shortage = next((one for one in chain if _is_out_of_memory(one)), None)
     # Hydra's own messages say only that the user's module could not be made.
     shown = shortage or (chain[-1] if type(error).__module__.startswith("hydra") else error)
