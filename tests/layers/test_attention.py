@@ -1,5 +1,6 @@
 import cmath
 import copy
+import functools
 
 import pytest
 import torch
@@ -7,12 +8,25 @@ import torch.nn.functional as F
 from torch.nn.attention import SDPBackend
 from torch.nn.attention.flex_attention import create_block_mask
 
+from support.measuring import make_point
+from support.packages import only_these_files
 from support.tensor_errors import relative_error, worst_window_error
+from sweep.backends import FAMILIES, resolve
+from sweep.core.device import CARDS, Device
 from sweep.layers import Attention
 from sweep.ops import attention
+from sweep.ops.availability import load_failure
 from sweep.ops.rope import rotate
 
 PARTS = ("num_blocks", "indices")
+H100, GB200 = CARDS["h100"].device, CARDS["gb200"].device
+RTX_5090 = Device("cuda", "NVIDIA GeForce RTX 5090", 31, (12, 0))
+T4 = Device("cuda", "Tesla T4", 15, (7, 5))
+
+
+def require(backend):
+    if (failure := load_failure(FAMILIES["attention"][backend])) is not None:
+        pytest.skip(failure)
 
 
 def in_float64(layer, x):
@@ -69,6 +83,56 @@ def test_the_causal_block_mask_names_the_blocks_that_torch_finds(length):
         assert blocks(ours, kind) == blocks(found, kind)
 
 
+def test_flex_is_compiled_for_every_shape_of_a_sweep(monkeypatch):
+    graphs = []
+
+    def count(graph, inputs):
+        graphs.append(graph)
+        return lambda q, *_: (q,)
+
+    monkeypatch.setattr(torch, "compile", functools.partial(torch.compile, backend=count))
+    monkeypatch.setattr(attention, "_compiled_flex_core", attention._compiled_flex_core.__wrapped__)
+    torch.compiler.reset()
+    with torch._dynamo.config.patch(recompile_limit=1, accumulated_recompile_limit=1):
+        for length in (16, 32, 64, 16):
+            attention.flex(*torch.ones(3, 1, length, 1, 16), False)
+    torch.compiler.reset()
+    assert len(graphs) == 3
+
+
+@pytest.mark.parametrize(
+    ("backend", "size", "device", "cause"),
+    [
+        ("fa2", 4, H100, None),
+        ("fa2", 264, H100, "at most 256"),
+        ("fa2", 64, T4, "capability 8.0"),
+        ("flex", 264, H100, "at most 256"),
+        ("fa4", 192, H100, None),
+        ("fa4", 192, GB200, "up to 128"),
+        ("fa4", 256, GB200, None),
+        ("fa4", 256, RTX_5090, "up to 128"),
+    ],
+)
+def test_the_plan_knows_the_head_sizes_and_cards_of_a_backend(backend, size, device, cause):
+    params = make_point("attention", hidden_dim=2 * size).params
+    found = resolve("attention", backend, params, device, lambda _: None)
+    assert found.status == ("unsupported" if cause else None)
+    assert (cause or "") in found.detail
+
+
+@pytest.mark.parametrize(
+    ("files", "present", "absent"),
+    [
+        (["__init__", "flash_attn_interface", "cute/__init__"], "fa2", "fa4"),
+        (["cute/__init__", "cute/flash_fwd_sm90"], "fa4", "fa2"),
+    ],
+)
+def test_neither_flash_attention_passes_for_the_other(tmp_path, files, present, absent):
+    with only_these_files(tmp_path, {f"flash_attn/{name}.py": "" for name in files}):
+        assert load_failure(FAMILIES["attention"][present]) is None
+        assert "No module named" in load_failure(FAMILIES["attention"][absent])
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize(
     ("backend", "hidden", "extents", "causal", "dtype"),
@@ -78,13 +142,15 @@ def test_the_causal_block_mask_names_the_blocks_that_torch_finds(length):
         ("flex", 64, (20, 30), False, torch.bfloat16),
         ("flex", 64, (600,), True, torch.float16),
         ("fa4", 128, (600,), True, torch.bfloat16),
+        ("fa4", 256, (20, 30), False, torch.bfloat16),
+        ("fa2", 8, (40, 50), False, torch.bfloat16),
+        ("fa2", 256, (600,), True, torch.float16),
     ],
 )
 def test_a_backend_matches_float64_and_replays_from_a_graph(
     backend, hidden, extents, causal, dtype
 ):
-    if backend == "fa4":
-        pytest.importorskip("flash_attn.cute")
+    require(backend)
     layer = Attention(hidden, len(extents), 2, causal=causal, backend=backend).cuda()
     x = torch.randn(2, *extents, hidden, device="cuda")
     graph = torch.cuda.CUDAGraph()
@@ -99,9 +165,11 @@ def test_a_backend_matches_float64_and_replays_from_a_graph(
 
 
 @pytest.mark.gpu
-def test_causal_flex_has_the_gradients_of_sdpa():
-    layer = Attention(64, 1, 2, causal=True, backend="flex").cuda()
-    x = torch.randn(1, 300, 64, device="cuda", requires_grad=True)
+@pytest.mark.parametrize("backend", ["flex", "fa4", "fa2"])
+def test_a_causal_backend_has_the_gradients_of_sdpa(backend):
+    require(backend)
+    layer = Attention(128, 1, 2, causal=True, backend=backend).cuda()
+    x = torch.randn(1, 300, 128, device="cuda", requires_grad=True)
     with torch.autocast("cuda", torch.bfloat16):
         (got,) = torch.autograd.grad(layer(x).float().square().sum(), x)
     (expected,) = torch.autograd.grad(in_float64(layer, x).square().sum(), x)

@@ -1,12 +1,10 @@
 """Attention over all tokens."""
 
-import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from sweep.layers.checks import check_data_dim, check_input, check_sizes
 from sweep.ops.attention import CORES
-from sweep.ops.rope import rotate
+from sweep.ops.rope import unit_heads
 from sweep.ops.selection import check_requested, choose, compute_dtype, needs_gradients
 
 
@@ -54,6 +52,7 @@ class Attention(nn.Module):
             x.device,
             compute_dtype(x),
             x.shape[1:-1],
+            batch_size=x.shape[0],
             hidden_dim=self.hidden_dim,
             num_heads=self.num_heads,
             causal=self.causal,
@@ -61,9 +60,7 @@ class Attention(nn.Module):
         )
         heads = self.qkv_proj(x).unflatten(-1, (3 * self.num_heads, -1))
         qk, v = heads.split(2 * self.num_heads, dim=-2)
-        # In fp16 the norm's epsilon would be 0, and a token of zeros would give NaN.
-        qk = rotate(qk) if self.rope else qk.to(torch.promote_types(qk.dtype, torch.float32))
-        q, k = F.normalize(qk, dim=-1).to(v.dtype).flatten(1, -3).chunk(2, dim=-2)
+        q, k = unit_heads(qk, self.rope).flatten(1, -3).chunk(2, dim=-2)
         mixed = CORES[backend](q, k, v.flatten(1, -3), self.causal)
         y: Tensor = self.out_proj(mixed.reshape(x.shape))
         return y

@@ -52,7 +52,15 @@ def fa4(q: Tensor, k: Tensor, v: Tensor, causal: bool) -> Tensor:
     return out
 
 
-CORES: dict[str, Core] = {"sdpa": sdpa, "flex": flex, "fa4": fa4}
+def fa2(q: Tensor, k: Tensor, v: Tensor, causal: bool) -> Tensor:
+    """FlashAttention-2, which pads a head to a multiple of 8 by itself."""
+    from flash_attn.flash_attn_interface import flash_attn_func
+
+    out: Tensor = flash_attn_func(q, k, v, softmax_scale=1.0, causal=causal)
+    return out
+
+
+CORES: dict[str, Core] = {"sdpa": sdpa, "flex": flex, "fa4": fa4, "fa2": fa2}
 
 
 @functools.cache
