@@ -10,7 +10,7 @@ from sweep.ops.selection import BackendError
 LAYERS = {
     "hyena": lambda: Hyena(8, 2),
     "attention": lambda: Attention(8, 2, 2),
-    "mamba": lambda: Mamba(8, headdim=8),
+    "mamba": lambda: Mamba(8, headdim=8, backend="torch"),
 }
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 

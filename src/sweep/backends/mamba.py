@@ -1,7 +1,98 @@
-"""The backends of the Mamba layer."""
+"""The backends of the Mamba layer, and the sizes that mamba-ssm's kernels can take."""
 
-from sweep.backends.backend import CAUSAL_IN_1D, Backend, Family
+from sweep.backends.backend import CAUSAL_IN_1D, Backend, Family, Limit, capability_from
+from sweep.backends.fftconv import UP_TO_FP32
+from sweep.core.point import Params
 
+# The defaults of mamba-ssm's Mamba2.
+EXPAND = 2
+STATE_SIZE = 128
+CONV_WIDTH = 4
+STOCK_CHUNK = 256
+
+# A piece of `segmented` begins with this many tokens of the one before it. The conv needs 3; with
+# 16 a length stays a multiple of 16, and Triton runs the code that it runs for a whole sequence.
+OVERLAP = 16
+# Of a piece's projection. Its kernels then take several times longer than their launches.
+PIECE_ELEMENTS = 1 << 29
+
+_CONV_TOKENS = 65_535 * 64  # causal-conv1d has a block for each 64 tokens, along its grid's y
+_NORM_CHANNELS = 16_384  # a token in fp32 must fit 64 KiB
+
+
+def projected_channels(inner: int, headdim: int) -> int:
+    """The gate, the conv's input, and a step for each head."""
+    return 2 * inner + 2 * STATE_SIZE + inner // headdim
+
+
+def piece_length(batch: int, inner: int, headdim: int) -> int:
+    """The tokens that `segmented` takes at a time: whole chunks, and at least one."""
+    tokens = PIECE_ELEMENTS // (batch * projected_channels(inner, headdim))
+    return STOCK_CHUNK * max(1, tokens // STOCK_CHUNK)
+
+
+def _inner(p: Params) -> int:
+    return int(p.get("expand", EXPAND) * p["hidden_dim"])
+
+
+def _offsets_fit(p: Params, length: int) -> bool:
+    """The scan's offsets have 32 bits, and it does not check them.
+
+    This also keeps the number of chunks within its grid, which ends at 65,535.
+    """
+    inner, headdim = _inner(p), p["mamba_headdim"]
+    chunks = -(-length // STOCK_CHUNK)
+    # A chunk has its token pairs, its state, and in the backward pass 8 rows of decays a head.
+    per_chunk = max(STOCK_CHUNK**2, inner * STATE_SIZE, 8 * STOCK_CHUNK * (inner // headdim))
+    per_token = projected_channels(inner, headdim) + 15  # with its padding
+    return bool(p["batch_size"] * max(length * per_token, chunks * per_chunk) < 2**31)
+
+
+def _piece_fits(p: Params) -> bool:
+    piece = piece_length(p["batch_size"], _inner(p), p["mamba_headdim"])
+    return _offsets_fit(p, min(p["seq_len"], piece + OVERLAP))
+
+
+def _stock(name: str, summary: str, *limits: Limit) -> Backend:
+    return Backend(
+        name,
+        summary,
+        limits=(
+            UP_TO_FP32,
+            Limit(
+                "needs expand x hidden_dim to be a multiple of 8, up to 16K",
+                lambda p, _: _inner(p) % 8 == 0 and _inner(p) <= _NORM_CHANNELS,
+            ),
+            *limits,
+            capability_from(8),
+        ),
+        gpu_only=True,
+        # mamba-ssm imports without causal-conv1d, and then fails in its first call.
+        imports=("mamba_ssm.ops.triton.ssd_combined", "causal_conv1d.cpp_functions"),
+        distributions=("mamba-ssm", "causal-conv1d", "triton"),
+        # Any binary that pip has cached or would download may be for another torch, and
+        # mamba-ssm's own requirements shut FlashAttention-4 out.
+        install=(
+            "pip install einops ninja packaging setuptools transformers wheel && "
+            "MAMBA_FORCE_BUILD=TRUE CAUSAL_CONV1D_FORCE_BUILD=TRUE pip install --force-reinstall "
+            "--no-deps --no-build-isolation --no-cache-dir "
+            "mamba-ssm==2.3.2.post1 causal-conv1d==1.6.2.post1"
+        ),
+        compiles=True,
+    )
+
+
+MAMBA_SSM = _stock(
+    "mamba_ssm",
+    "mamba-ssm's fused Mamba2 on the whole sequence",
+    Limit(f"takes at most {_CONV_TOKENS:,} tokens", lambda p, _: p["seq_len"] <= _CONV_TOKENS),
+    Limit("needs each tensor below 2^31 elements", lambda p, _: _offsets_fit(p, p["seq_len"])),
+)
+SEGMENTED = _stock(
+    "segmented",
+    "the same kernels on pieces of the sequence, with the state carried across",
+    Limit("needs a batch whose pieces stay below 2^31 elements", lambda p, _: _piece_fits(p)),
+)
 TORCH = Backend("torch", "a chunked scan in PyTorch, linear in memory", plain=True)
 
-FAMILY = Family((TORCH,), {"auto": ("torch",)}, (CAUSAL_IN_1D,))
+FAMILY = Family((MAMBA_SSM, SEGMENTED, TORCH), {"auto": ("torch",)}, (CAUSAL_IN_1D,))

@@ -38,21 +38,26 @@ class Mamba(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         """Mix the tokens of `[B, *R, C]`."""
         check_input("Mamba", x, 1 if self.causal else None, self.core_layer.out_proj.weight)
-        choose(
+        dtype = compute_dtype(x)
+        backend = choose(
             "mamba",
             self.backend,
             x.device,
-            compute_dtype(x),
+            dtype,
             x.shape[1:-1],
+            batch_size=x.shape[0],
             hidden_dim=self.hidden_dim,
             mamba_headdim=self.headdim,
+            expand=self.expand,
             causal=self.causal,
             backward=needs_gradients((x, self.core_layer.in_proj.weight)),
         )
         tokens = x.flatten(1, -2)
-        y: Tensor = self.core_layer(tokens)
+        if backend != "torch":
+            tokens = tokens.to(dtype)  # Once for both directions, and before the flip.
+        y: Tensor = self.core_layer(tokens, backend)
         if self.core_layer_rev is not None:
-            y = y + self.core_layer_rev(tokens.flip(1)).flip(1)
+            y = y + self.core_layer_rev(tokens.flip(1), backend).flip(1)
         return y.reshape(x.shape)
 
     def extra_repr(self) -> str:

@@ -1,16 +1,17 @@
 """One Mamba2 block, with the parameters and defaults of mamba-ssm's."""
 
 import math
+from typing import cast
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from sweep.backends.mamba import CONV_WIDTH, STATE_SIZE
+from sweep.ops import stock_mamba
 from sweep.ops.scan import CHUNK, selective_scan
 
-STATE_SIZE = 128
-CONV_WIDTH = 4
 NORM_EPS = 1e-5
 STEP_RANGE = (0.001, 0.1)
 RATE_RANGE = (1.0, 16.0)
@@ -21,7 +22,7 @@ CPU_PIECE_ELEMENTS = 1 << 21
 
 
 class MambaBlock(nn.Module):
-    """A causal map of `[B, L, C]`, worked through in pieces so that only x and y grow with L."""
+    """A causal map of `[B, L, C]`."""
 
     def __init__(self, hidden_dim: int, headdim: int, expand: int) -> None:
         super().__init__()
@@ -38,8 +39,25 @@ class MambaBlock(nn.Module):
         self.norm = nn.RMSNorm(self.inner_dim, eps=NORM_EPS)
         self.out_proj = nn.Linear(self.inner_dim, hidden_dim, bias=False)
 
-    def forward(self, x: Tensor) -> Tensor:
-        """Scan the tokens from first to last."""
+    def forward(self, x: Tensor, backend: str = "torch") -> Tensor:
+        """Scan the tokens from first to last. mamba-ssm's kernels compute in the dtype of `x`."""
+        if backend == "torch":
+            return self._scan_in_pieces(x)
+        weights = stock_mamba.Weights(
+            in_proj=self.in_proj.weight,
+            conv=self.conv1d.weight.squeeze(1),
+            conv_bias=cast(Tensor, self.conv1d.bias),
+            step_bias=self.dt_bias,
+            rate=-self.A_log.float().exp(),
+            skip=self.D,
+            norm=self.norm.weight,
+            norm_eps=NORM_EPS,
+            out_proj=self.out_proj.weight,
+        )
+        return stock_mamba.BLOCKS[backend](x, weights)
+
+    def _scan_in_pieces(self, x: Tensor) -> Tensor:
+        """In PyTorch, with only the input and the output growing with L."""
         batch = x.shape[0]
         state = x.new_zeros(
             (batch, STATE_SIZE, self.heads, self.headdim),

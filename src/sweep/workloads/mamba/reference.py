@@ -15,7 +15,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sweep.workloads.mamba.spec import CONV_WIDTH, STATE
+from sweep.backends.mamba import CONV_WIDTH, STATE_SIZE
 from sweep.workloads.pieces import piece_elements, transient
 
 RUN = 47
@@ -43,10 +43,10 @@ def _named(weights: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
 
 def _block(w: Mapping[str, Tensor], tokens: Tensor) -> Iterator[Tensor]:
     batch, heads, inner = len(tokens), len(w["D"]), len(w["norm.weight"])
-    per_run = batch * max(RUN * len(w["in_proj.weight"]), heads * RUN**2, inner * STATE)
+    per_run = batch * max(RUN * len(w["in_proj.weight"]), heads * RUN**2, inner * STATE_SIZE)
     runs = max(1, piece_elements(tokens.device) // per_run)
-    state = w["D"].new_zeros(batch, heads, inner // heads, STATE)
-    earlier = w["D"].new_zeros(batch, CONV_WIDTH - 1, inner + 2 * STATE)
+    state = w["D"].new_zeros(batch, heads, inner // heads, STATE_SIZE)
+    earlier = w["D"].new_zeros(batch, CONV_WIDTH - 1, inner + 2 * STATE_SIZE)
     for piece in tokens.split(runs * RUN, dim=1):
         y, earlier, state = transient(_piece, w, piece, earlier, state)
         yield y
@@ -59,13 +59,15 @@ def _piece(
     length, heads, inner = tokens.shape[1], len(w["D"]), len(w["norm.weight"])
     # Only the last piece is filled up to whole runs, so nothing follows the filling.
     tokens = F.pad(tokens.to(state.dtype), (0, 0, 0, -length % RUN))
-    gate, signal, dt = (tokens @ w["in_proj.weight"].T).split([inner, inner + 2 * STATE, heads], -1)
+    gate, signal, dt = (tokens @ w["in_proj.weight"].T).split(
+        [inner, inner + 2 * STATE_SIZE, heads], -1
+    )
 
     signal = torch.cat([earlier, signal], dim=1)
     convolved = w["conv1d.bias"].expand(*tokens.shape[:2], -1).clone()
     for offset, tap in enumerate(w["conv1d.weight"][:, 0].T.contiguous()):
         convolved.addcmul_(signal[:, offset : offset + tokens.shape[1]], tap)
-    x, b, c = F.silu(convolved).split([inner, STATE, STATE], dim=-1)
+    x, b, c = F.silu(convolved).split([inner, STATE_SIZE, STATE_SIZE], dim=-1)
 
     x = x.unflatten(-1, (heads, -1))
     step = F.softplus(dt + w["dt_bias"])

@@ -1,13 +1,17 @@
 """Mamba's parameters and costs."""
 
+from sweep.backends.mamba import (
+    CONV_WIDTH,
+    EXPAND,
+    STATE_SIZE,
+    STOCK_CHUNK,
+    piece_length,
+    projected_channels,
+)
 from sweep.core.device import Card
 from sweep.core.point import Params
 from sweep.workloads import mixer_spec as mixer
 from sweep.workloads.spec import Costs, Estimate, Parameter, Spec, Work
-
-EXPAND = 2
-STATE = 128
-CONV_WIDTH = 4
 
 
 def _steps(p: Params) -> float:
@@ -17,20 +21,33 @@ def _steps(p: Params) -> float:
 
 def _work(p: Params) -> Work:
     inner = EXPAND * p["hidden_dim"]
-    projected = 2 * inner + 2 * STATE + inner // p["mamba_headdim"]
+    projected = projected_channels(inner, p["mamba_headdim"])
     projections = 2 * p["hidden_dim"] * (projected + inner)
-    conv = 2 * CONV_WIDTH * (inner + 2 * STATE)
-    return mixer.layer_work(p, _steps(p) * (projections + conv + 4 * inner * STATE))
+    conv = 2 * CONV_WIDTH * (inner + 2 * STATE_SIZE)
+    return mixer.layer_work(p, _steps(p) * (projections + conv + 4 * inner * STATE_SIZE))
 
 
 def _estimate(p: Params, backend: str, card: Card) -> Estimate:
-    width = EXPAND * p["hidden_dim"] + 2 * STATE
-    on_cpu = card.device.kind == "cpu"
-    traffic = _steps(p) * width * (360 if on_cpu else 60)
-    # The scan holds one piece at a time, and computes it again for the gradients.
-    piece = min(12 * width * mixer.tokens(p), 2**24 if on_cpu else 2**30)
+    width = EXPAND * p["hidden_dim"] + 2 * STATE_SIZE
     flops = _work(p).flops / mixer.passes(p)
-    return mixer.layer_estimate(p, card, flops, traffic, 14 * mixer.elements(p) + piece)
+    if backend == "torch":
+        on_cpu = card.device.kind == "cpu"
+        traffic = _steps(p) * width * (360 if on_cpu else 120)
+        # The scan holds one piece at a time, and computes it again for the gradients.
+        held = min(12 * width * mixer.tokens(p), 2**24 if on_cpu else 2**30)
+    else:
+        traffic = _steps(p) * width * 140  # fitted to NVIDIA's GB200 results
+        held = _stock_bytes(p, backend)
+    return mixer.layer_estimate(p, card, flops, traffic, 14 * mixer.elements(p) + held)
+
+
+def _stock_bytes(p: Params, backend: str) -> float:
+    """The projection, the outputs of the conv, the scan and the norm, and the chunks' own."""
+    inner, length = EXPAND * p["hidden_dim"], p["seq_len"]
+    if backend == "segmented":
+        length = min(length, piece_length(p["batch_size"], inner, p["mamba_headdim"]))
+    channels = projected_channels(inner, p["mamba_headdim"]) + 3.5 * inner + 2 * STATE_SIZE
+    return float(p["batch_size"] * length * (mixer.item_bytes(p) * channels + 4 * STOCK_CHUNK))
 
 
 def _conflict(p: Params) -> tuple[str, str] | None:
