@@ -102,8 +102,7 @@ def generated(monkeypatch):
     def counting(generate):
         return lambda *arguments: calls.append(generate) or generate(*arguments)
 
-    for name in ("hyena_filter", "filter_spectrum"):
-        monkeypatch.setattr(hyena_module, name, counting(getattr(hyena_module, name)))
+    monkeypatch.setattr(hyena_module, "hyena_filter", counting(hyena_filter))
     return calls
 
 

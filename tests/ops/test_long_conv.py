@@ -5,11 +5,11 @@ import torch
 
 from support.long_conv import direct_convolution, placed, running, standing_in
 from support.tensor_errors import relative_error, worst_window_error
+from sweep.backends.resolution import BackendError
 from sweep.ops import fftconv, long_conv_op
 from sweep.ops.geometry import smooth_size, transform_shape
 from sweep.ops.long_conv_kernels import Kernels
 from sweep.ops.long_conv_torch import convolve_torch
-from sweep.ops.selection import BackendError
 
 OP = torch.ops.seqsweep.fftconv.default
 GPU_BACKENDS = ("native_cufft", "subq_ops", "subq_ops_fused")

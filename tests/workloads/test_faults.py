@@ -8,6 +8,8 @@ import sweep.layers.mamba_block
 import sweep.ops.attention
 import sweep.ops.hyena
 import sweep.ops.long_conv
+import sweep.ops.long_conv_op
+from support.long_conv import standing_in
 from support.measuring import checked, make_bench, make_point, results_of
 
 K, M = 2**10, 2**20
@@ -81,6 +83,23 @@ def test_the_convolution_is_given_white_noise_where_the_network_cannot_make_it(m
     row, _ = checked(make_bench(make_point("hyena", resolution=128 * K)))
     assert row["status"] == "mismatch"
     assert "the convolution of white noise" in row["detail"]
+
+
+def test_a_backends_own_gradients_are_checked_on_white_noise(monkeypatch):
+    sound = sweep.ops.long_conv_op.gradients_by_convolving
+
+    def shifted(convolve, grad, u, h, *rest):
+        return sound(convolve, grad, u, F.pad(h, (1, -1)), *rest)
+
+    point = make_point("hyena", "native_cufft", resolution=16 * K, backward=True)
+    with standing_in():
+        assert checked(make_bench(point))[0]["status"] == "ok"
+        bench = make_bench(point)
+        results = results_of(bench)
+        monkeypatch.setattr(sweep.ops.long_conv_op, "gradients_by_convolving", shifted)
+        row, _ = checked(bench, results)
+    assert row["status"] == "mismatch"
+    assert "white noise, the input's gradient" in row["detail"]
 
 
 @pytest.mark.parametrize(("data_dim", "resolution"), [(2, 256), (3, 16)])

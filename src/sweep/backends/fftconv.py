@@ -62,7 +62,7 @@ def _subq_longest(p: Params, device: Device) -> int:
 
 _SUBQ_PACKAGES = ("subquadratic-ops-torch-cu13", "subquadratic-ops-torch-cu12")
 # Its requirements would replace torch's cuDNN, which these kernels do not use.
-_SUBQ_INSTALL = "pip install --no-deps subquadratic-ops-torch-cu13==0.3.1 apache-tvm-ffi"
+_SUBQ_INSTALL = "pip install --no-deps subquadratic-ops-torch-cu13==0.3.1 'apache-tvm-ffi>=0.1.12'"
 
 SUBQ_OPS_FUSED = Backend(
     "subq_ops_fused",

@@ -1,11 +1,12 @@
 """Hyena in one to three dimensions."""
 
 import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from sweep.backends.fftconv import NATIVE_CUFFT
 from sweep.backends.hyena import NVSUBQ
 from sweep.layers.checks import check_data_dim, check_input, check_sizes
 from sweep.layers.filter_cache import FilterCache
@@ -22,6 +23,23 @@ from sweep.ops.hyena_cufft import filter_spectrum, hyena_cufft
 from sweep.ops.selection import check_requested, choose, compute_dtype, needs_gradients
 
 GRIDS = ("single", "double")
+
+
+class WholeLayer(NamedTuple):
+    """A backend's forward pass of every step, and the form in which it keeps a filter."""
+
+    forward: Callable[
+        [Tensor, TokenWeights, FilterWeights, Tensor | None, str, bool, torch.dtype], Tensor
+    ]
+    filter: Callable[[FilterWeights, torch.Size, str, bool, torch.dtype], Tensor]
+
+
+WHOLE_LAYERS = {"native_cufft": WholeLayer(hyena_cufft, filter_spectrum)}
+
+
+def whole_layer(backend: str, backward: bool) -> WholeLayer | None:
+    """None where the layer is plain PyTorch around the backend's long convolution."""
+    return None if backward else WHOLE_LAYERS.get(backend)
 
 
 class Hyena(nn.Module):
@@ -81,11 +99,11 @@ class Hyena(nn.Module):
             causal=self.causal,
             backward=backward,
         )
-        whole = backend == NATIVE_CUFFT.name and not backward
+        whole = whole_layer(backend, backward)
         cached = self.cache_filter and not needs_gradients(network)
         h = self._cached_filter(network, whole, extents, dtype) if cached else None
-        if whole:
-            return hyena_cufft(x, weights, network, h, self.grid, self.causal, dtype)
+        if whole is not None:
+            return whole.forward(x, weights, network, h, self.grid, self.causal, dtype)
         if h is None:
             h = hyena_filter(network, grid_radii(extents, self.grid), self.causal)
         return hyena_torch(x, weights, h, network.shortcut, self.causal, backend)
@@ -99,13 +117,17 @@ class Hyena(nn.Module):
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _cached_filter(
-        self, network: FilterWeights, whole: bool, extents: torch.Size, dtype: torch.dtype
+        self,
+        network: FilterWeights,
+        whole: WholeLayer | None,
+        extents: torch.Size,
+        dtype: torch.dtype,
     ) -> Tensor:
         """The filter in the form that the backend takes."""
 
         def generate() -> Tensor:
-            if whole:
-                return filter_spectrum(network, extents, self.grid, self.causal, dtype)
+            if whole is not None:
+                return whole.filter(network, extents, self.grid, self.causal, dtype)
             return hyena_filter(network, grid_radii(extents, self.grid), self.causal)
 
         key = (whole, extents, dtype, self.grid, self.causal)

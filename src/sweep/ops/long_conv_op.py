@@ -13,12 +13,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sweep.backends.fftconv import FAMILY
+from sweep.backends.resolution import BackendError
+from sweep.core.status import Status
 from sweep.ops.availability import load_failure
 from sweep.ops.geometry import filter_center, reached_taps
 from sweep.ops.long_conv_cufft import convolve_cufft
 from sweep.ops.long_conv_kernels import Gradients, Kernels, Window, gradients_by_convolving
 from sweep.ops.long_conv_torch import convolve_torch
-from sweep.ops.selection import BackendError, Setting, choose, needs_gradients
+from sweep.ops.selection import Setting, choose, needs_gradients
 
 KERNELS = {
     "native_cufft": Kernels(convolve_cufft),
@@ -117,7 +119,9 @@ def _loaded(backend: str) -> Kernels:
     if backend not in KERNELS:
         raise ValueError(f"seqsweep::fftconv runs auto, {', '.join(KERNELS)}, not {backend!r}")
     if failure := _load_failure(backend):
-        raise BackendError(f"fftconv cannot run with backend={backend!r}. {failure}")
+        raise BackendError(
+            f"fftconv cannot run with backend={backend!r}. {failure}", Status.UNAVAILABLE
+        )
     return KERNELS[backend]
 
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from sweep.backends import Resolution, candidates, resolve
-from sweep.core.status import Status
+from sweep.backends.resolution import BackendError
 from sweep.ops.availability import load_failure
 from sweep.ops.device import describe
 
@@ -22,14 +22,6 @@ DTYPE_NAMES = {
 }
 
 Setting = int | str | bool | tuple[int, ...]
-
-
-class BackendError(RuntimeError):
-    """No backend of those asked for can run this call."""
-
-    def __init__(self, message: str, status: Status | None = None) -> None:
-        super().__init__(message)
-        self.status = status  # of a row that meets it: unsupported or unavailable
 
 
 def check_requested(workload: str, requested: str) -> None:

@@ -51,7 +51,7 @@ class FftconvBench(Bench):
         self.upstream = noise(u.shape, u[:, 0].numel() ** -0.25) if p["backward"] else None
 
     def mode(self) -> AbstractContextManager[Any]:
-        return torch.inference_mode(self.upstream is None)
+        return torch.inference_mode() if self.upstream is None else torch.enable_grad()
 
     def call(self) -> Sequence[Tensor]:
         y = self.forward(*self.operands)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
@@ -11,8 +12,9 @@ from sweep.backends.hyena import NVSUBQ
 from sweep.core.point import Params, Point
 from sweep.core.row import Row
 from sweep.layers import Hyena
-from sweep.ops import fftconv
-from sweep.workloads.bench import Bench, Check, Comparison, Spread
+from sweep.layers.hyena import whole_layer
+from sweep.workloads.bench import Bench, Check, Spread
+from sweep.workloads.fftconv.bench import FftconvBench
 from sweep.workloads.hyena.reference import (
     NETWORK,
     NETWORK_LAYERS,
@@ -20,10 +22,8 @@ from sweep.workloads.hyena.reference import (
     SHORTCUT,
     grid_half,
     hyena,
-    long_conv,
 )
 from sweep.workloads.mixer_bench import MixerBench, Weights
-from sweep.workloads.pieces import piece_elements
 
 # The peer rounds its filter's coordinates to 16 bits under autocast.
 PEER_LIMIT = 1e-1
@@ -59,14 +59,20 @@ class OwnBench(HyenaBench):
         self._backend = backend
 
     def columns(self) -> Row:
-        return {"short_conv": "fused" if self._backend.library else "torch"}
+        return {
+            "short_conv": "fused"
+            if whole_layer(self._backend.name, self.params["backward"])
+            else "torch"
+        }
 
     def check(self, results: Sequence[Tensor], may_call: bool) -> Check:
         yield from super().check(results, may_call)
         subject = "the output under a noise filter"
         yield from self.check_again(subject, self._make_filter_noise, may_call)
-        if may_call and self._noise_bound() < self._white_bound():
-            yield self._compare_convolution_alone()
+        # The noise filter checks no gradient, and plain PyTorch derives its own.
+        own_gradients = self.params["backward"] and not self._backend.plain
+        if may_call and (own_gradients or self._noise_bound() < self._white_bound()):
+            yield from self._check_convolution_alone(own_gradients)
 
     def _white_bound(self) -> float:
         """First-layer weights up to this turn each sine by up to pi from tap to tap."""
@@ -77,19 +83,14 @@ class OwnBench(HyenaBench):
         resolvable: float = ROUNDING_SHARE * self.limit * 2**24 / self.params["data_dim"]
         return min(self._white_bound(), resolvable)
 
-    def _compare_convolution_alone(self) -> Comparison:
+    def _check_convolution_alone(self, backward: bool) -> Check:
         """Where the network cannot give white noise, the backend's convolution is handed some."""
-        p, device = self.params, self.x.device
-        half = grid_half(p["resolution"], p["grid"])
-        taps = [half if p["causal"] else 2 * half - 1] * p["data_dim"]
-        u = torch.randn(self.x.movedim(-1, 1).shape, device=device, dtype=self.arithmetic)
-        h = torch.randn(p["hidden_dim"], *taps, device=device).div_(math.prod(taps) ** 0.5)
-        y = fftconv(u, h[None], causal=p["causal"], backend=self._backend.name)
-        no_shortcut = torch.zeros_like(self._exact_weights()[SHORTCUT])
-        expected = torch.cat(long_conv(u, h, no_shortcut, p["causal"]), dim=1)
-        tokens = max(1, piece_elements(device) // u.shape[:2].numel())
-        pieces = zip(*(side.flatten(2).mT.split(tokens, 1) for side in (y, expected)), strict=True)
-        return Comparison("the convolution of white noise", pieces, self.limit, spread=self.spread)
+        settings = {"backward": backward, "compile": False, "per_sample_filter": False}
+        alone = FftconvBench({**self.params, **settings}, self._backend.name, self.x.device)
+        with alone.mode():
+            results = alone.call()
+        for step in alone.check(results, may_call=False):
+            yield replace(step, subject=f"in the convolution of white noise, {step.subject}")
 
     def _make_filter_noise(self) -> None:
         """A smooth filter forgives a shift, and any fault at high frequencies."""
