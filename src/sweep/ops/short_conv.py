@@ -1,0 +1,98 @@
+"""The short causal convolution, and its forms in plain PyTorch and on other packages."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from sweep.backends.causal_conv1d import WIDTHS
+from sweep.ops.selection import choose, compute_dtype
+from sweep.ops.short_conv_native import causal_conv1d_native
+
+# torch's depthwise kernels on a GPU have 32-bit offsets, and it splits only a batch.
+_MOST_ELEMENTS = 2**31 - 1
+# Dao-AILab's kernel for channels last has a block for each 64 tokens, along its grid's y.
+_MOST_DAO_TOKENS = 65_535 * 64
+_ALIGNMENT = 16
+
+
+def causal_conv1d(
+    x: Tensor, weight: Tensor, bias: Tensor | None = None, *, backend: str = "auto"
+) -> Tensor:
+    """`y[b, c, t] = bias[c] + sum over k of weight[c, k] * x[b, c, t + k - (W - 1)]`.
+
+    `x` is `[B, C, L]`, with zeros before its start, and `weight` is `[C, W]` for W from 2 to 4. The
+    operands are rounded to the dtype of the result, which is autocast's or else that of `x`.
+    """
+    _check_operands(x, weight, bias)
+    dtype = compute_dtype(x)
+    batch, channels, length = x.shape
+    chosen = choose(
+        "causal_conv1d", backend, x.device, dtype, (length,), batch_size=batch, hidden_dim=channels
+    )
+    return causal_conv1d_on(chosen, x, weight, bias)
+
+
+def causal_conv1d_on(backend: str, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """`causal_conv1d` on a backend that has been chosen for these operands."""
+    dtype = compute_dtype(x)
+    return _FORMS[backend](x.to(dtype), weight.to(dtype), None if bias is None else bias.to(dtype))
+
+
+def causal_conv1d_torch(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """The backend `torch`."""
+    batch, channels, length = x.shape
+    reach = weight.shape[1] - 1
+    padded, taps = F.pad(x, (reach, 0)), weight.unsqueeze(1)
+    if padded.numel() <= _MOST_ELEMENTS:
+        return F.conv1d(padded, taps, bias, groups=channels)
+    step = max(1, _MOST_ELEMENTS // (batch * channels) - reach)
+    pieces = [padded[..., start : start + step + reach] for start in range(0, length, step)]
+    return torch.cat([F.conv1d(p.contiguous(), taps, bias, groups=channels) for p in pieces], dim=2)
+
+
+def _dao(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    from causal_conv1d import causal_conv1d_fn
+
+    _, channels, length = x.shape
+    if not (x.mT.is_contiguous() and channels % 8 == 0 and length <= _MOST_DAO_TOKENS):
+        x = x.contiguous()
+    # Its kernels read 16 bytes at a time, and do not look at the address.
+    if not torch.compiler.is_compiling() and x.data_ptr() % _ALIGNMENT:
+        x = x.clone()
+    y: Tensor = causal_conv1d_fn(x, weight, bias)
+    return y
+
+
+def _subq(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    from sweep.ops.short_conv_subq import causal_conv1d_subq
+
+    y: Tensor = causal_conv1d_subq(x, weight, bias)
+    return y
+
+
+_FORMS = {
+    "native": causal_conv1d_native,
+    "torch": causal_conv1d_torch,
+    "causal_conv1d": _dao,
+    "subq_ops": _subq,
+}
+
+
+def _check_operands(x: Tensor, weight: Tensor, bias: Tensor | None) -> None:
+    if x.ndim != 3 or x.numel() == 0:
+        raise ValueError(f"causal_conv1d: x must be [B, C, L] with no size 0, not {list(x.shape)}")
+    channels = x.shape[1]
+    if weight.ndim != 2 or weight.shape[0] != channels or weight.shape[1] not in WIDTHS:
+        raise ValueError(
+            f"causal_conv1d: weight must be [{channels}, W] with W from {WIDTHS[0]} to "
+            f"{WIDTHS[-1]}, not {list(weight.shape)}"
+        )
+    if bias is not None and bias.shape != (channels,):
+        raise ValueError(f"causal_conv1d: bias must be [{channels}], not {list(bias.shape)}")
+    for name, operand in (("x", x), ("weight", weight), ("bias", bias)):
+        if operand is None:
+            continue
+        if not operand.is_floating_point():
+            raise ValueError(f"causal_conv1d: {name} must be floating point, not {operand.dtype}")
+        if operand.device != x.device:
+            raise ValueError(f"causal_conv1d: {name} is on {operand.device}, but x on {x.device}")
