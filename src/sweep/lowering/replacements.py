@@ -15,7 +15,9 @@ def contract(
 
     The result has axes of size 1 at `units`, and lies in memory in the `order` of its axes.
     """
-    x, y = (operand[(None,) * (len(roles) - operand.ndim)].to(dtype) for operand in (x, y))
+    # A CPU without 16-bit instructions takes longer for such a product than for the broadcast.
+    wide = torch.promote_types(dtype, torch.float32) if x.is_cpu else dtype
+    x, y = (operand[(None,) * (len(roles) - operand.ndim)].to(wide) for operand in (x, y))
     axes = {role: [axis for axis, r in enumerate(roles) if r == role] for role in "bmkn1"}
     sizes = {role: [(y if role == "n" else x).shape[axis] for axis in axes[role]] for role in axes}
 
@@ -24,7 +26,7 @@ def contract(
         return grouped.reshape([math.prod(sizes[role]) for role in layout[:3] if axes[role]])
 
     result: Tensor = _Product.apply(matrices(x, "bmkn1"), matrices(y, "bknm1"))
-    result = result.view(sizes["b"] + sizes["m"] + sizes["n"])
+    result = result.to(dtype).view(sizes["b"] + sizes["m"] + sizes["n"])
     result = result.permute(_argsort(axes["b"] + axes["m"] + axes["n"]))
     for axis in units:
         result = result.unsqueeze(axis)
