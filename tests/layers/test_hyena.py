@@ -4,8 +4,10 @@ import math
 import pytest
 import torch
 
-from support.long_conv import placed, running
+from support.long_conv import placed, running, standing_in
+from support.measuring import make_bench, make_point
 from support.tensor_errors import relative_error, worst_window_error
+from sweep.backends.resolution import BackendError
 from sweep.layers import Hyena
 from sweep.layers import hyena as hyena_module
 from sweep.ops.hyena import grid_radii, hyena_filter
@@ -57,6 +59,42 @@ def test_it_trains_on_every_backend_as_in_float64(target, extents, settings):
         layer.backend = "torch_fft"
         expected = output_and_gradients(layer.double(), x.double(), upstream)
     assert max(map(relative_error, got, expected)) < 1e-4
+
+
+def test_the_short_conv_runs_on_its_backend_where_it_is_causal(emulator):
+    torch.manual_seed(0)
+    layer = Hyena(4, 1, backend="torch_fft", short_conv_backend="native")
+    x, upstream = torch.randn(2, 2, 40, 4)
+    with torch.profiler.profile() as profile:
+        got = output_and_gradients(layer, x.requires_grad_(), upstream)
+    assert "seqsweep::causal_conv1d" in {event.name for event in profile.events()}
+    layer.short_conv_backend = "torch"
+    assert max(map(relative_error, got, output_and_gradients(layer, x, upstream))) < 1e-5
+
+
+@pytest.mark.parametrize(
+    ("backend", "chosen", "short_conv"),
+    [
+        ("native_cufft", {}, "fused"),
+        ("native_cufft", {"backward": True}, "native"),
+        ("subq_ops", {}, "native"),
+        ("subq_ops", {"data_dim": 2}, "torch"),
+        ("torch_fft", {"short_conv_backend": "auto"}, "torch"),
+    ],
+    ids=str,
+)
+def test_a_row_names_the_short_conv_that_runs(backend, chosen, short_conv):
+    point = make_point("hyena", backend, **{"short_conv_backend": "native"} | chosen)
+    with standing_in():
+        assert make_bench(point).columns()["short_conv"] == short_conv
+
+
+def test_a_short_conv_that_cannot_run_is_refused_and_an_unknown_one_is_named():
+    with pytest.raises(BackendError, match="native: needs an NVIDIA GPU") as refusal:
+        make_bench(make_point("hyena", short_conv_backend="native"))
+    assert refusal.value.status == "unsupported"
+    with pytest.raises(ValueError, match="Did you mean native"):
+        Hyena(4, 1, short_conv_backend="nativ")
 
 
 def test_autocast_keeps_the_filters_coordinates_apart():

@@ -47,7 +47,8 @@ class Hyena(nn.Module):
 
     The filter spans the input on the grid `single`, and twice the input on `double`. `causal` is
     for 1D, where it is the default. The filter is generated on every call, unless `cache_filter`
-    keeps it between calls that need no gradient for it.
+    keeps it between calls that need no gradient for it. `short_conv_backend` is one of
+    `causal_conv1d`'s. It applies where the short conv is causal and `backend` does not fuse it.
 
     The layer takes any extents, so its last filter weights start without nvSubquadratic's factor
     of `G ** (-data_dim / 2)`, for a filter of `2G - 1` taps an axis.
@@ -62,11 +63,13 @@ class Hyena(nn.Module):
         causal: bool | None = None,
         cache_filter: bool = False,
         backend: str = "auto",
+        short_conv_backend: str = "auto",
     ) -> None:
         super().__init__()
         check_sizes("Hyena", hidden_dim=hidden_dim)
         check_data_dim("Hyena", data_dim, causal)
         check_requested("hyena", backend)
+        check_requested("causal_conv1d", short_conv_backend)
         if backend == NVSUBQ.name:
             raise ValueError(f"Hyena: {backend!r} is {NVSUBQ.summary}, which only a sweep can run")
         if grid not in GRIDS:
@@ -77,6 +80,7 @@ class Hyena(nn.Module):
         self.causal = data_dim == 1 if causal is None else causal
         self.cache_filter = cache_filter
         self.backend = backend
+        self.short_conv_backend = short_conv_backend
         self.mixer = _Mixer(hidden_dim, data_dim)
         self.qkv_proj = nn.Linear(hidden_dim, 3 * hidden_dim, bias=False)
         self.out_proj = nn.Linear(hidden_dim, hidden_dim, bias=False)
@@ -106,13 +110,31 @@ class Hyena(nn.Module):
             return whole.forward(x, weights, network, h, self.grid, self.causal, dtype)
         if h is None:
             h = hyena_filter(network, grid_radii(extents, self.grid), self.causal)
-        return hyena_torch(x, weights, h, network.shortcut, self.causal, backend)
+        short_conv = self.chosen_short_conv(x, dtype)
+        return hyena_torch(x, weights, h, network.shortcut, self.causal, backend, short_conv)
+
+    def chosen_short_conv(self, x: Tensor, dtype: torch.dtype) -> str:
+        """The backend of the short conv for this input, where that is a step of its own."""
+        if not self.causal:
+            return "torch"
+        # Only other packages' kernels limit the batch. Without it a compiled graph takes any.
+        batch = 1 if self.short_conv_backend == "auto" else x.shape[0]
+        return choose(
+            "causal_conv1d",
+            self.short_conv_backend,
+            x.device,
+            dtype,
+            x.shape[1:-1],
+            batch_size=batch,
+            hidden_dim=3 * self.hidden_dim,
+        )
 
     def extra_repr(self) -> str:
         """The settings that the submodules do not show."""
         return (
             f"data_dim={self.data_dim}, grid={self.grid!r}, causal={self.causal}, "
-            f"cache_filter={self.cache_filter}, backend={self.backend!r}"
+            f"cache_filter={self.cache_filter}, backend={self.backend!r}, "
+            f"short_conv_backend={self.short_conv_backend!r}"
         )
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]

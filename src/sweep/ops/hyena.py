@@ -1,4 +1,4 @@
-"""Hyena as functions of its weights, in plain PyTorch: the backend `torch_fft`."""
+"""Hyena as functions of its weights, in plain PyTorch around any backend's convolutions."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sweep.ops.long_conv import fftconv_on
+from sweep.ops.short_conv import causal_conv1d_on
 
 FILTER_WIDTH = 32
 NORM_EPS = 1e-5
@@ -77,11 +78,17 @@ def hyena_filter(weights: FilterWeights, radii: Sequence[int], causal: bool) -> 
 
 
 def hyena_torch(
-    x: Tensor, weights: TokenWeights, h: Tensor, shortcut: Tensor, causal: bool, backend: str
+    x: Tensor,
+    weights: TokenWeights,
+    h: Tensor,
+    shortcut: Tensor,
+    causal: bool,
+    backend: str,
+    short_conv_backend: str,
 ) -> Tensor:
-    """The layer on `x` of `[B, *R, C]`, given its filter."""
+    """The layer on `x` of `[B, *R, C]`, given its filter and the backends that were chosen."""
     qkv = F.linear(x, weights.qkv).movedim(-1, 1)
-    q, k, v = _short_conv(qkv, weights.short_conv, causal).chunk(3, dim=1)
+    q, k, v = _short_conv(qkv, weights.short_conv, causal, short_conv_backend).chunk(3, dim=1)
     product = q.to(torch.promote_types(q.dtype, torch.float32)) * k
     u = _channel_norm(product, weights.norm_weight, weights.norm_bias)
     y = fftconv_on(backend, u, h, shortcut, causal)
@@ -99,9 +106,8 @@ def _channel_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     return torch.addcmul(bias.view(per_channel), unit, weight.view(per_channel))
 
 
-def _short_conv(x: Tensor, weight: Tensor, causal: bool) -> Tensor:
-    channels = x.shape[1]
+def _short_conv(x: Tensor, weight: Tensor, causal: bool, backend: str) -> Tensor:
     if causal:
-        return F.conv1d(F.pad(x, (2, 0)), weight, groups=channels)
+        return causal_conv1d_on(backend, x, weight.squeeze(1), None)
     conv = (F.conv1d, F.conv2d, F.conv3d)[x.ndim - 3]
-    return conv(x.contiguous(), weight, padding=1, groups=channels)
+    return conv(x.contiguous(), weight, padding=1, groups=x.shape[1])

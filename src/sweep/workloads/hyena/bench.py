@@ -13,6 +13,7 @@ from sweep.core.point import Params, Point
 from sweep.core.row import Row
 from sweep.layers import Hyena
 from sweep.layers.hyena import whole_layer
+from sweep.ops.long_conv import variant
 from sweep.workloads.bench import Bench, Check, Spread
 from sweep.workloads.fftconv.bench import FftconvBench
 from sweep.workloads.hyena.reference import (
@@ -54,16 +55,16 @@ class OwnBench(HyenaBench):
     """`sweep.layers.Hyena`, on any of its backends."""
 
     def __init__(self, params: Params, backend: Backend, device: torch.device) -> None:
-        super().__init__(_initial_layer(params, backend.name), params, device)
+        layer = _initial_layer(params, backend.name)
+        super().__init__(layer, params, device)
         self.primes = params["cache_filter"] and not params["backward"]
         self._backend = backend
+        fused = whole_layer(backend.name, params["backward"]) is not None
+        # Choosing builds the kernel, or fails for want of a package, before anything is timed.
+        self._short_conv = "fused" if fused else layer.chosen_short_conv(self.x, self.arithmetic)
 
     def columns(self) -> Row:
-        return {
-            "short_conv": "fused"
-            if whole_layer(self._backend.name, self.params["backward"])
-            else "torch"
-        }
+        return {"short_conv": self._short_conv, "variant": variant(self._backend.name, self.params)}
 
     def check(self, results: Sequence[Tensor], may_call: bool) -> Check:
         yield from super().check(results, may_call)
@@ -134,6 +135,7 @@ def _initial_layer(p: Params, backend: str) -> Hyena:
         causal=p["causal"],
         cache_filter=p["cache_filter"],
         backend=backend,
+        short_conv_backend=p["short_conv_backend"],
     )
     scale = grid_half(p["resolution"], p["grid"]) ** (-p["data_dim"] / 2)
     with torch.no_grad():

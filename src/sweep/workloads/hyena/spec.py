@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+from sweep.backends.causal_conv1d import FAMILY as SHORT_CONVS
 from sweep.backends.fftconv import padded_extents, taps
 from sweep.core.device import Card
 from sweep.core.point import Params
@@ -57,6 +58,13 @@ SPEC = Spec(
         replace(mixer.CAUSAL, default=lambda p: p["data_dim"] == 1),
         GRID,
         Parameter("cache_filter", bool, False, "generate the filter once, not on every call"),
+        Parameter(
+            "short_conv_backend",
+            str,
+            "auto",
+            "for a causal short conv that the backend does not fuse",
+            (*SHORT_CONVS.chains, *SHORT_CONVS.names),
+        ),
     ),
     Costs(_work, _estimate),
     mixer.DERIVED,
