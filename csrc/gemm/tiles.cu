@@ -1,0 +1,76 @@
+// The table of tiles, and the choice among them.
+
+#include <algorithm>
+
+#include "gemm/gemv.cuh"
+#include "gemm/mma.cuh"
+
+namespace seqsweep::gemm {
+namespace {
+
+using std::to_string;
+
+template <int Warps>
+Tile gemv() {
+  return {.name = "gemv_w" + to_string(Warps), .m = 1, .launch = launch_gemv<Warps>};
+}
+
+template <int M, int N, int K, int Warps, int Depth, bool Aligned = true>
+Tile mma() {
+  using S = Shape<M, N, K, Warps, Depth, Aligned>;
+  const std::string size = "m" + to_string(M) + "n" + to_string(N) + "k" + to_string(K);
+  const std::string work = "w" + to_string(Warps) + "d" + to_string(Depth);
+  return {.name = (Aligned ? "mma_" : "bytewise_") + size + "_" + work,
+          .m = M,
+          .n = N,
+          .round = S::kRound,
+          .shared_bytes = S::kSharedBytes,
+          .needs_alignment = Aligned,
+          .launch = launch_mma<S>};
+}
+
+// Every tile reads w from DRAM once, but each block reads its rows of x again, from L2. So the cost
+// is the bytes that the busiest multiprocessor loads. A warp that a short k leaves idle counts too.
+double cost(const Tile& tile, const Product& p, Gpu gpu) {
+  if (!tile.takes(p, gpu) || tile.needs_alignment != p.aligned()) {
+    return std::numeric_limits<double>::infinity();
+  }
+  if (tile.m == 1) return 0;
+  const int64_t blocks = int64_t{ceil_div(p.m, tile.m)} * ceil_div(p.n, tile.n);
+  const double waves = ceil_div(blocks, gpu.multiprocessors);
+  return waves * (tile.m + tile.n) * std::max(p.k, tile.round);
+}
+
+}  // namespace
+
+// Of tiles that cost the same, the first is chosen.
+std::span<const Tile> tiles() {
+  static const Tile table[] = {
+      gemv<8>(),
+      gemv<4>(),
+      gemv<16>(),
+      // Each has 64 KiB of w in flight, or 48: about twice what hides DRAM's latency on an H200.
+      mma<8, 16, 128, 8, 4>(),
+      mma<8, 32, 128, 8, 2>(),
+      mma<8, 64, 128, 4, 2>(),
+      mma<16, 16, 128, 8, 3>(),
+      mma<16, 32, 128, 8, 2>(),
+      mma<16, 32, 64, 8, 4>(),
+      mma<16, 64, 128, 4, 2>(),
+      mma<32, 32, 64, 8, 3>(),
+      mma<32, 64, 64, 8, 2>(),
+      mma<16, 16, 64, 8, 1, false>(),
+      // Rivals that cost the same as a tile above, and so run only by name.
+      mma<16, 32, 128, 8, 4>(),
+      mma<32, 64, 64, 8, 4>(),
+      mma<32, 64, 128, 4, 2>(),
+      mma<32, 64, 128, 8, 2>(),
+  };
+  return table;
+}
+
+const Tile& tile_for(const Product& p, Gpu gpu) {
+  return *std::ranges::min_element(tiles(), {}, [&](const Tile& t) { return cost(t, p, gpu); });
+}
+
+}  // namespace seqsweep::gemm
