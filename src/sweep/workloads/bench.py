@@ -46,6 +46,7 @@ class Comparison:
     spread: Spread = Spread.NONE
     positions: Tensor | None = None  # of the T that are compared, where they are a sample
     usual_limit: float | None = None  # set where `limit` is a concession; past it, a warning
+    axes: tuple[str, str] = ("sample", "tokens")  # what a message calls one of B, and several of T
 
 
 @dataclass(frozen=True)

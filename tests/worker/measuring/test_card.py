@@ -3,7 +3,7 @@ import torch
 
 from sweep.core.device import CARDS, Device
 from sweep.worker.measuring.monitor import throttling
-from sweep.worker.measuring.probe import Ceilings, slowness
+from sweep.worker.measuring.probe import FP8, Ceilings, probe, slowness
 
 SOUND = Ceilings(3000, {torch.bfloat16: 750, torch.float32: 50})
 SLOW_MEMORY = Ceilings(1200, {torch.bfloat16: 750})
@@ -14,6 +14,32 @@ def test_the_floor_is_the_slower_of_arithmetic_and_memory():
     assert SOUND.floor_ms(750e9, 3e6, torch.bfloat16) == pytest.approx(1)
     assert SOUND.floor_ms(750e9, 3e6, torch.float32) == pytest.approx(15)
     assert SOUND.floor_ms(750e9, 6e9, torch.bfloat16) == pytest.approx(2)
+
+
+def test_fp8_has_its_own_ceiling_or_else_that_of_bf16():
+    with_fp8 = Ceilings(3000, SOUND.tflops | {FP8: 1500})
+    assert with_fp8.floor_ms(750e9, 3e6, FP8) == pytest.approx(0.5)
+    assert SOUND.floor_ms(750e9, 3e6, FP8) == pytest.approx(1)
+
+
+def test_the_probe_measures_fp8_only_where_torch_can_multiply_it(monkeypatch):
+    def refuse(*_operands, **_settings):
+        raise RuntimeError("only supported on CUDA devices with compute capability >= 9.0 or 8.9")
+
+    monkeypatch.setattr("sweep.worker.measuring.probe.MATRIX_SIDE", 16)
+    monkeypatch.setattr("sweep.worker.measuring.probe.COPY_BYTES", 64)
+    usual = {torch.bfloat16, torch.float16, torch.float32}
+    assert set(probe(torch.device("cpu")).tflops) == {*usual, FP8}
+    monkeypatch.setattr(torch, "_scaled_mm", refuse)
+    assert set(probe(torch.device("cpu")).tflops) == usual
+
+
+@pytest.mark.gpu
+def test_a_card_with_fp8_multiplies_it_faster_than_bf16():
+    if torch.cuda.get_device_capability() < (9, 0):
+        pytest.skip("needs compute capability 9.0")
+    tflops = probe(torch.device("cuda")).tflops
+    assert tflops[FP8] > 1.2 * tflops[torch.bfloat16]
 
 
 def test_a_card_far_below_its_model_is_a_slow_node():

@@ -63,8 +63,9 @@ def _place(ratios: Tensor, comparison: Comparison, length: int) -> str:
     sample, index = divmod(int(ratios.argmax()), ratios.shape[1])
     start = min(index * window, length - window)
     first = start if comparison.positions is None else int(comparison.positions[start])
+    outer, inner = comparison.axes
     return (
-        f" in tokens {first} to {first + window - 1} of sample {sample}; "
+        f" in {inner} {first} to {first + window - 1} of {outer} {sample}; "
         f"{int((ratios > comparison.limit).sum())} of {ratios.numel()} windows are past {limit}"
     )
 
