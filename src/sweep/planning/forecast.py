@@ -11,6 +11,7 @@ from sweep.core.device import card_like
 from sweep.core.plan import LONGEST_WARM_UP_S, Plan
 from sweep.core.point import Point
 from sweep.workloads.catalog import SPECS
+from sweep.workloads.defaults import CONSTANT_DEFAULTS
 from sweep.workloads.spec import Estimate
 
 POINT_OVERHEAD_S = 1.0  # building the layer, sampling and checking
@@ -33,14 +34,15 @@ def forecast(plan: Plan, points: Sequence[Point], *, look_for_packages: bool) ->
     card = card_like(plan.device)
     forecasts = []
     for point in points:
+        params = {**CONSTANT_DEFAULTS[point.workload], **point.params}
         resolution = resolve(
-            point.workload, point.requested, point.params, plan.device, load, plan.chains
+            point.workload, point.requested, params, plan.device, load, plan.chains
         )
         costs = SPECS[point.workload].costs
         if resolution.backend is None:
             forecasts.append(Forecast(point, resolution, None, True, 0.0))
             continue
-        estimate = costs.estimate(point.params, resolution.backend, card) if costs else None
+        estimate = costs.estimate(params, resolution.backend, card) if costs else None
         fits = estimate is None or (
             estimate.ms <= 1e3 * plan.measure.budget_s and estimate.mem_gb <= plan.device.memory_gb
         )

@@ -8,6 +8,7 @@ import pyarrow as pa
 from sweep.core.errors import InputError
 from sweep.core.run_folder import RunFolder
 from sweep.results.export import write_parquet
+from sweep.results.later_parameters import with_later_parameters
 from sweep.results.order import kept_in_order
 from sweep.results.schema import combine
 from sweep.results.sources import KINDS, Source, find, read
@@ -24,7 +25,7 @@ def load(*sources: Source | Iterable[Source]) -> pa.Table:
         flat += [source] if isinstance(source, str | os.PathLike) else source
     if not flat:
         raise InputError(f"Nothing to load. Give {KINDS}.")
-    table = combine([read(path) for path in find(flat)])
+    table = with_later_parameters(combine([read(path) for path in find(flat)]))
     kept, schema, columns = kept_in_order(table), table.schema, table.columns
     # Reordering column by column holds one copy of the rows in memory, not two.
     del table
