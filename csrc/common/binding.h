@@ -84,7 +84,7 @@ class Call {
     return static_cast<const float*>(address(tensor, name, count));
   }
 
- private:
+  // Values that kernels move one at a time.
   void* address(const Tensor& tensor, const char* name, int64_t count) const {
     STD_TORCH_CHECK(tensor.is_cuda() && tensor.get_device_index() == device_, name,
                     " must be on cuda:", device_);
@@ -94,6 +94,7 @@ class Call {
     return tensor.data_ptr();
   }
 
+ private:
   int32_t device_;
   torch::stable::accelerator::DeviceGuard guard_;
 };

@@ -74,6 +74,7 @@ __device__ const Twiddles<Radix, Stride, Folded> kTwiddles =
 
 template <typename Plan, int Stage>
 struct Butterfly {
+  static constexpr int kStage = Stage;
   static constexpr int kRadix = Plan::radix(Stage);
   static constexpr int kStride = Plan::stride(Stage);
   static constexpr int kInLine = Plan::kSize / kRadix;
@@ -117,7 +118,9 @@ struct Butterfly {
   __device__ __forceinline__ void turn(Values& v) const {
     using Table = Twiddles<kRadix, kStride, kFolded>;
     const Table& table = kTwiddles<kRadix, kStride, kFolded>;
-    const int at = offset();
+    int at = offset();
+    // Loading them again is cheaper than the registers that would keep them from the way in.
+    if constexpr (Inverse) asm volatile("" : "+r"(at));
 #pragma unroll
     for (int k = !kFolded; k < kRadix; ++k) {
       const int a = k / Table::kFine, b = k % Table::kFine;

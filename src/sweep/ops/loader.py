@@ -7,7 +7,7 @@ traces them without a fake implementation.
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Literal
@@ -51,16 +51,18 @@ def locate(library: Library) -> tuple[Path, Origin]:
 
 
 def load(name: str, *specialisations: Constants) -> None:
-    """Register the ops of csrc/NAME, unless that has been done. Raises BuildError.
+    """Register the ops of csrc/NAME, unless that has been done. Raises BuildError."""
+    load_together((name, constants) for constants in specialisations or [()])
 
-    Several specialisations are compiled side by side.
-    """
-    wanted = [(name, tuple(sorted(constants))) for constants in specialisations or [()]]
+
+def load_together(binaries: Iterable[tuple[str, Constants]]) -> None:
+    """Load these libraries and specialisations, compiling the missing ones side by side."""
+    wanted = [(name, tuple(sorted(constants))) for name, constants in binaries]
     with _loading:
         missing = [key for key in dict.fromkeys(wanted) if key not in _origins]
         if missing:
             csrc, toolchain, targets = bundled("csrc"), find_toolchain(), present_architectures()
-            libraries = [Library(csrc, name, targets, toolchain, key[1]) for key in missing]
+            libraries = [Library(csrc, name, targets, toolchain, each) for name, each in missing]
             with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
                 located = list(pool.map(locate, libraries))
             for key, (path, found) in zip(missing, located, strict=True):
