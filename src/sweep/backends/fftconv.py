@@ -1,5 +1,7 @@
 """The backends of the long convolution."""
 
+import math
+
 from sweep.backends.backend import (
     CAUSAL_IN_1D,
     NEEDS_CAPABILITY,
@@ -34,12 +36,24 @@ def padded_extents(p: Params) -> tuple[int, ...]:
 UP_TO_FP32 = Limit("needs bf16, fp16 or fp32", lambda p, _: p["dtype"] in ("bf16", "fp16", "fp32"))
 # Offsets have 64 bits, but a position along one padded axis has 32.
 AXIS_FITS = Limit("takes at most 512M tokens an axis", lambda p, _: p.get("resolution", 1) <= 2**29)
+# A pass counts the columns of a plane in 32 bits.
+PLANE_FITS = Limit(
+    "takes at most 2^31 padded tokens", lambda p, _: math.prod(padded_extents(p)) <= 2**31
+)
 UNTRIED_BACKWARD = Limit(
     "trains only by name, as its backward pass has not run on a GPU",
     lambda p, _: not p.get("backward"),
 )
 
 TORCH_FFT = Backend("torch_fft", "torch.fft in fp32", plain=True)
+NATIVE_TILED = Backend(
+    "native_tiled",
+    "our own transforms, in a few passes with padding and product folded in",
+    limits=(UP_TO_FP32, AXIS_FITS, PLANE_FITS, capability_from(8)),
+    gpu_only=True,
+    library="tiled_rows",
+    compiles=True,
+)
 NATIVE_CUFFT = Backend(
     "native_cufft",
     "cuFFT transforms, with all else fused into our kernels",
@@ -108,7 +122,7 @@ SUBQ_OPS = Backend(
     install=_SUBQ_INSTALL,
 )
 
-BACKENDS = (NATIVE_CUFFT, TORCH_FFT, SUBQ_OPS_FUSED, SUBQ_OPS)
+BACKENDS = (NATIVE_TILED, NATIVE_CUFFT, TORCH_FFT, SUBQ_OPS_FUSED, SUBQ_OPS)
 CHAINS = {
     "auto": ("native_cufft", "torch_fft"),
     "subq_auto": ("subq_ops_fused", "subq_ops", "torch_fft"),

@@ -15,6 +15,7 @@ from torch import Tensor
 from sweep.backends.fftconv import FAMILY
 from sweep.backends.resolution import BackendError
 from sweep.core.status import Status
+from sweep.ops import long_conv_tiled
 from sweep.ops.availability import load_failure
 from sweep.ops.geometry import filter_center, reached_taps
 from sweep.ops.long_conv_cufft import convolve_cufft
@@ -23,6 +24,7 @@ from sweep.ops.long_conv_torch import convolve_torch
 from sweep.ops.selection import Setting, choose, needs_gradients
 
 KERNELS = {
+    "native_tiled": Kernels(long_conv_tiled.convolve),
     "native_cufft": Kernels(convolve_cufft),
     "torch_fft": Kernels(convolve_torch),
 }

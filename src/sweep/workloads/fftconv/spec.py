@@ -14,6 +14,7 @@ GRID = Parameter("grid", str, "single", "filter extent: R, or 2R - 1", ("single"
 CALL_OVERHEAD_MS = 0.05
 # The bytes that a forward pass moves, and holds, for each value of a padded signal or filter.
 PADDED_BYTES = {
+    "native_tiled": (14, 0),
     "native_cufft": (50, 5),
     "torch_fft": (90, 16),
     "subq_ops_fused": (8, 2),
@@ -25,6 +26,12 @@ def transform_flops(p: Params) -> float:
     """One real transform of one channel, at the least size without wrap-around."""
     points = math.prod(padded_extents(p))
     return 2.5 * points * math.log2(points)
+
+
+def tiled_scratch(p: Params) -> float:
+    """`native_tiled` holds three tensors for a group of channels: 1.5 GiB, or one channel's."""
+    channel = 12 * p["batch_size"] * math.prod(padded_extents(p))
+    return float(min(channel * p["hidden_dim"], max(channel, 1.5 * GIB)))
 
 
 def _filters(p: Params) -> int:
@@ -48,6 +55,8 @@ def _estimate(p: Params, backend: str, card: Card) -> Estimate:
     padded = (p["batch_size"] + _filters(p)) * p["hidden_dim"] * math.prod(padded_extents(p))
     moved, held = (padded * count for count in PADDED_BYTES[backend])
     seconds = (_operand_bytes(p) + moved * mixer.passes(p)) / (card.gbps * 1e9)
+    if backend == "native_tiled":
+        held += tiled_scratch(p)
     peak = _operand_bytes(p) + held * (2 if p["backward"] else 1)
     return Estimate(CALL_OVERHEAD_MS * mixer.passes(p) + 1e3 * seconds, peak / GIB)
 
