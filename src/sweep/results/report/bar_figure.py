@@ -65,9 +65,14 @@ def _draw(
         axes.plot(ends, [y, y], color=INK, lw=0.7, marker="|", ms=3.5, mew=0.7, clip_on=False)
         end = max(end, ends[1])
     label = axes.text(end + 0.015, y + 0.03, quantity.format(value), va="center")
-    remarks = [row.get("backend"), "unchecked" if row.get("checked", "none") == "none" else None]
+    remarks = [
+        row.get("backend") if row.get("backend") != curve.series else None,
+        row.get("variant"),
+        "unchecked" if row.get("checked", "none") == "none" else None,
+    ]
+    room = axes.bbox.width / axes.figure.dpi * (1 - end) + VALUE_ROOM - 0.8
     axes.annotate(
-        fit(", ".join(filter(None, remarks)), VALUE_ROOM - 0.7, SMALL_POINTS - 0.5),
+        fit(", ".join(filter(None, remarks)), room, SMALL_POINTS - 0.5),
         (1, 0.5),
         (5, 0),
         xycoords=label,

@@ -14,12 +14,15 @@ _IN_WORDS = ("data_dim", "causal", "num_heads", "mamba_headdim")
 def caption(panels: Sequence[Panel]) -> str:
     rows = [curve.rows[0] for panel in panels for curve in panel.curves]
     devices = sorted({row["device"] for row in rows if "device" in row})
+    timed = [row for panel in panels for row in panel.rows if "cache_mode" in row]
     common = {
         name: value for name, value in _constant(rows).items() if all(name in row for row in rows)
     }
-    sentences = [", ".join(devices), format_settings(common)]
+    cold = all(row["cache_mode"] == "cold" for row in timed) and bool(timed)
+    sentences = [", ".join([*devices, *["cold cache"] * cold]), format_settings(common)]
+    stated = {*common, *(name for panel in panels for name in panel.named)}
     by_series = group_by((c for panel in panels for c in panel.curves), lambda c: c.series)
-    by_text = group_by(by_series, lambda series: _of_series(by_series[series], common))
+    by_text = group_by(by_series, lambda series: _of_series(by_series[series], stated))
     sentences += [f"{', '.join(names)}: {text}" for text, names in by_text.items() if text]
     return " ".join(f"{sentence}." for sentence in sentences if sentence)
 
@@ -48,9 +51,9 @@ def _constant(rows: Sequence[Row]) -> dict[str, Any]:
     }
 
 
-def _of_series(curves: Sequence[Curve], common: dict[str, Any]) -> str:
+def _of_series(curves: Sequence[Curve], stated: set[str]) -> str:
     rows = [curve.rows[0] for curve in curves]
-    own = {name: value for name, value in _constant(rows).items() if name not in common}
+    own = {name: value for name, value in _constant(rows).items() if name not in stated}
     sizes = {_head_size(row) for row in rows}
     known = [str(size) for size in sorted(filter(None, sizes))]
     heads = "head size " + " or ".join(known + ["unknown"] * (None in sizes)) if known else ""

@@ -65,7 +65,8 @@ def _drawing(stem: str, quantity: Quantity, panels: Sequence[Panel], style: Styl
 def _data(panels: Sequence[Panel], quantity: Quantity) -> pa.Table:
     """A value that the figure leaves out, such as a mismatch's time, is left out here too."""
     names = {name: None for panel in panels for row in panel.rows for name in parameters(row)}
-    facts = ["series", "case_name", "run_id", "device", *names, "backend", "status", "checked"]
+    outcome = ("backend", "variant", "status", "checked")
+    facts = ["series", "case_name", "run_id", "device", *names, *outcome]
     values = [
         quantity.column + end for end in ("", "_low", "_high") if quantity.column + end in COLUMNS
     ]

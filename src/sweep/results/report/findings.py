@@ -1,6 +1,6 @@
-"""The tables that are worked out from the curves: reach, speed-ups, crossovers and each time."""
+"""The tables that are worked out from the curves: reach, speed-ups, crossovers and times."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from statistics import geometric_mean
@@ -8,8 +8,8 @@ from statistics import geometric_mean
 from sweep.core.row import Row
 from sweep.core.status import Status
 from sweep.core.units import format_size
-from sweep.results.order import natural
-from sweep.results.ratio import LEAST_DIFFERENCE, Ratio, format_ratio, interval
+from sweep.results.ratio import LEAST_DIFFERENCE, Ratio, format_ratio, interval, ratio
+from sweep.results.report import lineup
 from sweep.results.report.gaps import gaps
 from sweep.results.report.panels import Curve, Panel, length
 from sweep.results.report.quantity import Quantity, format_estimate, format_memory
@@ -29,7 +29,7 @@ class Findings:
     style: Style
 
     def sections(self) -> list[Section]:
-        return [self._reach(), self._speed_ups(), self._crossovers(), self._times()]
+        return [self._reach(), self._speed_ups(), self._crossovers(), self._floors(), self._times()]
 
     @property
     def _plots(self) -> list[Panel]:
@@ -72,13 +72,44 @@ class Findings:
         return [*found, Cell(f"{fit.value:.2f}", margin), Cell(span)]
 
     def _speed_ups(self) -> Section:
-        note = (
-            "The series that leads at the longest length against each other one, at the longest "
-            "length that both have measured. The range pairs the far ends of their 95% intervals."
-        )
         header = cells("Case", "Series", "Over", "At", "Speed-up", "Range")
-        rows = [row for panel in self.panels for row in self._leads(panel)]
-        return Section("Speed-ups", note, [Table(header, "lllrrl", rows), self._means()])
+        rows = [row for panel in self._plots for row in self._leads(panel)]
+        subjects = lineup.subjects(self._bars, self.time.column)
+        notes = [
+            "The series that leads at the longest length against each other one, at the longest "
+            "length that both have measured." * bool(rows),
+            "A range pairs the far ends of two 95% intervals.",
+        ]
+        tables = [Table(header, "lllrrl", rows), *map(self._against, subjects), self._means()]
+        return Section("Speed-ups", " ".join(filter(None, notes)), tables)
+
+    def _against(self, subject: Curve) -> Table:
+        panels = [p for p in self._bars if any(c.label == subject.label for c in p.curves)]
+        others = [
+            curve
+            for curve in self._timed_columns(panels)
+            if curve.label != subject.label and comparable(subject, curve)
+        ]
+        rows = [
+            [_place(panel), *(self._speed_up(own, other) for other in theirs)]
+            for panel, (own, *theirs) in lineup.lines(panels, [subject, *others])
+        ]
+        header = [Cell("Case"), *(Cell(f"over {curve.label}") for curve in others)]
+        title = f"{subject.label}, case by case"
+        return Table(header, "l" + "r" * len(others), rows if others else [], title)
+
+    def _timed_columns(self, panels: Sequence[Panel]) -> list[Curve]:
+        curves = (curve for panel in panels for curve in panel.curves)
+        return lineup.columns(curve for curve in curves if curve.with_value(self.time.column))
+
+    def _speed_up(self, own: Curve | None, other: Curve | None) -> Cell:
+        if own is None or other is None:
+            return Cell()
+        found = ratio(other.rows[0], own.rows[0], self.time.column)
+        if found is None or not comparable(own, other):
+            return NONE
+        value, span = _ratio(found)
+        return Cell(value.text, span.aside)
 
     def _leads(self, panel: Panel) -> Iterator[list[Cell]]:
         """Each device has a leader. A series is also set against itself on another device."""
@@ -108,7 +139,7 @@ class Findings:
                 ]
 
     def _means(self) -> Table:
-        curves = self._bar_curves()
+        curves = self._timed_columns(self._bars)
         found: dict[tuple[str, str], list[float]] = {}
         for panel in self._bars:
             for one in panel.curves:
@@ -155,6 +186,15 @@ class Findings:
         ]
         return Section("Crossovers", note, [Table(header, "lllrrrl", rows)])
 
+    def _floors(self) -> Section:
+        note = (
+            "The least time that the card's measured bandwidth and arithmetic allow, as a share of "
+            "the time taken (roofline_fraction). Beside it are the rates reached."
+        )
+        known = any(measured(row, "roofline_fraction") for p in self._bars for row in p.rows)
+        tables = [self._by_case(lambda rows: [_floor(row) for row in rows])] if known else []
+        return Section("Share of the floor", note, tables)
+
     def _times(self) -> Section:
         note = f"{self.time.title} ({self.time.column}) and its 95% interval. The fastest is bold."
         tables = []
@@ -167,18 +207,15 @@ class Findings:
             header = [Cell("Tokens"), *map(self._name, panel.curves)]
             title = f"{panel.title} ({panel.case})" if panel.case else panel.title
             tables.append(Table(header, "l" + "r" * len(panel.curves), rows, title))
-        curves, rows = self._bar_curves(), []
-        for panel in self._bars:
-            by_label = {curve.label: curve.rows[0] for curve in panel.curves}
-            rows.append([_place(panel), *self._line([by_label.get(c.label) for c in curves])])
-        tables.append(
-            Table([Cell("Case"), *map(self._name, curves)], "l" + "r" * len(curves), rows)
-        )
-        return Section("Every point", note, tables)
+        return Section("Every point", note, [*tables, self._by_case(self._line)])
 
-    def _bar_curves(self) -> list[Curve]:
-        by_label = {curve.label: curve for panel in self._bars for curve in panel.curves}
-        return [by_label[label] for label in sorted(by_label, key=natural)]
+    def _by_case(self, line: Callable[[Sequence[Row | None]], list[Cell]]) -> Table:
+        curves = lineup.columns(curve for panel in self._bars for curve in panel.curves)
+        rows = [
+            [_place(panel), *line([curve.rows[0] if curve else None for curve in found])]
+            for panel, found in lineup.lines(self._bars, curves)
+        ]
+        return Table([Cell("Case"), *map(self._name, curves)], "l" + "r" * len(curves), rows)
 
     def _line(self, rows: Sequence[Row | None]) -> list[Cell]:
         times = [time for row in rows if row and (time := measured(row, self.time.column))]
@@ -199,6 +236,20 @@ class Findings:
 
 def _place(panel: Panel) -> Cell:
     return Cell(panel.title, panel.case)
+
+
+def _floor(row: Row | None) -> Cell:
+    if row is None:
+        return Cell()
+    if (share := measured(row, "roofline_fraction")) is None:
+        return NONE
+    rates = (("gbps", "GB/s"), ("tflops", "TFLOPS"))
+    aside = ", ".join(f"{_figure(row[name])} {unit}" for name, unit in rates if name in row)
+    return Cell(f"{_figure(100 * share)}%", aside)
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 10 else f"{value:.2g}"
 
 
 def _ratio(found: Ratio) -> list[Cell]:

@@ -44,6 +44,7 @@ class Panel:
     title: str
     case: str  # the names of the cases that its rows come from
     curves: Sequence[Curve]
+    named: Sequence[str]  # the settings that its title gives
 
     @property
     def rows(self) -> list[Row]:
@@ -79,6 +80,7 @@ def arrange(rows: Sequence[Row]) -> list[Panel]:
             _title(group, one, differing, by_workload),
             _case_names(group),
             sorted((_curve(part, telling) for part in parts), key=lambda c: natural(c.label)),
+            [name for name in one if name in differing],
         )
         for group, one, parts in zip(groups, shared, curves, strict=True)
     ]

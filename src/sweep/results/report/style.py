@@ -11,7 +11,8 @@ from sweep.results.rows import group_by
 
 # After Okabe and Ito, and Paul Tol: readers who are colour-blind can tell these apart.
 BLUE, RED, GREEN, AMBER, PINK = "#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7"
-COLOURS = (BLUE, RED, GREEN, AMBER, PINK, "#56b4e9", "#332288", "#882255", "#999933", "#555555")
+SLATE = "#555555"
+COLOURS = (BLUE, RED, GREEN, AMBER, PINK, "#56b4e9", "#332288", "#882255", "#999933", SLATE)
 MARKERS = ("o", "s", "^", "D", "v", "p", "<", ">", "h", "*", "P", "d")
 UNKNOWN_BACKEND = "."
 # Dots are kept for predictions.
@@ -27,6 +28,12 @@ USUAL_COLOURS = {
     "ours": BLUE,
     "nvsubq": RED,
     "nvsubq_compile": AMBER,
+    "native": BLUE,
+    "compile": AMBER,
+    "eager": SLATE,
+    "scaled_mm": RED,
+    "cudnn_bf16": RED,
+    "matmul": RED,
 }
 USUAL_MARKERS = {"native_cufft": "o", "sdpa": "s", "torch": "^", "torch_fft": "D", "flex": "v"}
 
