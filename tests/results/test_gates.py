@@ -171,6 +171,12 @@ def test_a_series_that_cannot_run_does_not_hide_anothers_failure():
     assert judge([refused("ours", NEEDS_GPU), hyena("peer", 5)], max=9).outcome == "not evaluated"
 
 
+def test_series_with_the_same_need_are_named_together_beside_what_did_hold():
+    rows = [refused("ours", NEEDS_GPU), refused("theirs", NEEDS_GPU), hyena("peer", 5)]
+    message = f"each of ours, theirs {NEEDS_GPU}; it holds for the rest"
+    assert judge(rows, max=9).message == message
+
+
 def test_a_gate_on_a_gpu_backend_or_on_device_time_is_not_evaluated_on_a_cpu():
     rejected = [{"backend": "native_cufft", "reason": NEEDS_GPU}]
     rows = [hyena("ours", 5, device="CPU (x)", rejected=rejected)]

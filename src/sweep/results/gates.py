@@ -52,6 +52,12 @@ class _Gap:
     cause: str
 
 
+@dataclass(frozen=True)
+class _Obstacle:
+    subject: str  # a series, a backend or a column
+    need: str  # "needs an NVIDIA GPU"
+
+
 def evaluate(gates: Sequence[Gate], table: pa.Table) -> list[Verdict]:
     if not gates:
         return []
@@ -68,7 +74,7 @@ def _judge(gate: Gate, by_series: Mapping[str, list[Row]]) -> tuple[Outcome, str
     chosen = {name: [row for row in by_series[name] if _matches(gate, row)] for name in names}
     obstacles = {name: _obstacle(gate, name, by_series[name]) for name in gate.relative_to}
     if any(obstacles.values()):
-        return "not evaluated", "; ".join(filter(None, obstacles.values()))
+        return "not evaluated", _in_words(obstacles.values())
     obstacles = {
         n: _obstacle(gate, n, chosen[n]) or _passed_over(gate, by_series[n]) for n in names
     }
@@ -79,12 +85,14 @@ def _judge(gate: Gate, by_series: Mapping[str, list[Row]]) -> tuple[Outcome, str
     if gate.reduce == "geomean":
         readings = [] if gaps else _geometric_means(readings)
     broken = [reading for reading in readings if not _holds(gate, reading)]
-    shown = telling_names([row for name in names for row in by_series[name]])
+    axes = {axis for name in names for axis in telling_names(by_series[name])}
+    shown = [n for n in telling_names([r for s in names for r in by_series[s]]) if n in axes]
     if broken:
         count = f"{len(broken)} of {len(results)} points fail" if gate.reduce == "each" else ""
         return "failed", _describe(gate, broken, shown, count)
     if any(obstacles.values()):
-        return "not evaluated", "; ".join(dict.fromkeys(filter(None, obstacles.values())))
+        rest = "; it holds for the rest" if readings and not gaps else ""
+        return "not evaluated", _in_words(obstacles.values()) + rest
     if gaps:
         count = f"{len(gaps)} of {len(results)} points cannot be judged"
         return "failed", f"{gaps[0].cause} at {_place(gaps[0].row, shown)}; {count}"
@@ -105,15 +113,23 @@ def _matches(gate: Gate, row: Row) -> bool:
     )
 
 
-def _obstacle(gate: Gate, series: str, rows: Sequence[Row]) -> str | None:
+def _in_words(obstacles: Iterable[_Obstacle | None]) -> str:
+    by_need = group_by(dict.fromkeys(filter(None, obstacles)), lambda obstacle: obstacle.need)
+    return "; ".join(
+        f"{'each of ' * (len(some) > 1)}{', '.join(one.subject for one in some)} {need}"
+        for need, some in by_need.items()
+    )
+
+
+def _obstacle(gate: Gate, series: str, rows: Sequence[Row]) -> _Obstacle | None:
     """Why the device can give the gate none of these rows."""
     if not rows:
         return None
     refused = all(row["status"] in (Status.UNSUPPORTED, Status.UNAVAILABLE) for row in rows)
     if refused and (need := _device_need(r for row in rows for r in row.get("rejected", ()))):
-        return f"{series} {need}"
+        return _Obstacle(series, need)
     if gate.column.startswith("device_ms") and all(_timed_on_cpu(gate, row) for row in rows):
-        return f"{gate.column} {NEEDS_GPU}"
+        return _Obstacle(gate.column, NEEDS_GPU)
     return None
 
 
@@ -121,7 +137,7 @@ def _timed_on_cpu(gate: Gate, row: Row) -> bool:
     return gate.column not in row and str(row.get("device")).startswith("CPU")
 
 
-def _passed_over(gate: Gate, rows: Sequence[Row]) -> str | None:
+def _passed_over(gate: Gate, rows: Sequence[Row]) -> _Obstacle | None:
     """A gate on one backend of a chain is as a gate on that backend's own series."""
     wanted = gate.where.get("backend", ())
     if not wanted or any(row.get("backend") in wanted for row in rows):
@@ -129,7 +145,7 @@ def _passed_over(gate: Gate, rows: Sequence[Row]) -> str | None:
     need = _device_need(
         r for row in rows for r in row.get("rejected", ()) if r["backend"] in wanted
     )
-    return need and f"{', '.join(map(str, wanted))} {need}"
+    return _Obstacle(", ".join(map(str, wanted)), need) if need else None
 
 
 def _device_need(rejections: Iterable[Mapping[str, str | None]]) -> str | None:
