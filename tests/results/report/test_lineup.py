@@ -3,8 +3,10 @@ import pytest
 from support.rows import point, row, table
 from sweep.results.report.caption import caption
 from sweep.results.report.findings import Findings
+from sweep.results.report.lineup import contests
 from sweep.results.report.panels import arrange
 from sweep.results.report.quantity import TIMES
+from sweep.results.report.speed_up_figure import draw_speed_ups
 from sweep.results.report.style import Style
 from sweep.results.report.table import markdown
 from sweep.results.rows import to_rows
@@ -48,6 +50,29 @@ def test_without_our_kernels_the_fullest_series_takes_their_place(status):
 def test_the_share_of_the_floor_is_given_for_right_results_only():
     floors = text_of(ROWS).partition("## Share of the floor")[2]
     assert "| 50% (1,500 GB/s, 3 TFLOPS) |" in floors and "90%" not in floors
+
+
+def test_the_figure_of_speed_ups_has_a_dot_for_each_ratio_of_right_results():
+    panels = arrange(to_rows(table(ROWS)))
+    (contest,) = contests(panels, "ms")
+    (axes,) = draw_speed_ups(contest, TIMES["ms"], Style.of(panels)).figure.axes
+    dots = [line.get_xydata().tolist() for line in axes.lines if line.get_linestyle() == "None"]
+    assert dots == [[[10, 0]], [[1.5, 0], [0.2, 1]], [[0.5, 0]]]
+    assert axes.get_xlim()[0] < 0.2 and axes.get_xlim()[1] > 10
+
+
+def test_a_kernels_panels_follow_its_cases_and_name_only_the_settings_in_use():
+    cases = {"wide": {"in_channels": 32}, "narrow": {"in_channels": 16}}
+    points = [
+        point("conv/torch", case=case, batch_size=size, **chosen)
+        for size in (1, 2)
+        for case, chosen in cases.items()
+    ]
+    points.append(point("conv/torch", data_dim=2, in_channels=16))
+    assert [panel.title for panel in arrange(to_rows(table(map(row, points))))] == [
+        "2D, in_channels=16",
+        *(f"3D, batch_size={size} in_channels={count}" for count in (16, 32) for size in (1, 2)),
+    ]
 
 
 def test_a_caption_tells_of_a_cold_cache_and_repeats_no_title():

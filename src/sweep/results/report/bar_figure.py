@@ -1,5 +1,6 @@
 """Draws panels of one point each as groups of bars."""
 
+import textwrap
 from collections.abc import Sequence
 
 from matplotlib.axes import Axes
@@ -24,7 +25,8 @@ def draw_bars(panels: Sequence[Panel], quantity: Quantity, style: Style) -> Shee
     longest = [max(measured(row, quantity.column) or 0 for row in panel.rows) for panel in panels]
     common = max(longest) <= WIDEST_COMMON_SCALE * min(filter(None, longest))
     title = quantity.title + ("" if common else " (each group on its own scale)")
-    slots = len(curves) + HEADING * len(panels)
+    headings = [_heading(panel) for panel in panels]
+    slots = len(curves) + sum(HEADING + len(lines) - 1 for lines in headings)
     sheet = Sheet(title, {}, panels, WIDTH, slots * BAR + 0.2)
     left = MARGIN + min(max(text_width(curve.label) for curve in curves), 2.6) + 0.2
     width = WIDTH - left - VALUE_ROOM
@@ -32,10 +34,9 @@ def draw_bars(panels: Sequence[Panel], quantity: Quantity, style: Style) -> Shee
     axes.set(xlim=(0, 1), ylim=(slots, 0))
     axes.set_axis_off()
     top = 0.0
-    for panel, own in zip(panels, longest, strict=True):
-        top += HEADING
-        heading = fit(panel.title, WIDTH - text_width(panel.case[:30]) - 0.5, 9.5)
-        axes.text((MARGIN - left) / width, top - 0.35, heading, weight="bold")
+    for panel, own, lines in zip(panels, longest, headings, strict=True):
+        top += HEADING + len(lines) - 1
+        axes.text((MARGIN - left) / width, top - 0.35, "\n".join(lines), weight="bold")
         right = (WIDTH - MARGIN - left) / width
         axes.text(right, top - 0.35, fit(panel.case, 2), ha="right", color=GREY, size=SMALL_POINTS)
         axes.plot([0, 0], [top, top + len(panel.curves)], color=GREY, lw=0.6, clip_on=False)
@@ -44,6 +45,11 @@ def draw_bars(panels: Sequence[Panel], quantity: Quantity, style: Style) -> Shee
             _draw(axes, curve, top + 0.5, max(longest) if common else own, quantity, style)
             top += 1
     return sheet
+
+
+def _heading(panel: Panel) -> list[str]:
+    room = WIDTH - text_width(panel.case[:30]) - 0.5
+    return textwrap.wrap(panel.title, int(room / text_width("x", 9.5)), max_lines=3) or [""]
 
 
 def _draw(

@@ -8,6 +8,7 @@ import pyarrow as pa
 from sweep.core.row import COLUMNS
 from sweep.results.export import csv_bytes
 from sweep.results.report.caption import caption
+from sweep.results.report.lineup import Contest, contests
 from sweep.results.report.panels import Panel
 from sweep.results.report.quantity import Quantity
 from sweep.results.report.style import Style
@@ -37,6 +38,15 @@ def draw(panels: Sequence[Panel], quantities: Sequence[Quantity], style: Style) 
     return [_drawing(stem, quantity, some, style) for stem, quantity, some in chosen]
 
 
+def draw_contests(panels: Sequence[Panel], time: Quantity, style: Style) -> list[Drawing]:
+    """None for a single case, whose bars say as much."""
+    found = contests([panel for panel in panels if not panel.has_length_axis], time.column)
+    return [
+        _contest_drawing(f"speed-ups{f'-{number}' if number > 1 else ''}", contest, time, style)
+        for number, contest in enumerate((one for one in found if len(one.cases) > 1), 1)
+    ]
+
+
 def _pages(panels: Sequence[Panel]) -> dict[str, Iterator[Sequence[Panel]]]:
     plots = [panel for panel in panels if panel.has_length_axis]
     bars = [panel for panel in panels if not panel.has_length_axis]
@@ -59,6 +69,27 @@ def _drawing(stem: str, quantity: Quantity, panels: Sequence[Panel], style: Styl
         files = {format_: sheet.render(format_) for format_ in ("png", "pdf")}
     files["csv"] = csv_bytes(_data(panels, quantity))
     description = f"{quantity.title}: {'; '.join(p.title for p in panels)}. {caption(panels)}"
+    return Drawing(stem, description, sheet.figure.get_figwidth(), files)
+
+
+def _contest_drawing(stem: str, contest: Contest, time: Quantity, style: Style) -> Drawing:
+    from sweep.results.report.sheet import house_style
+    from sweep.results.report.speed_up_figure import draw_speed_ups
+
+    with house_style():
+        sheet = draw_speed_ups(contest, time, style)
+        files = {format_: sheet.render(format_) for format_ in ("png", "pdf")}
+    lines = [
+        {"panel": panel.title, "case_name": panel.case, "curve": contest.subject.label}
+        | {"over": label, "ratio": found.value}
+        | {"ratio_low": found.low if found.has_intervals else None}
+        | {"ratio_high": found.high if found.has_intervals else None}
+        for panel, ratios in contest.cases
+        for label, found in ratios.items()
+        if found
+    ]
+    files["csv"] = csv_bytes(pa.Table.from_pylist(lines))
+    description = f"Speed-ups of {contest.subject.label} over the other series, for each case"
     return Drawing(stem, description, sheet.figure.get_figwidth(), files)
 
 

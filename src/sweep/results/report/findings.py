@@ -8,7 +8,7 @@ from statistics import geometric_mean
 from sweep.core.row import Row
 from sweep.core.status import Status
 from sweep.core.units import format_size
-from sweep.results.ratio import LEAST_DIFFERENCE, Ratio, format_ratio, interval, ratio
+from sweep.results.ratio import LEAST_DIFFERENCE, Ratio, format_ratio, interval
 from sweep.results.report import lineup
 from sweep.results.report.gaps import gaps
 from sweep.results.report.panels import Curve, Panel, length
@@ -74,42 +74,15 @@ class Findings:
     def _speed_ups(self) -> Section:
         header = cells("Case", "Series", "Over", "At", "Speed-up", "Range")
         rows = [row for panel in self._plots for row in self._leads(panel)]
-        subjects = lineup.subjects(self._bars, self.time.column)
-        notes = [
-            "The series that leads at the longest length against each other one, at the longest "
-            "length that both have measured." * bool(rows),
-            "A range pairs the far ends of two 95% intervals.",
-        ]
-        tables = [Table(header, "lllrrl", rows), *map(self._against, subjects), self._means()]
-        return Section("Speed-ups", " ".join(filter(None, notes)), tables)
-
-    def _against(self, subject: Curve) -> Table:
-        panels = [p for p in self._bars if any(c.label == subject.label for c in p.curves)]
-        others = [
-            curve
-            for curve in self._timed_columns(panels)
-            if curve.label != subject.label and comparable(subject, curve)
-        ]
-        rows = [
-            [_place(panel), *(self._speed_up(own, other) for other in theirs)]
-            for panel, (own, *theirs) in lineup.lines(panels, [subject, *others])
-        ]
-        header = [Cell("Case"), *(Cell(f"over {curve.label}") for curve in others)]
-        title = f"{subject.label}, case by case"
-        return Table(header, "l" + "r" * len(others), rows if others else [], title)
-
-    def _timed_columns(self, panels: Sequence[Panel]) -> list[Curve]:
-        curves = (curve for panel in panels for curve in panel.curves)
-        return lineup.columns(curve for curve in curves if curve.with_value(self.time.column))
-
-    def _speed_up(self, own: Curve | None, other: Curve | None) -> Cell:
-        if own is None or other is None:
-            return Cell()
-        found = ratio(other.rows[0], own.rows[0], self.time.column)
-        if found is None or not comparable(own, other):
-            return NONE
-        value, span = _ratio(found)
-        return Cell(value.text, span.aside)
+        contests = lineup.contests(self._bars, self.time.column)
+        note = "A range pairs the far ends of two 95% intervals."
+        if rows:
+            note = (
+                "The series that leads at the longest length against each other one, at the "
+                f"longest length that both have measured. {note}"
+            )
+        tables = [Table(header, "lllrrl", rows), *map(_case_by_case, contests), self._means()]
+        return Section("Speed-ups", note, tables)
 
     def _leads(self, panel: Panel) -> Iterator[list[Cell]]:
         """Each device has a leader. A series is also set against itself on another device."""
@@ -135,11 +108,12 @@ class Findings:
                     self._name(leader),
                     self._name(other),
                     at,
-                    *_ratio(found[size]),
+                    Cell(format_ratio(found[size].value)),
+                    Cell(aside=_range(found[size])),
                 ]
 
     def _means(self) -> Table:
-        curves = self._timed_columns(self._bars)
+        curves = lineup.columns(lineup.timed(self._bars, self.time.column))
         found: dict[tuple[str, str], list[float]] = {}
         for panel in self._bars:
             for one in panel.curves:
@@ -211,10 +185,10 @@ class Findings:
 
     def _by_case(self, line: Callable[[Sequence[Row | None]], list[Cell]]) -> Table:
         curves = lineup.columns(curve for panel in self._bars for curve in panel.curves)
-        rows = [
-            [_place(panel), *line([curve.rows[0] if curve else None for curve in found])]
-            for panel, found in lineup.lines(self._bars, curves)
-        ]
+        rows = []
+        for panel in self._bars:
+            by_label = {curve.label: curve.rows[0] for curve in panel.curves}
+            rows.append([_place(panel), *line([by_label.get(curve.label) for curve in curves])])
         return Table([Cell("Case"), *map(self._name, curves)], "l" + "r" * len(curves), rows)
 
     def _line(self, rows: Sequence[Row | None]) -> list[Cell]:
@@ -238,6 +212,19 @@ def _place(panel: Panel) -> Cell:
     return Cell(panel.title, panel.case)
 
 
+def _case_by_case(contest: lineup.Contest) -> Table:
+    def cell(found: Ratio | None) -> Cell:
+        return NONE if found is None else Cell(format_ratio(found.value), _range(found))
+
+    labels = [rival.label for rival in contest.rivals]
+    rows = [
+        [_place(panel), *(cell(found[label]) if label in found else Cell() for label in labels)]
+        for panel, found in contest.cases
+    ]
+    header = cells("Case", *(f"over {label}" for label in labels))
+    return Table(header, "l" + "r" * len(labels), rows, f"{contest.subject.label}, case by case")
+
+
 def _floor(row: Row | None) -> Cell:
     if row is None:
         return Cell()
@@ -252,9 +239,9 @@ def _figure(value: float) -> str:
     return f"{value:,.0f}" if value >= 10 else f"{value:.2g}"
 
 
-def _ratio(found: Ratio) -> list[Cell]:
+def _range(found: Ratio) -> str:
     span = f"{format_ratio(found.low)} to {format_ratio(found.high)}"
     remark = span if found.has_intervals else NO_INTERVALS
     if not (found.above_one() or found.below_one()):
         remark += ", no clear difference"
-    return [Cell(format_ratio(found.value)), Cell(aside=remark)]
+    return remark

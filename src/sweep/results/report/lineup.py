@@ -1,11 +1,24 @@
 """Sets the series of bar panels side by side: a line for each case, a column for each series."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from statistics import geometric_mean
 
 from sweep.results.order import natural
+from sweep.results.ratio import Ratio, ratio
 from sweep.results.report.panels import Curve, Panel
-from sweep.results.rows import group_by, measured
+from sweep.results.report.scaling import comparable
+from sweep.results.rows import group_by
+
+
+@dataclass(frozen=True)
+class Contest:
+    """One series' speed-ups over the others."""
+
+    subject: Curve
+    rivals: Sequence[Curve]
+    # For each case, by the label of each rival that has a point there. None unless both are timed.
+    cases: Sequence[tuple[Panel, dict[str, Ratio | None]]]
 
 
 def columns(curves: Iterable[Curve]) -> list[Curve]:
@@ -14,29 +27,39 @@ def columns(curves: Iterable[Curve]) -> list[Curve]:
     return [by_label[label] for label in sorted(by_label, key=natural)]
 
 
-def lines(
-    panels: Sequence[Panel], curves: Sequence[Curve]
-) -> Iterator[tuple[Panel, list[Curve | None]]]:
-    """Each panel with its own curve for each of `curves`, where it has one."""
-    for panel in panels:
-        by_label = {curve.label: curve for curve in panel.curves}
-        yield panel, [by_label.get(curve.label) for curve in curves]
+def timed(panels: Sequence[Panel], column: str) -> Iterator[Curve]:
+    return (curve for panel in panels for curve in panel.curves if curve.with_value(column))
 
 
-def subjects(panels: Sequence[Panel], column: str) -> list[Curve]:
-    """For each workload and device, the curve whose speed-ups a reader is after.
+def contests(panels: Sequence[Panel], column: str) -> list[Contest]:
+    """One for each workload and device on which two series were timed at the same point."""
+    fields = group_by(
+        timed(panels, column), lambda c: (c.rows[0]["workload"], c.rows[0].get("device"))
+    )
+    found = (_contest(_subject(curves, column), panels, column) for curves in fields.values())
+    return [contest for contest in found if contest.rivals]
 
-    That is one on our own kernels, also where it loses; then the one with the most points; then one
-    that is named after its backend, and so is no variation of it; then the fastest.
-    """
 
-    def rank(curves: Sequence[Curve]) -> tuple[bool, int, bool, float]:
-        rows = [curve.rows[0] for curve in curves]
+def _subject(curves: Sequence[Curve], column: str) -> Curve:
+    """One on our own kernels, also where it loses. Else the fastest of those with most points."""
+
+    def rank(alike: Sequence[Curve]) -> tuple[bool, int, float]:
+        rows = [curve.rows[0] for curve in alike]
         ours = any(row.get("backend", "").startswith("native") for row in rows)
-        named = ours and rows[0]["series"] == rows[0].get("backend")
-        return not ours, -len(rows), not named, geometric_mean(row[column] for row in rows)
+        return not ours, -len(rows), 0 if ours else geometric_mean(row[column] for row in rows)
 
-    timed = (c for panel in panels for c in panel.curves if measured(c.rows[0], column))
-    rivals = group_by(timed, lambda c: (c.rows[0]["workload"], c.rows[0].get("device")))
-    by_label = (group_by(curves, lambda c: c.label) for curves in rivals.values())
-    return [min(group.values(), key=rank)[0] for group in by_label]
+    by_label = group_by(curves, lambda curve: curve.label)
+    return min((by_label[label] for label in sorted(by_label, key=natural)), key=rank)[0]
+
+
+def _contest(subject: Curve, panels: Sequence[Panel], column: str) -> Contest:
+    cases, rivals = [], []
+    for panel in panels:
+        own = next((curve for curve in panel.curves if curve.label == subject.label), None)
+        if own is None:
+            continue
+        others = [c for c in panel.curves if c is not own and comparable(subject, c)]
+        ratios = {other.label: ratio(other.rows[0], own.rows[0], column) for other in others}
+        cases.append((panel, ratios))
+        rivals += [other for other in others if ratios[other.label]]
+    return Contest(subject, columns(rivals), cases)

@@ -67,23 +67,42 @@ def settings(row: Row) -> dict[str, Any]:
 
 
 def arrange(rows: Sequence[Row]) -> list[Panel]:
-    # Layers with a length can be set side by side. Other workloads have nothing in common.
-    families = group_by(rows, lambda r: ("" if length(r) else r["workload"], r.get("data_dim", 0)))
-    groups = [group for key in sorted(families) for group in _split(families[key])]
+    families = group_by(rows, _family)
+    groups = [group for key in sorted(families) for group in _panel_rows(families[key])]
     shared = [_shared_settings(group) for group in groups]
     curves = [_curves(group) for group in groups]
     telling = _telling_traits(curves)
     differing = {*varying(shared)} & {*telling_names(rows), "resolution"} - {"data_dim"}
     by_workload = len({workload for workload, _ in families}) > 1
+    named = {key: differing - _unused(members) for key, members in families.items()}
     return [
         Panel(
-            _title(group, one, differing, by_workload),
+            _title(group, one, named[_family(group[0])], by_workload),
             _case_names(group),
             sorted((_curve(part, telling) for part in parts), key=lambda c: natural(c.label)),
-            [name for name in one if name in differing],
+            [name for name in one if name in named[_family(group[0])]],
         )
         for group, one, parts in zip(groups, shared, curves, strict=True)
     ]
+
+
+def _family(row: Row) -> tuple[str, int]:
+    """Layers with a length can be set side by side. Other workloads have nothing in common."""
+    return "" if length(row) else row["workload"], row.get("data_dim", 0)
+
+
+def _panel_rows(family: Sequence[Row]) -> list[Sequence[Row]]:
+    """Without a length there are many panels, so those of a case stand together."""
+    groups = list(_split(family))
+    if length(family[0]):
+        return groups
+    return [group for alike in group_by(groups, _case_names).values() for group in alike]
+
+
+def _unused(family: Sequence[Row]) -> set[str]:
+    """A kernel has many settings. Its titles leave out those that the family never sets."""
+    names = () if length(family[0]) else parameters(family[0]).keys() - {"dtype"}
+    return {name for name in names if all(is_default(r, name) for r in family if name in r)}
 
 
 def _case_names(rows: Sequence[Row]) -> str:

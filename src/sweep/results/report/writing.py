@@ -15,7 +15,7 @@ from sweep.core.status import Status
 from sweep.results.gates import Verdict
 from sweep.results.report import record
 from sweep.results.report.excerpt import excerpt
-from sweep.results.report.figures import draw
+from sweep.results.report.figures import draw, draw_contests
 from sweep.results.report.findings import Findings
 from sweep.results.report.quantity import MEMORY, TIMES
 from sweep.results.report.style import Style
@@ -56,6 +56,7 @@ def write_report(
         )
     style = Style.of(panels)
     drawings = draw(panels, (TIMES[metric], MEMORY), style)
+    drawings[:0] = draw_contests(panels, TIMES[metric], style)
     gates = _filled([record.gates(verdicts)])
     findings = Findings(panels, TIMES[metric], style).sections()
     sections = _filled(

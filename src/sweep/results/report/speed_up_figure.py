@@ -1,0 +1,60 @@
+"""Draws one series' speed-ups over the others, with a line for each case."""
+
+import math
+
+from matplotlib.lines import Line2D
+
+from sweep.results.ratio import TIMES
+from sweep.results.report.lineup import Contest
+from sweep.results.report.quantity import Quantity
+from sweep.results.report.sheet import FAINT, INK, MARGIN, SMALL_POINTS, Sheet, fit, text_width
+from sweep.results.report.style import MARKERS, Style
+
+PLOT_WIDTH, WIDEST_LABEL, LINE, BELOW = 4.2, 5.6, 0.2, 0.4  # inches
+MOST_TICKS = 9
+
+
+def draw_speed_ups(contest: Contest, quantity: Quantity, style: Style) -> Sheet:
+    panels = [panel for panel, _ in contest.cases]
+    labels = [fit(panel.title, WIDEST_LABEL, SMALL_POINTS) for panel in panels]
+    left = MARGIN + max(text_width(label, SMALL_POINTS) for label in labels) + 0.25
+    dots = {
+        rival.label: [
+            (found, line)
+            for line, (_, ratios) in enumerate(contest.cases)
+            if (found := ratios.get(rival.label))
+        ]
+        for rival in contest.rivals
+    }
+    legend = {
+        rival.label: Line2D([], [], ls="", marker=MARKERS[index % len(MARKERS)], ms=4.5, color=hue)
+        for index, rival in enumerate(contest.rivals)
+        for hue in [style.colours[rival.series]]
+    }
+    title = f"Speed-up of {fit(contest.subject.label, 2)} in {quantity.column}"
+    height = LINE * len(panels)
+    sheet = Sheet(title, {"Over": legend}, panels, left + PLOT_WIDTH + 0.3, height + BELOW)
+    axes = sheet.axes(left, 0.05, PLOT_WIDTH, height)
+    axes.set_xscale("log", base=2)
+    axes.axvline(1, color=INK, lw=0.8, zorder=1)
+    for label, points in dots.items():
+        look = legend[label]
+        lines = [line for _, line in points]
+        axes.hlines(
+            lines, [r.low for r, _ in points], [r.high for r, _ in points], look.get_color(), lw=0.8
+        )
+        values = [found.value for found, _ in points]
+        axes.plot(values, lines, ls="", marker=look.get_marker(), ms=4.5, color=look.get_color())
+
+    powers = [0.0, *(math.log2(found.value) for points in dots.values() for found, _ in points)]
+    first, last = math.floor(min(powers)), max(math.ceil(max(powers)), 1)
+    step = math.ceil((last - first + 1) / MOST_TICKS)
+    ticks = [2.0**power for power in range(first, last + 1) if power % step == 0]
+    axes.set_xticks(ticks, [f"{tick:g}{TIMES}" for tick in ticks])
+    axes.set_yticks(range(len(labels)), labels, size=SMALL_POINTS, color=INK)
+    axes.set(xlim=(2 ** (first - 0.1), 2 ** (last + 0.1)), ylim=(len(labels) - 0.5, -0.5))
+    axes.minorticks_off()
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)
+    axes.grid(color=FAINT)
+    return sheet
