@@ -6,7 +6,7 @@ from functools import cache
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 
-from sweep.backends import Backend, Resolution, resolve
+from sweep.backends import FAMILIES, Backend, Resolution, resolve
 from sweep.core.device import card_like
 from sweep.core.plan import LONGEST_WARM_UP_S, Plan
 from sweep.core.point import Point
@@ -15,7 +15,8 @@ from sweep.workloads.defaults import CONSTANT_DEFAULTS
 from sweep.workloads.spec import Estimate
 
 POINT_OVERHEAD_S = 1.0  # building the layer, sampling and checking
-COMPILE_S = 30.0
+COMPILE_S = 30.0  # of torch.compile
+KERNEL_COMPILE_S = 10.0
 FRESH_PROCESS_S = 6.0
 
 
@@ -46,15 +47,17 @@ def forecast(plan: Plan, points: Sequence[Point], *, look_for_packages: bool) ->
         fits = estimate is None or (
             estimate.ms <= 1e3 * plan.measure.budget_s and estimate.mem_gb <= plan.device.memory_gb
         )
-        seconds = _seconds(plan, point, estimate) if fits else 0.0
+        backend = FAMILIES[point.workload][resolution.backend]
+        seconds = _seconds(plan, point, backend, estimate) if fits else 0.0
         forecasts.append(Forecast(point, resolution, estimate, fits, seconds))
     return forecasts
 
 
-def _seconds(plan: Plan, point: Point, estimate: Estimate | None) -> float:
+def _seconds(plan: Plan, point: Point, backend: Backend, estimate: Estimate | None) -> float:
     call = estimate.ms / 1e3 if estimate else 0.0
     calls = call if call > LONGEST_WARM_UP_S else min(5 * call, plan.measure.budget_s)
-    once = POINT_OVERHEAD_S + calls + (COMPILE_S if point.params.get("compile") else 0.0)
+    compiling = COMPILE_S if point.params.get("compile") else KERNEL_COMPILE_S * backend.compiles
+    once = POINT_OVERHEAD_S + calls + compiling
     return plan.measure.repeats * (once + FRESH_PROCESS_S) - FRESH_PROCESS_S
 
 
