@@ -1,0 +1,155 @@
+// Convolution of fp8 or NVFP4 operands, as a matrix product that is never written out.
+//
+//   out[n, p, f] = bf16(alpha * sum over taps k and channels c of
+//                           in[n, p * stride + k * dilation - padding, c] * w[f, k, c] + bias[f])
+//
+// p and k have the axes t, y and x. `in` is the cached frames and then the new ones, with zeros
+// around. A residual is added to the rounded result, and both then lie as [n, f, p].
+//
+// A *tile* is 64 to 256 output positions by 32 or 64 filters. Its positions are a *box* of frames
+// by rows by columns, with the frames counted through the batch. Its sum is taken in *steps*: 64
+// channels by a *group* of taps from one plane of the filter. All inputs under a group are the
+// step's *patch*, which is loaded once and read in place for each tap. For 3x3 taps on a box of
+// 16x16 that is 324 rows from L2, where gathering each tap would be 2,304.
+//
+// A block's last warpgroups *produce*: they put each step's weights and patch into a *slot* of a
+// ring in shared memory, in rows of 64 bytes. The others multiply, 16 positions to a warp. Blocks
+// stay on their SMs and take tile after tile, so one tile is stored while the next is loaded.
+//
+// Where there are too few tiles to fill the GPU, a cluster of blocks *splits* a tile's steps, and
+// adds its sums in shared memory, in a fixed order. So there is one launch, no workspace and no
+// atomic, and a result is the same to the bit in every run.
+
+#include <utility>
+
+#include "conv/epilogue.cuh"
+#include "conv/fp8_producer.cuh"
+#include "conv/nvfp4_producer.cuh"
+
+namespace seqsweep::conv {
+namespace {
+
+template <Format kFormat>
+using Producer = std::conditional_t<kFormat == Format::kFp8, Fp8Producer, Nvfp4Producer>;
+
+template <Format kFormat, int kWarpgroups>
+constexpr int kThreads = 128 * (kWarpgroups + Producer<kFormat>::kWarpgroups);
+
+template <Format kFormat, int kChannels>
+__device__ void consume(const Schedule& s, const Epilogue& e, bool fast_accum, Ring ring,
+                        int warp) {
+  const int offset = patch_offset(s, warp);
+  const float alpha = e.alpha * Producer<kFormat>::kSumFactor * (e.scale ? *e.scale : 1);
+  for (int tile = blockIdx.y; tile < s.plan.tiles; tile += gridDim.y) {
+    const Pair bias = load_bias(e, s.g, s.corner(tile, kChannels));
+    Accumulator<kFormat, kChannels> accumulator(fast_accum);
+    for (int index = s.begin_step(); index < s.end_step(); ++index) {
+      const int channels = s.g.in_channels - s.step(index, {}).channel;
+#pragma unroll 1
+      for (int i = 0; i < Producer<kFormat>::kSlotsPerStep; ++i, ring.advance()) {
+        ring.await_full();
+        if (channels > kStepChannels / 2) {
+          accumulator.template add_slot<2>(s, ring.slot(), offset);
+        } else {
+          accumulator.template add_slot<1>(s, ring.slot(), offset);
+        }
+        Ring::arrive_as_warp(ring.empty());
+      }
+    }
+    auto& sums = accumulator.finish();
+    if (s.plan.splits == 1 || sum_over_cluster(sums, ring.exchange(), s.plan.splits, warp)) {
+      store_tile(sums, alpha, bias, s, e, s.corner(tile, kChannels), warp);
+    }
+  }
+}
+
+// The grid is a cluster's blocks by the clusters.
+template <Format kFormat, int kWarpgroups, int kChannels>
+__global__ void __launch_bounds__(kThreads<kFormat, kWarpgroups>, 1)
+    conv_kernel(const __grid_constant__ Producer<kFormat> producer,
+                const __grid_constant__ Schedule s, const __grid_constant__ Epilogue e,
+                bool fast_accum) {
+// The backend refuses earlier GPUs, but a build of all libraries may name one.
+#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 900
+  extern __shared__ uint8_t shared[];
+  constexpr int kWarps = 4 * kWarpgroups;
+  // Five warpgroups start with 96 registers a thread, too few for two sets of sums.
+  constexpr bool kTradesRegisters = kFormat == Format::kFp8 && kWarpgroups == 4;
+  const Ring ring(shared, s.plan);
+  // The shuffle tells the compiler that all lanes have the same value.
+  const int warp = __shfl_sync(kWholeWarp, int(threadIdx.x) / kWarpSize, 0);
+  if (s.plan.splits > 1) ptx::announce_start();
+  ring.init(Producer<kFormat>::kArrivals, kWarps);
+  if (warp == kWarps && ptx::elect()) producer.prefetch();
+  __syncthreads();
+  ptx::await_previous_kernel();
+  if (warp >= kWarps) {
+    if constexpr (kTradesRegisters) ptx::give_up_registers<32>();
+    producer.template produce<kChannels>(s, ring, warp - kWarps);
+    if (s.plan.splits > 1) {
+      __syncwarp();
+      ptx::await_cluster_start();
+      ptx::sync_cluster();
+    }
+  } else {
+    if constexpr (kTradesRegisters) ptx::take_registers<112>();
+    consume<kFormat, kChannels>(s, e, fast_accum, ring, warp);
+  }
+#endif
+}
+
+template <int kIndex>
+struct Instance {
+  static constexpr Tile kTile = kTiles[kIndex];
+  static constexpr int kBlock = kThreads<kTile.format, kTile.warpgroups>;
+  static auto kernel() { return conv_kernel<kTile.format, kTile.warpgroups, kTile.channels>; }
+};
+
+template <typename Visit>
+void for_each_instance(Visit visit) {
+  [&]<int... kIndices>(std::integer_sequence<int, kIndices...>) {
+    (visit(kIndices, Instance<kIndices>()), ...);
+  }(std::make_integer_sequence<int, std::size(kTiles)>());
+}
+
+int attribute(cudaDeviceAttr which, int device) {
+  int value = 0;
+  check_cuda(cudaDeviceGetAttribute(&value, which, device), "conv");
+  return value;
+}
+
+Gpu prepare_gpu(int device) {
+  if (attribute(cudaDevAttrComputeCapabilityMajor, device) < 9) {
+    throw std::runtime_error("conv needs compute capability 9.0 or later");
+  }
+  Gpu gpu = {attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, device)};
+  for_each_instance([&](int, auto instance) {
+    check_cuda(cudaFuncSetAttribute(instance.kernel(), cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                    gpu.shared_bytes),
+               "conv");
+  });
+  gpu.clusters[1] = attribute(cudaDevAttrMultiProcessorCount, device);
+  for (int size = 2; size <= kMostSplits; ++size) {
+    gpu.clusters[size] = driver::clusters_at_once(Instance<0>::kernel(), size, Instance<0>::kBlock,
+                                                  gpu.shared_bytes);
+  }
+  return gpu;
+}
+
+}  // namespace
+
+Gpu prepared_gpu(int device) { return driver::once_for(device, prepare_gpu); }
+
+void launch(const Geometry& g, const Plan& plan, const Operands& operands, const Epilogue& e,
+            bool fast_accum, cudaStream_t stream) {
+  for_each_instance([&]<typename Chosen>(int index, Chosen) {
+    if (index != plan.tile) return;
+    check_cuda(driver::launch_clusters(Chosen::kernel(), dim3(plan.splits, plan.clusters),
+                                       Chosen::kBlock, plan.shared_bytes, stream,
+                                       Producer<Chosen::kTile.format>(g, plan, operands),
+                                       Schedule(g, plan), e, fast_accum),
+               "conv");
+  });
+}
+
+}  // namespace seqsweep::conv

@@ -1,0 +1,87 @@
+// What the launcher asks of the driver: tensor maps and clusters.
+#pragma once
+
+#include <cuda.h>
+#include <cudaTypedefs.h>
+
+#include <map>
+
+#include "common/kernel.cuh"
+
+namespace seqsweep::conv::driver {
+
+// A tensor of bytes whose first axis is dense, with the box that one copy moves. The box arrives in
+// the 64-byte swizzle. `strides` are those of the other axes.
+template <int kRank>
+CUtensorMap tensor_map(const void* start, const uint64_t (&sizes)[kRank],
+                       const uint64_t (&strides)[kRank - 1], const uint32_t (&box)[kRank]) {
+  // Looked up at run time, so that the library builds and loads where there is no driver.
+  static const auto encode = [] {
+    void* function = nullptr;
+    check_cuda(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000,
+                                                cudaEnableDefault),
+               "conv");
+    if (!function) throw std::runtime_error("conv: this driver has no tensor maps");
+    return reinterpret_cast<PFN_cuTensorMapEncodeTiled_v12000>(function);
+  }();
+  static const int version = [] {
+    int found = 0;
+    check_cuda(cudaDriverGetVersion(&found), "conv");
+    return found;
+  }();
+  const uint32_t steps[] = {1, 1, 1, 1, 1};
+  CUtensorMap map;
+  const CUresult status =
+      encode(&map, CU_TENSOR_MAP_DATA_TYPE_UINT8, kRank, const_cast<void*>(start), sizes, strides,
+             box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_64B,
+             CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  if (status != CUDA_SUCCESS) {
+    throw std::runtime_error("conv: the driver refuses a tensor map, with error " +
+                             std::to_string(status));
+  }
+  // Drivers up to 13.1 set a bit that is wrong for small tensors. CUTLASS and Triton clear it too.
+  uint64_t bytes = 1;
+  for (const uint64_t size : sizes) bytes *= size;
+  if (version <= 13010 && bytes < 128 << 10) map.opaque[1] &= ~(uint64_t{1} << 21);
+  return map;
+}
+
+// Asking the driver takes microseconds, so each thread does it once for a device.
+template <typename Answer>
+Answer once_for(int device, Answer (*ask)(int)) {
+  thread_local std::map<int, Answer> answers;
+  if (!answers.contains(device)) answers.emplace(device, ask(device));
+  return answers[device];
+}
+
+// How many clusters of `size` blocks run at once.
+template <typename... Arguments>
+int clusters_at_once(void (*kernel)(Arguments...), unsigned size, unsigned threads,
+                     size_t shared_bytes) {
+  cudaLaunchAttribute cluster = {.id = cudaLaunchAttributeClusterDimension};
+  cluster.val.clusterDim = {size, 1, 1};
+  const cudaLaunchConfig_t config = {size, threads, shared_bytes, nullptr, &cluster, 1};
+  int count = 0;
+  if (cudaOccupancyMaxActiveClusters(&count, kernel, &config) == cudaSuccess) return count;
+  cudaGetLastError();  // A part of a GPU may be too small for this size.
+  return 0;
+}
+
+// Each row of the grid is one cluster. The GPU may set the kernel up while the stream's previous
+// one drains, so the kernel must call `await_previous_kernel` before it touches global memory.
+template <typename... Arguments>
+cudaError_t launch_clusters(void (*kernel)(Arguments...), dim3 grid, unsigned threads,
+                            size_t shared_bytes, cudaStream_t stream,
+                            const Arguments&... arguments) {
+  cudaLaunchAttribute attributes[] = {{.id = cudaLaunchAttributeProgrammaticStreamSerialization},
+                                      {.id = cudaLaunchAttributeClusterDimension}};
+  attributes[0].val.programmaticStreamSerializationAllowed = 1;
+  attributes[1].val.clusterDim = {grid.x, 1, 1};
+  const unsigned count = grid.x > 1 ? 2 : 1;
+  const cudaLaunchConfig_t config = {grid, threads, shared_bytes, stream, attributes, count};
+  const void* pointers[] = {&arguments...};
+  return cudaLaunchKernelExC(&config, reinterpret_cast<const void*>(kernel),
+                             const_cast<void**>(pointers));
+}
+
+}  // namespace seqsweep::conv::driver

@@ -1,0 +1,176 @@
+"""The arguments of a low-precision convolution, and what is wrong with them, if anything."""
+
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from sweep.ops.quantization import E4M3, check_dtype, check_nvfp4
+
+Operand = Sequence[Tensor]  # fp8 values alone, or NVFP4's packed codes and their scales
+PerAxis = int | Sequence[int]
+
+
+class ConvCall(NamedTuple):
+    format: str  # "fp8" or "nvfp4"
+    x: Operand
+    w: Operand
+    bias: Tensor | None
+    cached: Operand | None
+    residual: Tensor | None
+    stride: PerAxis
+    padding: PerAxis
+    dilation: PerAxis
+    alpha: float | Tensor
+    out: Tensor | None
+
+    @property
+    def op(self) -> str:
+        return f"{self.format}_conv"
+
+    @property
+    def in_channels(self) -> int:
+        return self.x[0].shape[-1] * (2 if self.format == "nvfp4" else 1)
+
+
+def checked(call: ConvCall) -> tuple[ConvCall, list[int]]:
+    """The call with a number for each axis, and its result's shape. Raises ValueError."""
+    _check_formats(call)
+    _check_operand_shapes(call)
+    stride = _per_axis(call, "stride", call.stride, 1)
+    padding = _per_axis(call, "padding", call.padding, 0)
+    dilation = _per_axis(call, "dilation", call.dilation, 1)
+    extents = _output_extents(call, stride, padding, dilation)
+    batch, filters = call.x[0].shape[0], call.w[0].shape[0]
+    if call.residual is None:
+        layout, shape = "[N, *R, Co]", [batch, *extents, filters]
+    else:
+        layout, shape = "[N, Co, *R]", [batch, filters, *extents]
+    _check_bf16(call, "bias", call.bias, "[Co]", [filters])
+    _check_bf16(call, "residual", call.residual, layout, shape)
+    _check_bf16(call, "out", call.out, layout, shape)
+    alpha = _alpha(call)
+    _check_places(call)
+    return call._replace(stride=stride, padding=padding, dilation=dilation, alpha=alpha), shape
+
+
+def refuse_gradients(op: str, *arguments: object) -> None:
+    """Call it only where gradients are enabled."""
+    for argument in arguments:
+        if argument is not None and getattr(argument, "requires_grad", False):
+            raise ValueError(
+                f"{op} has no backward pass, but an argument requires gradients. "
+                "Call it under torch.no_grad(), or detach that argument"
+            )
+
+
+def _operands(call: ConvCall) -> list[tuple[str, Operand]]:
+    cached = [] if call.cached is None else [("cached_frames", call.cached)]
+    return [("x", call.x), ("w", call.w), *cached]
+
+
+def _check_formats(call: ConvCall) -> None:
+    for name, operand in _operands(call):
+        if call.format == "fp8":
+            check_dtype(f"{call.op}: {name}", operand[0], E4M3)
+        elif isinstance(operand, tuple | list) and len(operand) == 2:
+            check_nvfp4(f"{call.op}: in {name}, ", *operand)
+        else:
+            raise ValueError(
+                f"{call.op}: {name} must be a pair (packed, scales), as quantize_nvfp4 gives"
+            )
+
+
+def _check_operand_shapes(call: ConvCall) -> None:
+    x, w = list(call.x[0].shape), list(call.w[0].shape)
+    if len(x) not in (4, 5) or not call.x[0].numel():
+        raise ValueError(
+            f"{call.op}: x must be [N, H, W, C] or [N, T, H, W, C] with no size 0, not {x}"
+        )
+    if len(w) != len(x) or w[-1] != x[-1] or not call.w[0].numel():
+        raise ValueError(
+            f"{call.op}: operands have their channels last, so for x of shape {x}, w must be "
+            f"[Co, *taps, {x[-1]}] with {len(x) - 2} axes of taps and no size 0, not {w}"
+        )
+    if call.cached is None:
+        return
+    if len(x) != 5:
+        raise ValueError(f"{call.op}: cached_frames is for 3D, but x of shape {x} is 2D")
+    cached = list(call.cached[0].shape)
+    if cached[:1] + cached[2:] != x[:1] + x[2:]:
+        raise ValueError(
+            f"{call.op}: cached_frames may differ from x of shape {x} only in its frames "
+            f"(axis 1), but it is {cached}"
+        )
+
+
+def _per_axis(call: ConvCall, name: str, given: PerAxis, least: int) -> list[int]:
+    rank = call.x[0].ndim - 2
+    values: list[Any] = list(given) if isinstance(given, tuple | list) else [given]
+    if len(values) in (1, rank) and all(isinstance(v, int) and v >= least for v in values):
+        return [operator.index(value) for value in values] * (rank // len(values))
+    raise ValueError(
+        f"{call.op}: {name} must be one int or {rank}, each at least {least}, not {given!r}"
+    )
+
+
+def _output_extents(
+    call: ConvCall, stride: Sequence[int], padding: Sequence[int], dilation: Sequence[int]
+) -> list[int]:
+    inputs = list(call.x[0].shape[1:-1])
+    if call.cached is not None:
+        inputs[0] += call.cached[0].shape[1]
+    extents = []
+    for axis, taps in enumerate(call.w[0].shape[1:-1]):
+        padded, reach = inputs[axis] + 2 * padding[axis], dilation[axis] * (taps - 1) + 1
+        if reach > padded:
+            raise ValueError(
+                f"{call.op}: along axis {axis + 1} the filter spans {reach} positions, "
+                f"but the padded input has only {padded}"
+            )
+        extents.append((padded - reach) // stride[axis] + 1)
+    return extents
+
+
+def _check_bf16(
+    call: ConvCall, name: str, tensor: Tensor | None, layout: str, shape: list[int]
+) -> None:
+    if tensor is not None:
+        check_dtype(f"{call.op}: {name}", tensor, torch.bfloat16)
+        if list(tensor.shape) != shape:
+            raise ValueError(
+                f"{call.op}: {name} must be {layout}, here {shape}, not {list(tensor.shape)}"
+            )
+
+
+def _alpha(call: ConvCall) -> float | Tensor:
+    alpha = call.alpha
+    if isinstance(alpha, Tensor) and alpha.dtype == torch.float32 and alpha.numel() == 1:
+        return alpha
+    if isinstance(alpha, int | float):
+        return float(alpha)
+    raise ValueError(f"{call.op}: alpha must be a number, or a tensor of one fp32 value")
+
+
+def _tensors(call: ConvCall) -> Iterator[tuple[str, Tensor]]:
+    for name, operand in _operands(call):
+        for part in operand:
+            yield name, part
+    others = {"bias": call.bias, "residual": call.residual, "alpha": call.alpha, "out": call.out}
+    yield from ((name, value) for name, value in others.items() if isinstance(value, Tensor))
+
+
+def _check_places(call: ConvCall) -> None:
+    device = call.x[0].device
+    for name, tensor in _tensors(call):
+        if tensor.device != device:
+            raise ValueError(f"{call.op}: {name} is on {tensor.device}, but x is on {device}")
+        if not tensor.is_contiguous():
+            raise ValueError(
+                f"{call.op}: {name} must be contiguous, but it is {list(tensor.shape)} with "
+                f"strides {list(tensor.stride())}"
+            )
+        if torch.is_grad_enabled():
+            refuse_gradients(call.op, tensor)
