@@ -1,0 +1,108 @@
+"""fftconv's backend `native_fused`: one launch forwards and one backwards, on csrc/fused_conv."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from sweep.core.fused_tile import Tile
+from sweep.ops import loader
+from sweep.ops.library import Constants
+from sweep.ops.long_conv_kernels import Gradients, Window
+
+_LIBRARY = "fused_conv"
+_DTYPES = {torch.float32: "kFloat32", torch.float16: "kFloat16", torch.bfloat16: "kBFloat16"}
+# With fewer for each multiprocessor, the batch is cut into groups. Each transforms the filter anew.
+_LEAST_THREADS = 256
+
+
+class _Launch(NamedTuple):
+    constants: Constants
+    group_size: int  # the samples that one block goes through
+
+
+def convolve_fused(
+    u: Tensor, h: Tensor, shortcut: Tensor | None, window: Window, dtype: torch.dtype
+) -> Tensor:
+    """`Kernels.convolve`, for a window of u's extents and a result of u's dtype."""
+    h, shortcut = _readable(h, shortcut)
+    constants, group_size = _launch(u.shape, h.shape, window, u.dtype, h.dtype, u.device)
+    y = u.new_empty(u.shape)
+    loader.op(_LIBRARY, "fused_conv", constants)(
+        y, u.contiguous(), h, shortcut, window.starts, group_size
+    )
+    return y
+
+
+def gradients_fused(
+    grad: Tensor,
+    u: Tensor,
+    h: Tensor,
+    shortcut: Tensor | None,
+    window: Window,
+    needed: Sequence[bool],
+) -> Gradients:
+    """`Kernels.gradients`. Groups that share a filter give parts in fp32, which are added up."""
+    h, shortcut = _readable(h, shortcut)
+    constants, group_size = _launch(u.shape, h.shape, window, u.dtype, h.dtype, u.device)
+    groups = math.ceil(u.shape[0] / group_size)
+    dtype = h.dtype if groups == 1 else torch.float32
+    grad_u = u.new_empty(u.shape) if needed[0] else None
+    grad_h = h.new_empty((groups, *h.shape[1:]), dtype=dtype)
+    grad_shortcut = h.new_empty((groups, h.shape[1]), dtype=dtype)
+    signals = (grad.to(u.dtype).contiguous(), u.contiguous())
+    loader.op(_LIBRARY, "fused_conv_backward", constants)(
+        grad_u, grad_h, grad_shortcut, *signals, h, shortcut, window.starts, group_size
+    )
+    if needed[1] and groups > h.shape[0]:
+        grad_h = grad_h.sum(0, keepdim=True)
+    if needed[2]:
+        grad_shortcut = grad_shortcut.sum(0) if groups > 1 else grad_shortcut[0]
+    return grad_u, grad_h if needed[1] else None, grad_shortcut if needed[2] else None
+
+
+def _readable(h: Tensor, shortcut: Tensor | None) -> tuple[Tensor, Tensor | None]:
+    """Both contiguous, and in one dtype that the kernels take."""
+    if h.dtype not in _DTYPES or (shortcut is not None and shortcut.dtype != h.dtype):
+        h, shortcut = h.float(), None if shortcut is None else shortcut.float()
+    return h.contiguous(), None if shortcut is None else shortcut.contiguous()
+
+
+@functools.lru_cache(maxsize=1024)
+def _launch(
+    u_shape: torch.Size,
+    h_shape: torch.Size,
+    window: Window,
+    u_dtype: torch.dtype,
+    h_dtype: torch.dtype,
+    device: torch.device,
+) -> _Launch:
+    batch, channels, *extents = u_shape
+    tile = Tile.holding(extents, window.least_shape(extents, h_shape[2:]))
+    constants = tile_constants(tile, tuple(extents) == tile.live, u_dtype, h_dtype)
+    if h_shape[0] > 1:
+        return _Launch(constants, 1)
+    wanted = torch.cuda.get_device_properties(device).multi_processor_count * _LEAST_THREADS
+    in_group = math.ceil(channels / tile.channels) * min(tile.threads, _LEAST_THREADS)
+    return _Launch(constants, math.ceil(batch / math.ceil(wanted / in_group)))
+
+
+def tile_constants(
+    tile: Tile, exact: bool, u_dtype: torch.dtype, h_dtype: torch.dtype
+) -> Constants:
+    """What a binary is compiled for. With `exact`, every input has the extents `tile.live`."""
+    padded, live = ((*sizes, tile.channels)[:2] for sizes in (tile.padded, tile.live))
+    return (
+        ("rank", len(tile.padded)),
+        ("padded_y", padded[0]),
+        ("padded_x", padded[1]),
+        ("live_y", live[0]),
+        ("live_x", live[1]),
+        ("exact", int(exact)),
+        ("threads", tile.threads),
+        ("signal", _DTYPES[u_dtype]),
+        ("filter", _DTYPES[h_dtype]),
+    )

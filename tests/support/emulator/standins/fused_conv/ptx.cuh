@@ -1,0 +1,14 @@
+#pragma once
+
+namespace seqsweep::fused_conv {
+
+inline void prefetch(const void* address) {
+  emulator::check_access(address, 1, emulator::Access::kRead);
+}
+
+template <typename T>
+T* settled(T* address) {
+  return address;
+}
+
+}  // namespace seqsweep::fused_conv
