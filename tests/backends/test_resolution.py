@@ -80,6 +80,30 @@ def test_a_chain_passes_over_a_backward_pass_that_its_name_may_run():
         assert resolve(workload, "native_cufft", training, H100, loads).backend == "native_cufft"
 
 
+def test_a_chain_takes_native_fused_for_hyena_only_to_train():
+    chains = {"mine": ["native_fused", "native_tiled"]}
+    assert resolve("fftconv", "mine", POINT, H100, loads, chains).backend == "native_fused"
+    assert resolve("hyena", "mine", POINT, H100, loads, chains).backend == "native_tiled"
+    training = POINT | {"backward": True}
+    assert resolve("hyena", "mine", training, H100, loads, chains).backend == "native_fused"
+
+
+@pytest.mark.parametrize(
+    ("changes", "device", "cause"),
+    [
+        ({"resolution": 65}, H100, "at most 64 tokens an axis"),
+        ({"data_dim": 3, "resolution": 4}, H100, "at most 64 tokens an axis"),
+        ({}, A100, "shared memory"),
+    ],
+)
+def test_native_fused_says_why_it_has_no_tile(changes, device, cause):
+    largest = POINT | {"data_dim": 2, "grid": "double", "backward": True}
+    assert resolve("fftconv", "native_fused", largest, H100, loads).backend == "native_fused"
+    resolution = resolve("fftconv", "native_fused", largest | changes, device, loads)
+    assert resolution.status == "unsupported"
+    assert cause in resolution.detail
+
+
 @pytest.mark.parametrize("workload", ["fftconv", "hyena"])
 @pytest.mark.parametrize(
     ("data_dim", "resolution", "device", "backend"),

@@ -5,7 +5,9 @@ import torch.nn.functional as F
 import sweep.ops.long_conv
 from support.long_conv import direct_convolution, placed, running
 from support.measuring import CPU, checked, make_bench, make_point, results_of
+from support.planning import points
 from support.tensor_errors import relative_error
+from sweep.backends import resolve
 from sweep.core.device import CARDS, GIB
 from sweep.worker.measuring.observation import Observation
 from sweep.workloads.fftconv import reference
@@ -64,6 +66,32 @@ def test_every_backend_passes_with_its_gradients(target, dtype):
         chosen = {**IMAGES, "dtype": dtype, "grid": "double", "hidden_dim": 64, "backward": True}
         row, warnings = checked(bench_of(backend, device, **chosen))
     assert (row["status"], warnings) == ("ok", []), row["detail"]
+
+
+@pytest.mark.parametrize(
+    "device",
+    [pytest.param("cpu", marks=pytest.mark.slow), pytest.param("cuda", marks=pytest.mark.gpu)],
+)
+@pytest.mark.parametrize("backend", ["native_fused", "native_tiled"])
+@pytest.mark.parametrize("workload", ["fftconv", "hyena"])
+def test_our_kernels_pass_both_workloads_with_gradients(request, device, backend, workload):
+    """In fp32 at one shape, so that both workloads take the same binaries."""
+    if device == "cpu":
+        request.getfixturevalue("emulator")
+    point = make_point(workload, backend, **IMAGES, dtype="fp32", backward=True)
+    bench = make_bench(point, torch.device(device))
+    row, warnings = checked(bench)
+    assert (row["status"], warnings) == ("ok", []), row["detail"]
+    assert bench.columns()["variant"]
+
+
+def test_an_h100_can_run_every_point_of_the_experiment(workdir):
+    found = points("+experiment=fftconv_2d")
+    assert len(found) == 4 * 36
+    for point in found:
+        device = CARDS["h100"].device
+        resolution = resolve("fftconv", point.requested, point.params, device, lambda _: None)
+        assert resolution.backend == point.series
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from sweep.backends.backend import (
     capability_from,
 )
 from sweep.core.device import Device
+from sweep.core.fused_tile import Tile, has_tile, most_shared_bytes
 from sweep.core.point import Params
 
 
@@ -33,6 +34,16 @@ def padded_extents(p: Params) -> tuple[int, ...]:
     return tuple(r + min(reach, r - 1) for r, reach in zip(extents(p), reaches, strict=True))
 
 
+def fused_tile(p: Params) -> Tile:
+    """The tile that `native_fused` takes, where it has one."""
+    return Tile.holding(extents(p), padded_extents(p))
+
+
+def _tile_fits(p: Params, device: Device) -> bool:
+    needed = fused_tile(p).shared_bytes(bool(p.get("backward")))
+    return device.capability is None or needed <= most_shared_bytes(device.capability)
+
+
 UP_TO_FP32 = Limit("needs bf16, fp16 or fp32", lambda p, _: p["dtype"] in ("bf16", "fp16", "fp32"))
 # Offsets have 64 bits, but a position along one padded axis has 32.
 AXIS_FITS = Limit("takes at most 512M tokens an axis", lambda p, _: p.get("resolution", 1) <= 2**29)
@@ -46,6 +57,23 @@ UNTRIED_BACKWARD = Limit(
 )
 
 TORCH_FFT = Backend("torch_fft", "torch.fft in fp32", plain=True)
+NATIVE_FUSED = Backend(
+    "native_fused",
+    "transforms, product and inverse in one launch, in the input's dtype",
+    limits=(
+        Limit(
+            "takes at most 64 tokens an axis in 2D, or 8192 with the filter's reach in 1D",
+            lambda p, _: has_tile(extents(p), padded_extents(p)),
+        ),
+        UP_TO_FP32,
+        capability_from(8),
+        # After the first limit, which it relies on.
+        Limit(f"{NEEDS_CAPABILITY} 9.0 to 11.0 for the shared memory of its tile", _tile_fits),
+    ),
+    gpu_only=True,
+    library="fused_conv",
+    compiles=True,
+)
 NATIVE_TILED = Backend(
     "native_tiled",
     "our own transforms, in a few passes with padding and product folded in",
@@ -122,7 +150,7 @@ SUBQ_OPS = Backend(
     install=_SUBQ_INSTALL,
 )
 
-BACKENDS = (NATIVE_TILED, NATIVE_CUFFT, TORCH_FFT, SUBQ_OPS_FUSED, SUBQ_OPS)
+BACKENDS = (NATIVE_FUSED, NATIVE_TILED, NATIVE_CUFFT, TORCH_FFT, SUBQ_OPS_FUSED, SUBQ_OPS)
 CHAINS = {
     "auto": ("native_cufft", "torch_fft"),
     "subq_auto": ("subq_ops_fused", "subq_ops", "torch_fft"),

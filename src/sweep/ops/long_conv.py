@@ -2,11 +2,8 @@
 
 from torch import Tensor
 
-from sweep.backends.fftconv import extents, padded_extents
-from sweep.core.point import Params
-from sweep.ops.geometry import smooth_size
 from sweep.ops.long_conv_op import choose_for, fftconv_kernels
-from sweep.ops.long_conv_subq import fftconv_subq, fftconv_subq_fused, fused_tile
+from sweep.ops.long_conv_subq import fftconv_subq, fftconv_subq_fused
 from sweep.ops.long_conv_torch import fftconv_torch
 from sweep.ops.selection import needs_gradients
 
@@ -43,17 +40,6 @@ def fftconv_on(backend: str, u: Tensor, h: Tensor, shortcut: Tensor | None, caus
     if backend in _TRACED:
         return _TRACED[backend](u, h, shortcut, causal=causal)
     return fftconv_kernels(u, h, shortcut, causal, backend)
-
-
-def variant(backend: str, p: Params) -> str | None:
-    """The size of the transform that a backend takes for a point, where it is known."""
-    if backend == "subq_ops":
-        return None
-    if backend == "subq_ops_fused":
-        sizes = [fused_tile(extents(p))] * 2
-    else:
-        sizes = [smooth_size(least) for least in padded_extents(p)]
-    return "x".join(map(str, sizes))
 
 
 def _check_operands(u: Tensor, h: Tensor, shortcut: Tensor | None, causal: bool) -> None:

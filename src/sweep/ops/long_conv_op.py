@@ -19,11 +19,13 @@ from sweep.ops import long_conv_tiled
 from sweep.ops.availability import load_failure
 from sweep.ops.geometry import filter_center, reached_taps
 from sweep.ops.long_conv_cufft import convolve_cufft
+from sweep.ops.long_conv_fused import convolve_fused, gradients_fused
 from sweep.ops.long_conv_kernels import Gradients, Kernels, Window, gradients_by_convolving
 from sweep.ops.long_conv_torch import convolve_torch
 from sweep.ops.selection import Setting, choose, needs_gradients
 
 KERNELS = {
+    "native_fused": Kernels(convolve_fused, gradients_fused),
     "native_tiled": Kernels(long_conv_tiled.convolve),
     "native_cufft": Kernels(convolve_cufft),
     "torch_fft": Kernels(convolve_torch),

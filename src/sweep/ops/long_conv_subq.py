@@ -17,7 +17,7 @@ _LEAST_TILE = 8
 _CENTERED_LENGTHS = (16, 4096)
 
 
-def fused_tile(extents: Sequence[int]) -> int:
+def tile_side(extents: Sequence[int]) -> int:
     """The side of the square that the fused kernel transforms: twice a power of two."""
     tile = _LEAST_TILE
     while tile < 2 * max(extents):
@@ -30,7 +30,7 @@ def fftconv_subq_fused(u: Tensor, h: Tensor, shortcut: Tensor | None, *, causal:
     from subquadratic_ops_torch.fused_fft_conv2d import fused_fft_conv2d
 
     h = _reached(u, h, causal)
-    tile = fused_tile(u.shape[2:])
+    tile = tile_side(u.shape[2:])
     middle = tile // 2
     margins = [middle - half for k in reversed(h.shape[2:]) for half in (k // 2, (k + 1) // 2)]
     # Padding every side at once spares the package a second copy.

@@ -14,9 +14,9 @@ from sweep.backends.fftconv import extents, taps
 from sweep.core.point import Params, Point
 from sweep.core.row import Row
 from sweep.ops import fftconv
-from sweep.ops.long_conv import variant
 from sweep.workloads.bench import WINDOW, Bench, Check, Comparison, Spread
 from sweep.workloads.fftconv import reference
+from sweep.workloads.fftconv.variant import variant
 from sweep.workloads.mixer_bench import DTYPES, LIMITS
 from sweep.workloads.pieces import piece_elements
 
@@ -60,7 +60,7 @@ class FftconvBench(Bench):
         return (y.detach(), *torch.autograd.grad(y, self.operands, self.upstream))
 
     def columns(self) -> Row:
-        return {"variant": variant(self._backend, self.params)}
+        return {"variant": variant(self._backend, self.params, self.operands[0].device)}
 
     def check(self, results: Sequence[Tensor], may_call: bool) -> Check:
         u, causal = self.operands[0], self.params["causal"]

@@ -14,6 +14,7 @@ GRID = Parameter("grid", str, "single", "filter extent: R, or 2R - 1", ("single"
 CALL_OVERHEAD_MS = 0.05
 # The bytes that a forward pass moves, and holds, for each value of a padded signal or filter.
 PADDED_BYTES = {
+    "native_fused": (8, 0),  # It moves only the operands. This stands for its arithmetic.
     "native_tiled": (14, 0),
     "native_cufft": (50, 5),
     "torch_fft": (90, 16),

@@ -13,9 +13,9 @@ from sweep.core.point import Params, Point
 from sweep.core.row import Row
 from sweep.layers import Hyena
 from sweep.layers.hyena import whole_layer
-from sweep.ops.long_conv import variant
 from sweep.workloads.bench import Bench, Check, Spread
 from sweep.workloads.fftconv.bench import FftconvBench
+from sweep.workloads.fftconv.variant import variant
 from sweep.workloads.hyena.reference import (
     NETWORK,
     NETWORK_LAYERS,
@@ -64,7 +64,10 @@ class OwnBench(HyenaBench):
         self._short_conv = "fused" if fused else layer.chosen_short_conv(self.x, self.arithmetic)
 
     def columns(self) -> Row:
-        return {"short_conv": self._short_conv, "variant": variant(self._backend.name, self.params)}
+        return {
+            "short_conv": self._short_conv,
+            "variant": variant(self._backend.name, self.params, self.x.device),
+        }
 
     def check(self, results: Sequence[Tensor], may_call: bool) -> Check:
         yield from super().check(results, may_call)
