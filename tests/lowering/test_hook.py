@@ -1,4 +1,4 @@
-"""The passes inside Inductor itself. Graphs of library calls alone need no C++ compiler."""
+"""The passes inside Inductor itself. On a CPU, a graph is slow to compile if it needs C++."""
 
 import functools
 import json

@@ -33,7 +33,7 @@ def test_one_block_that_lacks_a_few_products_is_a_mismatch(monkeypatch):
     y[64:, 128:192] -= bench.a[64:, :1] @ bench.b[:1, 128:192]
     row, _ = checked(bench, (y,))
     assert row["status"] == "mismatch" and row["rel_err"] < 2e-2
-    assert "tokens 64 to 127 of sample 2" in row["detail"]
+    assert "rows 64 to 127 of the 64-column strip 2" in row["detail"]
 
 
 def test_lowered_is_an_error_where_the_pass_does_not_fire(monkeypatch):

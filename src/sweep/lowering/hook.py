@@ -38,7 +38,10 @@ def options() -> dict[str, Any]:
 
 @contextmanager
 def enabled() -> Iterator[None]:
-    """Lower whatever Inductor compiles inside. A compiled function compiles at its first call."""
+    """Lower whatever Inductor compiles inside, which a function does at its first call.
+
+    Dynamo does not compile again because a setting has changed: `torch.compiler.reset()` makes it.
+    """
     with config.patch(options()):
         yield
 

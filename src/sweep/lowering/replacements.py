@@ -7,9 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+Axes = tuple[int, ...]
+
 
 def contract(
-    x: Tensor, y: Tensor, roles: str, dtype: torch.dtype, units: Sequence[int], order: Sequence[int]
+    x: Tensor, y: Tensor, roles: str, dtype: torch.dtype, units: Axes, order: Axes
 ) -> Tensor:
     """`x * y` summed over the axes with the role k, in `dtype`.
 
@@ -34,13 +36,7 @@ def contract(
 
 
 def convolve(
-    u: Tensor,
-    h: Tensor,
-    axes: Sequence[int],
-    causal: bool,
-    backend: str,
-    dtype: torch.dtype,
-    order: Sequence[int],
+    u: Tensor, h: Tensor, axes: Axes, causal: bool, backend: str, dtype: torch.dtype, order: Axes
 ) -> Tensor:
     """`fftconv` in `dtype`, of operands whose `axes` are the batch, the channels and the extents.
 
@@ -60,7 +56,7 @@ class _Product(torch.autograd.Function):
 
     @staticmethod
     def forward(left: Tensor, right: Tensor) -> Tensor:
-        with torch.autocast(left.device.type, enabled=False):
+        with torch._C._DisableAutocast():  # Not every device has a public switch.
             return left @ right
 
     @staticmethod
@@ -79,7 +75,7 @@ class _Product(torch.autograd.Function):
         )
 
 
-def _laid_out(value: Tensor, order: Sequence[int]) -> Tensor:
+def _laid_out(value: Tensor, order: Axes) -> Tensor:
     return value.permute(order).contiguous().permute(_argsort(order))
 
 

@@ -13,6 +13,8 @@ numbered down groups of rows, so that those in flight share their operands in L2
 over its tiles and over K are one pipeline: the next tile's loads run during this one's stores.
 """
 
+# mypy: disable-error-code="no-untyped-def, untyped-decorator"
+
 from dataclasses import dataclass
 
 import triton

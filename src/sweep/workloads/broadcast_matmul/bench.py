@@ -50,19 +50,19 @@ class BroadcastMatmulBench(Bench):
     def check(self, results: Sequence[Tensor], may_call: bool) -> Check:
         # Over whole rows, a fault in one tile of a large result would stay within the limit.
         columns = WINDOW if self.b.shape[1] % WINDOW == 0 else self.b.shape[1]
-        subject = f"the output (a token is a row, and a sample {columns} columns)"
-        yield Comparison(subject, self._blocks(results[0], columns), LIMIT)
+        axes = (f"the {columns}-column strip", "rows")
+        yield Comparison("the output", self._strips(results[0], columns), LIMIT, axes=axes)
 
     def columns(self) -> Row:
         return {"variant": native_tile(self.a, self.b)} if self.backend == NATIVE else {}
 
-    def _blocks(self, y: Tensor, columns: int) -> Iterator[tuple[Tensor, Tensor]]:
-        def samples(rows: Tensor) -> Tensor:
-            return rows.unflatten(1, (-1, columns)).transpose(0, 1)
+    def _strips(self, y: Tensor, columns: int) -> Iterator[tuple[Tensor, Tensor]]:
+        def strips(rows: Tensor) -> Tensor:
+            return rows.reshape(len(rows), -1, columns).transpose(0, 1)
 
         start = 0
         for expected in product_rows(self.a, self.b):
-            yield samples(y[start : start + len(expected)]), samples(expected)
+            yield strips(y[start : start + len(expected)]), strips(expected)
             start += len(expected)
 
     def _lower(self) -> None:
