@@ -4,6 +4,9 @@ from support.planning import experiment
 from sweep.core.device import CARDS
 from sweep.core.errors import SweepError
 from sweep.worker import preflight
+from sweep.worker.child_process import Failed
+from sweep.worker.failure import outcome_of
+from sweep.worker.requests import Requests
 
 
 class BrokenKernels:
@@ -19,6 +22,43 @@ def test_kernels_that_do_not_compile_stop_the_run_only_where_there_is_a_compiler
     preflight.check_kernels(plan, BrokenKernels(has_compiler=False))
     with pytest.raises(SweepError, match="native_cufft do not build: nvcc exited"):
         preflight.check_kernels(plan, BrokenKernels(has_compiler=True))
+
+
+class InThisProcess:
+    def __init__(self):
+        self.requests = Requests(lambda phase: None)
+        self.requests._device = CARDS["cpu"].device
+
+    def ask(self, name, *arguments):
+        try:
+            return getattr(self.requests, name)(*arguments)
+        except Exception as error:
+            raise Failed(outcome_of(error)) from error
+
+
+def check_groups(groups, channels=8):
+    """Of a module whose groups must divide its channels."""
+    yaml = f"""
+    workloads:
+      hyena: auto
+      mine:
+        module:
+          _target_: torch.nn.GroupNorm
+          num_groups: ${{point:parts}}
+          num_channels: {channels}
+    params: {{resolution: [8, 16], parts: {groups}}}
+    """
+    preflight.check_modules(experiment(yaml=yaml).plan, InThisProcess())
+
+
+def test_a_module_stops_the_run_only_if_it_builds_at_none_of_its_settings(workdir):
+    check_groups([3, 4])
+    with pytest.raises(SweepError, match=r"workloads.mine does not build: ValueError: .*divisible"):
+        check_groups([3, 5])
+
+
+def test_a_module_too_large_to_build_is_left_to_its_rows(workdir):
+    check_groups([1], channels=2**50)
 
 
 def test_a_node_with_another_card_does_not_extend_a_run():

@@ -50,6 +50,7 @@ def _work(run: RunFolder, number: int, shard: int | None, interrupts: Interrupts
         if shard is None:
             preflight.check_kernels(plan, station)
             preflight.check_required(plan, station)
+            preflight.check_modules(plan, station)
         else:
             supervise(run, plan, launch, shard, station)
 

@@ -6,7 +6,9 @@ from sweep.backends import FAMILIES, candidates
 from sweep.core.device import Device
 from sweep.core.errors import SweepError
 from sweep.core.plan import Plan
+from sweep.core.point import Point
 from sweep.core.row import Row
+from sweep.core.status import Status
 from sweep.worker.child_process import Died, Failed
 from sweep.worker.station import Station
 
@@ -26,6 +28,26 @@ def check_kernels(plan: Plan, station: Station) -> None:
         for backend in candidates(workload, requested, plan.chains):
             if backend.library and (failure := _load(station, workload, backend.name)):
                 raise SweepError(f"the kernels of {backend.name} do not build: {failure}")
+
+
+def check_modules(plan: Plan, station: Station) -> None:
+    """A module that builds at none of its settings would waste its jobs.
+
+    One that builds at some, or that runs out of memory or time, is left to its rows.
+    """
+    by_series: dict[str, dict[str, Point]] = {}
+    for point in sorted(plan.points, key=lambda point: point.seq_len):
+        if point.module is not None:
+            shortest = by_series.setdefault(point.series, {})
+            shortest.setdefault(repr((point.module, point.reference)), point)
+    for series, shortest in by_series.items():
+        try:
+            station.ask("build_any", list(shortest.values()))
+        except Failed as error:
+            if error.outcome["status"] == Status.ERROR:
+                raise SweepError(f"workloads.{series} does not build: {error}") from error
+        except Died as error:
+            raise SweepError(f"workloads.{series}: the process that built it {error}") from error
 
 
 def check_same_device(device: Device, earlier: Iterable[Row]) -> None:

@@ -1,6 +1,7 @@
 """What the supervisor can ask of the measuring child."""
 
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from sweep.ops.availability import load_failure
 from sweep.ops.device import describe
 from sweep.ops.toolchain import toolchain_failure
 from sweep.worker.measuring.measurer import Measurer
+from sweep.workloads.bench import builder
 
 
 class Requests:
@@ -46,6 +48,20 @@ class Requests:
 
     def can_build(self) -> bool:
         return self._device.kind == "cuda" and toolchain_failure() is None
+
+    def build_any(self, points: Sequence[Point]) -> None:
+        """Builds one point after another until one does build. Otherwise raises the first fault."""
+        faults = []
+        for point in points:
+            backend = FAMILIES[point.workload][point.requested]
+            try:
+                builder(point.workload)(point, backend, torch.device(self._device.kind))
+            except Exception as error:
+                traceback.clear_frames(error.__traceback__)  # They hold its tensors.
+                faults.append(error)
+            else:
+                return
+        raise faults[0]
 
     def resolve(self, point: Point, chains: Chains) -> Row:
         return resolve(
