@@ -9,6 +9,7 @@ import torch.nn.functional as F
 import sweep.workloads
 from support.tensor_errors import relative_error
 from sweep.workloads.attention import reference as attention
+from sweep.workloads.fftconv import reference as fftconv
 from sweep.workloads.hyena import reference as hyena
 from sweep.workloads.mamba import reference as mamba
 
@@ -28,7 +29,7 @@ def whole(pieces):
 @pytest.fixture(params=["one piece", "many pieces"], autouse=True)
 def piece_size(request, monkeypatch):
     if request.param == "many pieces":
-        for module in (attention, hyena, mamba):
+        for module in (attention, fftconv, hyena, mamba):
             monkeypatch.setattr(module, "piece_elements", lambda device: 100)
         monkeypatch.setattr(attention, "QUERY_BLOCK", 10)
 
