@@ -11,93 +11,15 @@
 
 #include <algorithm>
 
+#include "hyena/network.cuh"
 #include "hyena/tiling.cuh"
 
 namespace seqsweep::hyena {
 namespace {
 
-constexpr int kThreads = 256;
-constexpr int kWarps = kThreads / kWarpSize;
-constexpr int kRows = 16;
-constexpr int kStep = 8;  // features in one product, both in and out
-constexpr int kSteps = kFilterWidth / kStep;
+using namespace network;
+
 constexpr int kBlockChannels = 64;
-constexpr unsigned kMostBlocks = 2048;  // fills any GPU, yet each block reuses its weights
-
-// Lane 4g + t holds features 2t and 2t + 1 of row 2g in x and y, and of row 2g + 1 in z and w.
-using Fragment = float4;
-
-template <int Outputs>
-struct StagedLinear {
-  float2 weight[Outputs / kStep][kSteps][kWarpSize];
-  float2 bias[Outputs / 2];
-};
-
-__device__ float round_to_tf32(float value) {
-  return __uint_as_float((__float_as_uint(value) + 0x1000u) & 0xffffe000u);
-}
-
-__device__ float2 round_to_tf32(float2 v) { return {round_to_tf32(v.x), round_to_tf32(v.y)}; }
-
-__device__ float4 round_to_tf32(float4 v) {
-  return {round_to_tf32(v.x), round_to_tf32(v.y), round_to_tf32(v.z), round_to_tf32(v.w)};
-}
-
-// The instruction wants inputs t and t + 4 from a lane. Giving it 2t and 2t + 1 in both operands
-// only reorders the sum.
-__device__ void multiply_add(Fragment& sum, Fragment in, float2 weight) {
-  asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "
-      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-      : "+f"(sum.x), "+f"(sum.y), "+f"(sum.z), "+f"(sum.w)
-      : "r"(__float_as_uint(in.x)), "r"(__float_as_uint(in.z)), "r"(__float_as_uint(in.y)),
-        "r"(__float_as_uint(in.w)), "r"(__float_as_uint(weight.x)), "r"(__float_as_uint(weight.y)));
-}
-
-template <bool Precise, int Outputs>
-__device__ void stage(StagedLinear<Outputs>& staged, Linear linear, int outputs) {
-  for (int i = threadIdx.x; i < Outputs * kFilterWidth / 2; i += kThreads) {
-    const int output = i / (kFilterWidth / 2);
-    const int input = i % (kFilterWidth / 2) * 2;
-    float2 weight = {};
-    if (output < outputs) weight = {linear.weight[2 * i], linear.weight[2 * i + 1]};
-    const int lane = output % kStep * 4 + input % kStep / 2;
-    staged.weight[output / kStep][input / kStep][lane] = Precise ? weight : round_to_tf32(weight);
-  }
-  if (const int output = threadIdx.x; output < Outputs) {
-    reinterpret_cast<float*>(staged.bias)[output] = output < outputs ? linear.bias[output] : 0.f;
-  }
-}
-
-// Outputs 8 * step to 8 * step + 7 of a linear layer.
-template <bool Precise, int Outputs>
-__device__ Fragment apply(const StagedLinear<Outputs>& linear, int step,
-                          const Fragment (&in)[kSteps]) {
-  const int lane = threadIdx.x % kWarpSize;
-  const float2 bias = linear.bias[step * kStep / 2 + lane % 4];
-  Fragment sum = {bias.x, bias.y, bias.x, bias.y};
-#pragma unroll
-  for (int k = 0; k < kSteps; ++k) {
-    const float2 w = linear.weight[step][k][lane];
-    const Fragment a = in[k];
-    const Fragment a_high = round_to_tf32(a);
-    if constexpr (Precise) {
-      const float2 w_high = round_to_tf32(w);
-      multiply_add(sum, {a.x - a_high.x, a.y - a_high.y, a.z - a_high.z, a.w - a_high.w}, w_high);
-      multiply_add(sum, a_high, {w.x - w_high.x, w.y - w_high.y});
-      multiply_add(sum, a_high, w_high);
-    } else {
-      multiply_add(sum, a_high, w);
-    }
-  }
-  return sum;
-}
-
-template <bool Precise>
-__device__ Fragment sine(Fragment v) {
-  // sinf would bring along a slow path for huge arguments, 48 times over.
-  const auto one = [](float x) { return Precise ? sinpif(x * float(M_1_PI)) : __sinf(x); };
-  return {one(v.x), one(v.y), one(v.z), one(v.w)};
-}
 
 struct Tap {
   bool exists;
@@ -120,11 +42,7 @@ __global__ void __launch_bounds__(kThreads, 2)
 
   const int first_channel = blockIdx.y * kBlockChannels;
   const int channels = filter.channels - first_channel;
-  if (threadIdx.x < kFilterWidth) {
-    const float* last = filter.embed.weight + (threadIdx.x + 1) * planes.rank - 1;
-    embed[threadIdx.x] = {last[0], planes.rank >= 2 ? last[-1] : 0.f,
-                          planes.rank >= 3 ? last[-2] : 0.f, filter.embed.bias[threadIdx.x]};
-  }
+  stage_embedding(embed, filter.embed, planes.rank);
   stage<Precise>(first, filter.first, kFilterWidth);
   stage<Precise>(second, filter.second, kFilterWidth);
   stage<Precise>(
@@ -146,19 +64,8 @@ __global__ void __launch_bounds__(kThreads, 2)
 
     Fragment hidden[kSteps] = {};
     if (has_taps) {
-      Fragment middle[kSteps];
-#pragma unroll
-      for (int k = 0; k < kSteps; ++k) {
-        const float4 a = embed[k * kStep + 2 * t], b = embed[k * kStep + 2 * t + 1];
-        const float row_a = a.w + a.z * z.coordinate + a.y * y.coordinate;
-        const float row_b = b.w + b.z * z.coordinate + b.y * y.coordinate;
-        hidden[k] = sine<Precise>({row_a + a.x * x0.coordinate, row_b + b.x * x0.coordinate,
-                                   row_a + a.x * x1.coordinate, row_b + b.x * x1.coordinate});
-      }
-#pragma unroll
-      for (int k = 0; k < kSteps; ++k) middle[k] = sine<Precise>(apply<Precise>(first, k, hidden));
-#pragma unroll
-      for (int k = 0; k < kSteps; ++k) hidden[k] = sine<Precise>(apply<Precise>(second, k, middle));
+      features<Precise>(hidden, embed, first, second, z.coordinate, y.coordinate, x0.coordinate,
+                        x1.coordinate);
     }
 
     const int64_t offset = planes.size.offset_of(at);

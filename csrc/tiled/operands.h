@@ -17,6 +17,11 @@ inline int counted(int64_t count, const char* what) {
   return int(count);
 }
 
+inline void check_values(const Tensor& tensor, const char* name, Values values) {
+  STD_TORCH_CHECK(dtype_of(tensor, name) == stored_dtype(values), name,
+                  " does not have the dtype that this op was compiled for");
+}
+
 // A contiguous tensor of [batch, channels, ...]. A channel's values of one sample are its plane.
 struct Operand {
   void* data;
@@ -25,8 +30,7 @@ struct Operand {
 
 inline Operand operand_of(const Call& call, const Tensor& tensor, const char* name, Values values) {
   STD_TORCH_CHECK(tensor.dim() >= 3 && tensor.numel() > 0, name, " must be [batch, channels, ...]");
-  STD_TORCH_CHECK(dtype_of(tensor, name) == stored_dtype(values), name,
-                  " does not have the dtype that this op was compiled for");
+  check_values(tensor, name, values);
   Operand operand{call.address(tensor, name, tensor.numel()), tensor.size(0), tensor.size(1)};
   operand.plane = tensor.numel() / (operand.batch * operand.channels);
   if (values == Values::complex) {

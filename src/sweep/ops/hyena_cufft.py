@@ -50,7 +50,7 @@ def filter_spectrum(
     if pairs is None:
         pairs = range((network.shortcut.shape[0] + 1) // 2)
     planes = empty_planes(2 * len(pairs), 1, size, network.shortcut.device)
-    weights = [_fp32(weight) for weight in network]
+    weights = [in_fp32(weight) for weight in network]
     precise = dtype == torch.float32
     torch.ops.seqsweep.hyena_filter.default(planes, weights, pairs.start, radii, causal, precise)
     transform_(planes)
@@ -91,7 +91,7 @@ def _mix(
     ops = torch.ops.seqsweep
     batch, extents, channels = x.shape[0], x.shape[1:-1], x.shape[-1]
     _, size = _geometry(extents, grid, causal)
-    norm = (_fp32(weights.norm_weight), _fp32(weights.norm_bias), NORM_EPS)
+    norm = (in_fp32(weights.norm_weight), in_fp32(weights.norm_bias), NORM_EPS)
 
     def long_conv_(signal: Tensor) -> None:
         if spectrum is not None:
@@ -108,16 +108,16 @@ def _mix(
             )
 
     if channels == NARROW_CHANNELS:
-        inputs = (_aligned(_fp32(x)), _fp32(weights.qkv), _fp32(weights.short_conv))
+        inputs = (aligned(in_fp32(x)), in_fp32(weights.qkv), in_fp32(weights.short_conv))
         signal = empty_planes(channels, batch, size, x.device)
         ops.hyena_project_gate.default(signal, *inputs, *norm, causal)
         long_conv_(signal)
         y = torch.empty(x.shape, dtype=dtype, device=x.device)
-        ops.hyena_output_project.default(y, signal, *inputs, _fp32(weights.out), causal)
+        ops.hyena_output_project.default(y, signal, *inputs, in_fp32(weights.out), causal)
         return y
 
     qkv = F.linear(x.to(dtype), _in_whole_pairs(weights.qkv).to(dtype)).contiguous()
-    taps = _aligned(_fp32(_in_whole_pairs(weights.short_conv.flatten(1)).T))
+    taps = aligned(in_fp32(_in_whole_pairs(weights.short_conv.flatten(1)).T))
     signal = empty_planes(channels, batch, size, x.device)
     ops.hyena_gate.default(signal, qkv, taps, *norm, causal)
     long_conv_(signal)
@@ -172,9 +172,11 @@ def _in_whole_pairs(rows: Tensor) -> Tensor:
     return F.pad(rows.unflatten(0, (3, -1)), (0, 0, 0, 1)).flatten(0, 1)
 
 
-def _fp32(tensor: Tensor) -> Tensor:
+def in_fp32(tensor: Tensor) -> Tensor:
+    """The tensor as kernels take a weight."""
     return tensor.float().contiguous()
 
 
-def _aligned(tensor: Tensor) -> Tensor:
+def aligned(tensor: Tensor) -> Tensor:
+    """The tensor, or a copy if it does not start where a kernel's wide loads can."""
     return tensor.clone() if tensor.data_ptr() % _ALIGNMENT else tensor

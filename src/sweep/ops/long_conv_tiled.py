@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,9 +12,9 @@ from torch import Tensor
 from sweep.ops import loader
 from sweep.ops.library import Constants
 from sweep.ops.long_conv_kernels import Window
-from sweep.ops.tiled_schedule import Schedule, longest_transforms, schedule
+from sweep.ops.tiled_schedule import Longest, Schedule, longest_transforms, schedule
 
-# The most that one pass writes, unless a single channel needs more. Three such tensors exist at once.
+# The most that one pass writes, unless one channel needs more. Three such tensors exist at once.
 GROUP_BYTES = 1 << 29
 
 VALUES = {torch.float32: "fp32", torch.float16: "fp16", torch.bfloat16: "bf16"}
@@ -49,6 +50,12 @@ class Convolution:
     result_steps: tuple[_Step, ...]
     rows: Constants
     most_points: int  # that a pass writes for a plane
+
+    @property
+    def binaries(self) -> list[tuple[str, Constants]]:
+        """The libraries and specialisations that it launches."""
+        steps = self.signal_steps + self.filter_steps + self.result_steps
+        return [(_ROWS, self.rows), *((_COLUMNS, step.constants) for step in steps)]
 
     def __call__(self, u: Tensor, h: Tensor, shortcut: Tensor | None) -> Tensor:
         """Convolve `u` with the filter `h`, whose shortcut is fp32."""
@@ -141,12 +148,19 @@ def convolve(
     if shortcut is not None:
         shortcut = shortcut.float().contiguous()
     dtypes = Dtypes(u.dtype, h.dtype, dtype if dtype in VALUES else torch.float32)
-    convolution = prepare(u.shape[2:], h.shape[2:], h.shape[2:], window, dtypes, u.device)
-    return convolution(u, h, shortcut).to(dtype)
+    return _loaded(u.shape[2:], h.shape[2:], window, dtypes, u.device)(u, h, shortcut).to(dtype)
 
 
 @functools.lru_cache(maxsize=1024)
-def prepare(
+def _loaded(
+    extents: torch.Size, taps: torch.Size, window: Window, dtypes: Dtypes, device: torch.device
+) -> Convolution:
+    convolution = plan(extents, taps, taps, window, dtypes, device)
+    loader.load_together(convolution.binaries)
+    return convolution
+
+
+def plan(
     extents: tuple[int, ...],
     taps: tuple[int, ...],
     filter_shape: tuple[int, ...],
@@ -154,9 +168,8 @@ def prepare(
     dtypes: Dtypes,
     device: torch.device,
 ) -> Convolution:
-    """Plan a convolution and build its kernels. A filter may have zeros after its taps."""
-    shared_bytes = torch.cuda.get_device_properties(device).shared_memory_per_block_optin
-    passes = schedule(extents, taps, window, longest_transforms(shared_bytes), filter_shape)
+    """Compiles nothing. A filter of `filter_shape` may have zeros after its taps."""
+    passes = schedule(extents, taps, window, _longest(device), filter_shape)
     runs = (
         [column.signal_run for column in passes.columns],
         [column.filter_run for column in passes.columns],
@@ -165,8 +178,7 @@ def prepare(
     signal, filter_, result = (_steps(passes, *each) for each in zip(runs, dtypes, strict=True))
     every = signal + filter_ + result
     kinds = ["complex" if every else VALUES[dtype] for dtype in dtypes]
-    rows = (("length", passes.length), *zip(Dtypes._fields, kinds, strict=True))
-    loader.load_together([(_ROWS, rows), *((_COLUMNS, step.constants) for step in every)])
+    rows: Constants = (("length", passes.length), *zip(Dtypes._fields, kinds, strict=True))
     center = sum(
         start * math.prod(filter_shape[axis + 1 :]) for axis, start in enumerate(window.starts)
     )
@@ -174,6 +186,19 @@ def prepare(
     return Convolution(
         passes, window, dtypes.result, center, signal, filter_, result, rows, most_points
     )
+
+
+def variant(
+    extents: Sequence[int], taps: Sequence[int], window: Window, device: torch.device
+) -> str:
+    """The lengths of the passes, as in `64x96x2048`."""
+    passes = schedule(extents, taps, window, _longest(device))
+    return "x".join([*(str(column.length) for column in passes.columns), str(passes.length)])
+
+
+def _longest(device: torch.device) -> Longest:
+    card = torch.cuda.get_device_properties(device)
+    return longest_transforms(card.shared_memory_per_block_optin)  # type: ignore[attr-defined]
 
 
 def _steps(passes: Schedule, runs: list[int], dtype: torch.dtype) -> tuple[_Step, ...]:

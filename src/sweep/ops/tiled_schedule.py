@@ -1,8 +1,8 @@
 """Divides a long convolution into the passes of `native_tiled`.
 
-Each axis is padded to a product of lengths that one block can transform. Every factor is a pass over
-columns, but for the last factor of the last axis: that is the middle pass, over rows. The first axis
-is folded, so it needs only half as many complex points as it has real values.
+Each axis is padded to a product of lengths that one block can transform. Every factor is a pass
+over columns, but for the last factor of the last axis: that is the middle pass, over rows. The
+first axis is folded, so it needs only half as many complex points as it has real values.
 """
 
 import itertools

@@ -1,0 +1,207 @@
+"""Hyena's backend `native_tiled`: the forward pass of `sweep.ops.hyena`, on csrc/tiled_layer."""
+
+import functools
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from sweep.ops import loader
+from sweep.ops.hyena import NORM_EPS, FilterWeights, TokenWeights, grid_radii, refined_tokens
+from sweep.ops.hyena_cufft import NARROW_CHANNELS, aligned, first_taps, in_fp32
+from sweep.ops.library import Constants
+from sweep.ops.long_conv_kernels import Window
+from sweep.ops.long_conv_tiled import VALUES, Convolution, Dtypes, plan
+
+_LIBRARY = "tiled_layer"
+_RUN = 8  # tokens that the kernels move at once, if the last extent is a multiple of it
+_TAPS_TOGETHER = 16  # one sector of device memory in bf16
+_PITCH_MULTIPLE = 64  # cuBLAS's fastest kernels need aligned rows
+
+
+class _Layer(NamedTuple):
+    """All that follows from the extents, the settings and the dtype."""
+
+    constants: Constants
+    radii: tuple[int, ...]
+    filter_shape: tuple[int, ...]
+    convolution: Convolution
+
+
+def hyena_tiled(
+    x: Tensor,
+    weights: TokenWeights,
+    network: FilterWeights,
+    spectrum: Tensor | None,
+    grid: str,
+    causal: bool,
+    dtype: torch.dtype,
+) -> Tensor:
+    """The layer on `x` of `[B, *R, C]`, with products and result in `dtype`.
+
+    `spectrum` is the result of `filter_spectrum`, or None to generate the filter on the way.
+    """
+    if torch.compiler.is_compiling():
+        y: Tensor = _as_one_op(x, list(weights), list(network), spectrum, grid, causal, dtype)
+        return y
+    return _forward(x, weights, network, spectrum, grid, causal, dtype)
+
+
+def filter_spectrum(
+    network: FilterWeights, extents: torch.Size, grid: str, causal: bool, dtype: torch.dtype
+) -> Tensor:
+    """The transform of the filter with its shortcut."""
+    layer = _layer(extents, grid, causal, dtype, network.shortcut.device)
+    return layer.convolution.spectrum(_filter(layer, network), in_fp32(network.shortcut))
+
+
+def binaries(
+    extents: tuple[int, ...], grid: str, causal: bool, dtype: torch.dtype, device: torch.device
+) -> list[tuple[str, Constants]]:
+    """What a layer of any hidden size needs built, for `loader.load_together`."""
+    layer = _planned(extents, grid, causal, dtype, device)
+    return [(_LIBRARY, layer.constants), *layer.convolution.binaries]
+
+
+def _forward(
+    x: Tensor,
+    weights: TokenWeights,
+    network: FilterWeights,
+    spectrum: Tensor | None,
+    grid: str,
+    causal: bool,
+    dtype: torch.dtype,
+) -> Tensor:
+    mix = _narrow if x.shape[-1] == NARROW_CHANNELS else _wide
+    layer = _layer(x.shape[1:-1], grid, causal, dtype, x.device)
+    y = mix(layer, x, weights, network, spectrum, dtype)
+    if count := refined_tokens(x.shape[1], causal, dtype):
+        start = first_taps(network, x.shape[1], grid, count)
+        layer = _layer((count,), "double", causal, dtype, x.device)
+        y[:, :count] = mix(layer, x[:, :count], weights, start, None, dtype)
+    return y
+
+
+def _narrow(
+    layer: _Layer,
+    x: Tensor,
+    weights: TokenWeights,
+    network: FilterWeights,
+    spectrum: Tensor | None,
+    dtype: torch.dtype,
+) -> Tensor:
+    inputs = (aligned(in_fp32(x)), in_fp32(weights.qkv), in_fp32(weights.short_conv))
+    u = _empty_planes(layer, x)
+    loader.op(_LIBRARY, "narrow_gate", layer.constants)(u, *inputs, *_norm(weights))
+    u = _long_conv(layer, u, network, spectrum)
+    y = x.new_empty(x.shape, dtype=dtype)
+    loader.op(_LIBRARY, "narrow_output", layer.constants)(y, u, *inputs, in_fp32(weights.out))
+    return y
+
+
+def _wide(
+    layer: _Layer,
+    x: Tensor,
+    weights: TokenWeights,
+    network: FilterWeights,
+    spectrum: Tensor | None,
+    dtype: torch.dtype,
+) -> Tensor:
+    channels = x.shape[-1]
+    tokens = x.numel() // channels
+    pitch = _rounded_up(tokens, _PITCH_MULTIPLE)
+    qkv = x.new_empty((3 * channels, pitch), dtype=dtype)
+    torch.mm(weights.qkv.to(dtype), x.to(dtype).reshape(tokens, channels).T, out=qkv[:, :tokens])
+    inputs = (qkv, in_fp32(weights.short_conv))
+    u = _empty_planes(layer, x)
+    loader.op(_LIBRARY, "wide_gate", layer.constants)(u, *inputs, *_norm(weights))
+    u = _long_conv(layer, u, network, spectrum)
+    gated = qkv.new_empty((channels, pitch))
+    loader.op(_LIBRARY, "wide_output", layer.constants)(gated, u, *inputs)
+    del u, qkv, inputs
+    y = x.new_empty(x.shape, dtype=dtype)
+    torch.mm(gated[:, :tokens].T, weights.out.to(dtype).T, out=y.view(tokens, channels))
+    return y
+
+
+def _long_conv(layer: _Layer, u: Tensor, network: FilterWeights, spectrum: Tensor | None) -> Tensor:
+    if spectrum is not None:
+        return layer.convolution.with_spectrum(u, spectrum)
+    return layer.convolution(u, _filter(layer, network), in_fp32(network.shortcut))
+
+
+def _filter(layer: _Layer, network: FilterWeights) -> Tensor:
+    *weights, shortcut = network
+    shape = (1, shortcut.shape[0], *layer.filter_shape)
+    h = shortcut.new_empty(shape, dtype=layer.convolution.dtype)
+    generate = loader.op(_LIBRARY, "generate_filter", layer.constants)
+    generate(h, [in_fp32(weight) for weight in weights], layer.radii)
+    return h
+
+
+def _empty_planes(layer: _Layer, x: Tensor) -> Tensor:
+    batch, *extents, channels = x.shape
+    return x.new_empty((batch, channels, *extents), dtype=layer.convolution.dtype)
+
+
+def _norm(weights: TokenWeights) -> tuple[Tensor, Tensor, float]:
+    return in_fp32(weights.norm_weight), in_fp32(weights.norm_bias), NORM_EPS
+
+
+@functools.lru_cache(maxsize=1024)
+def _layer(
+    extents: tuple[int, ...], grid: str, causal: bool, dtype: torch.dtype, device: torch.device
+) -> _Layer:
+    loader.load_together(binaries(extents, grid, causal, dtype, device))
+    return _planned(extents, grid, causal, dtype, device)
+
+
+def _planned(
+    extents: tuple[int, ...], grid: str, causal: bool, dtype: torch.dtype, device: torch.device
+) -> _Layer:
+    radii = grid_radii(extents, grid)
+    taps = tuple(radius + 1 if causal else 2 * radius + 1 for radius in radii)
+    pitch = _rounded_up(taps[-1], _TAPS_TOGETHER if taps[-1] > _TAPS_TOGETHER else 2)
+    shape = (*taps[:-1], pitch)
+    window = Window((0,) if causal else radii, tuple(extents))
+    planes = dtype if dtype == torch.bfloat16 else torch.float32
+    constants = (
+        ("rank", len(extents)),
+        ("dtype", VALUES[dtype]),
+        ("causal", int(causal)),
+        ("aligned", int(extents[-1] % _RUN == 0)),
+    )
+    convolution = plan(extents, taps, shape, window, Dtypes(planes, planes, planes), device)
+    return _Layer(constants, radii, shape, convolution)
+
+
+def _rounded_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
+# The compiler has nothing to fuse here, and cannot trace the loader.
+@torch.library.custom_op("seqsweep::hyena_tiled", mutates_args=())
+def _as_one_op(
+    x: Tensor,
+    weights: list[Tensor],
+    network: list[Tensor],
+    spectrum: Tensor | None,
+    grid: str,
+    causal: bool,
+    dtype: torch.dtype,
+) -> Tensor:
+    token_weights, filter_weights = TokenWeights(*weights), FilterWeights(*network)
+    return _forward(x, token_weights, filter_weights, spectrum, grid, causal, dtype)
+
+
+@_as_one_op.register_fake
+def _result_of_one_op(
+    x: Tensor,
+    weights: list[Tensor],
+    network: list[Tensor],
+    spectrum: Tensor | None,
+    grid: str,
+    causal: bool,
+    dtype: torch.dtype,
+) -> Tensor:
+    return x.new_empty(x.shape, dtype=dtype)
