@@ -39,17 +39,15 @@ class Accumulator {
 
   __device__ explicit Accumulator(bool fast_accum) : fast_accum_(fast_accum) {}
 
-  // kHalves is 1 where only the first half of each row holds channels.
-  template <int kHalves>
-  __device__ void add_slot(const Schedule& s, uint32_t slot, int patch_offset) {
-    const int taps = s.plan.group_y * s.plan.group_x;
-    int tap = 0;
-#pragma unroll 1
-    for (; ptx::has_warpgroup_mma() && tap + kChainTaps <= taps; tap += kChainTaps) {
-      add_chain<kChainTaps, kHalves>(s, slot, patch_offset, tap);
+  // `halves` is 1 where only the first half of each row holds channels, and else 2.
+  __device__ void add_slot(const Schedule& s, uint32_t slot, int patch_offset, int halves) {
+    if (!ptx::has_warpgroup_mma()) {
+      add_by_warp(s, slot, slot + patch_offset, halves);
+    } else if (halves == 2) {
+      add_by_warpgroup<2>(s, slot, slot + patch_offset);
+    } else {
+      add_by_warpgroup<1>(s, slot, slot + patch_offset);
     }
-#pragma unroll 1
-    for (; tap < taps; ++tap) add_chain<1, kHalves>(s, slot, patch_offset, tap);
   }
 
   __device__ Sums& finish() {
@@ -60,27 +58,42 @@ class Accumulator {
  private:
   static constexpr int kChainTaps = chain_taps(kFormat);
   static constexpr int kTapBytes = kChannels * kRowBytes;
+  // Of the weights' descriptor, in 16-byte units: from bit 32 the distance of 8 rows. Bit 16 is
+  // unused with a swizzle, and from bit 62, 2 names that of 64 bytes. The low bits take the start.
+  static constexpr uint64_t kLayout = 2ull << 62 | (8ull * kRowBytes / 16) << 32 | 1 << 16;
+
+  template <int kHalves>
+  __device__ void add_by_warpgroup(const Schedule& s, uint32_t slot, uint32_t row) {
+    const int taps = s.plan.group_y * s.plan.group_x;
+    int tap = 0;
+#pragma unroll 1
+    for (; tap + kChainTaps <= taps; tap += kChainTaps) {
+      add_chain<kChainTaps, kHalves>(slot + tap * kTapBytes, row, s.tap_bytes + tap);
+    }
+#pragma unroll 1
+    for (; tap < taps; ++tap) add_chain<1, kHalves>(slot + tap * kTapBytes, row, s.tap_bytes + tap);
+  }
 
   // A warpgroup waits for each chain of products. The block's other warpgroups fill the gaps.
   template <int kTaps, int kHalves>
-  __device__ void add_chain(const Schedule& s, uint32_t slot, int patch_offset, int first_tap) {
-    uint4 inputs[kTaps][kHalves];
+  __device__ void add_chain(uint32_t weights, uint32_t row, const int* tap_bytes) {
+    uint4 inputs[kTaps * kHalves];
 #pragma unroll
-    for (int tap = 0; tap < kTaps; ++tap) {
-      const uint32_t row = swizzled(slot + patch_offset + s.tap_bytes[first_tap + tap]);
-#pragma unroll
-      for (int half = 0; half < kHalves; ++half) {
-        inputs[tap][half] = ptx::load_matrices(row ^ 32 * half);
-      }
+    for (int i = 0; i < kTaps * kHalves; ++i) {
+      inputs[i] = ptx::load_matrices(swizzled(row + tap_bytes[i / kHalves]) ^ i % kHalves * 32);
     }
-    const uint32_t weights = slot + first_tap * kTapBytes;
-    if (!ptx::has_warpgroup_mma()) {
-      multiply_by_warp(inputs, weights);
-    } else if constexpr (kFormat == Format::kNvfp4) {
-      multiply_by_warpgroup(totals_, inputs, weights, true);
-    } else {
-      // Hopper's fp8 products keep only about 14 bits of their running sums.
-      multiply_by_warpgroup(partials_, inputs, weights, pending_);
+    // Hopper's fp8 products keep only about 14 bits of their running sums.
+    constexpr bool kIsNarrow = kFormat == Format::kFp8;
+    Sums& sums = kIsNarrow ? partials_ : totals_;
+    const uint32_t start = (weights & 0x3ffff) / 16;
+    ptx::begin_products(sums);
+#pragma unroll
+    for (int i = 0; i < kTaps * kHalves; ++i) {
+      const uint32_t at = start + (i / kHalves * kTapBytes + i % kHalves * 32) / 16;
+      ptx::warpgroup_mma<kFormat>(sums, inputs[i], kLayout + at, !kIsNarrow || pending_ || i > 0);
+    }
+    ptx::finish_products(sums);
+    if constexpr (kIsNarrow) {
       pending_ = fast_accum_;
       if (!fast_accum_) promote();
     }
@@ -91,37 +104,19 @@ class Accumulator {
     for (int i = 0; i < kSums; ++i) totals_[i] += partials_[i];
   }
 
-  template <int kTaps, int kHalves>
-  __device__ static void multiply_by_warpgroup(Sums& sums, const uint4 (&inputs)[kTaps][kHalves],
-                                               uint32_t weights, bool add) {
-    // In 16-byte units: the start, and from bit 32 the distance of 8 rows. Bit 16 is unused with a
-    // swizzle, and from bit 62, 2 names that of 64 bytes.
-    constexpr uint64_t kLayout = uint64_t{2} << 62 | uint64_t{8 * kRowBytes / 16} << 32 | 1 << 16;
-    const uint32_t start = (weights & 0x3ffff) / 16;
-    ptx::begin_products(sums);
-#pragma unroll
-    for (int tap = 0; tap < kTaps; ++tap) {
-#pragma unroll
-      for (int half = 0; half < kHalves; ++half) {
-        const uint64_t descriptor = kLayout + (start + (tap * kTapBytes + 32 * half) / 16);
-        ptx::warpgroup_mma<kFormat>(sums, inputs[tap][half], descriptor, add || tap || half);
-      }
-    }
-    ptx::finish_products(sums);
-  }
-
-  template <int kTaps, int kHalves>
-  __device__ void multiply_by_warp(const uint4 (&inputs)[kTaps][kHalves], uint32_t weights) {
+  __device__ void add_by_warp(const Schedule& s, uint32_t slot, uint32_t row, int halves) {
     const int lane = threadIdx.x % kWarpSize;
-    const uint32_t row = swizzled(weights + lane % 8 * kRowBytes + lane / 8 * 16);
+    const uint32_t filters =
+        swizzled(slot + (lane % 8 + lane / 16 * 8) * kRowBytes + (lane & 8) * 2);
+#pragma unroll 1
+    for (int index = 0; index < 2 * s.plan.group_y * s.plan.group_x; index += 3 - halves) {
+      const int tap = index / 2, half = index % 2 * 32;
+      const uint4 inputs = ptx::load_matrices(swizzled(row + s.tap_bytes[tap]) ^ half);
 #pragma unroll
-    for (int tap = 0; tap < kTaps; ++tap) {
-#pragma unroll
-      for (int i = 0; i < kChannels / 8; ++i) {
-        const uint4 b = ptx::load_matrices(row + tap * kTapBytes + 8 * i * kRowBytes);
-        ptx::warp_mma<kFormat>(totals_ + 4 * i, inputs[tap][0], b.x, b.y);
-        if constexpr (kHalves == 2)
-          ptx::warp_mma<kFormat>(totals_ + 4 * i, inputs[tap][1], b.z, b.w);
+      for (int i = 0; i < kChannels; i += 16) {
+        const uint4 b = ptx::load_matrices((filters ^ half) + tap * kTapBytes + i * kRowBytes);
+        ptx::warp_mma<kFormat>(totals_ + i / 2, inputs, b.x, b.y);
+        ptx::warp_mma<kFormat>(totals_ + i / 2 + 4, inputs, b.z, b.w);
       }
     }
   }

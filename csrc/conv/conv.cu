@@ -48,11 +48,7 @@ __device__ void consume(const Schedule& s, const Epilogue& e, bool fast_accum, R
 #pragma unroll 1
       for (int i = 0; i < Producer<kFormat>::kSlotsPerStep; ++i, ring.advance()) {
         ring.await_full();
-        if (channels > kStepChannels / 2) {
-          accumulator.template add_slot<2>(s, ring.slot(), offset);
-        } else {
-          accumulator.template add_slot<1>(s, ring.slot(), offset);
-        }
+        accumulator.add_slot(s, ring.slot(), offset, channels > kStepChannels / 2 ? 2 : 1);
         Ring::arrive_as_warp(ring.empty());
       }
     }

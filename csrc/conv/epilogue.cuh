@@ -87,23 +87,22 @@ template <int kPairs>
 __device__ void store_strided(Pair (&pairs)[kPairs], uint16_t* out, const uint16_t* residual,
                               int64_t stride, int channels) {
   const int own = threadIdx.x % 4 * 2;
+  channels -= own;
   if (residual) {
-    Pair added[kPairs][2];
+    residual += own * stride;
 #pragma unroll
-    for (int i = 0; i < 2 * kPairs; ++i) {
-      const int channel = i / 2 * 8 + own + i % 2;
-      added[i / 2][i % 2] = channel < channels ? residual[channel * stride] : 0;
-    }
-#pragma unroll
-    for (int i = 0; i < kPairs; ++i) {
-      pairs[i] = round_to_pair(first_of(pairs[i]) + first_of(added[i][0]),
-                               second_of(pairs[i]) + first_of(added[i][1]));
+    for (int i = 0; i < kPairs; ++i, residual += 8 * stride) {
+      const Pair first = 8 * i < channels ? residual[0] : 0;
+      const Pair second = 8 * i + 1 < channels ? residual[stride] : 0;
+      pairs[i] = round_to_pair(first_of(pairs[i]) + first_of(first),
+                               second_of(pairs[i]) + first_of(second));
     }
   }
+  out += own * stride;
 #pragma unroll
-  for (int i = 0; i < 2 * kPairs; ++i) {
-    const int channel = i / 2 * 8 + own + i % 2;
-    if (channel < channels) out[channel * stride] = uint16_t(pairs[i / 2] >> i % 2 * 16);
+  for (int i = 0; i < kPairs; ++i, out += 8 * stride) {
+    if (8 * i < channels) out[0] = uint16_t(pairs[i]);
+    if (8 * i + 1 < channels) out[stride] = uint16_t(pairs[i] >> 16);
   }
 }
 
@@ -112,6 +111,8 @@ __device__ void store_tile(const float (&sums)[kSums], float alpha, Pair bias, c
                            const Epilogue& e, Corner corner, int warp) {
   const Geometry& g = s.g;
   const int lane = threadIdx.x % kWarpSize;
+  // The shuffle keeps all that follows from this out of registers while the products run.
+  const int first_position = __shfl_sync(kWholeWarp, 16 * warp, 0) + lane / 4;
   Pair pairs[2][kSums / 4];
 #pragma unroll
   for (int i = 0; i < kSums / 4; ++i) {
@@ -128,7 +129,7 @@ __device__ void store_tile(const float (&sums)[kSums], float alpha, Pair bias, c
       !residual && g.out_channels % 8 == 0 && reinterpret_cast<uintptr_t>(out) % 16 == 0;
 #pragma unroll
   for (int row = 0; row < 2; ++row) {
-    const InBox at(s.plan, 16 * warp + 8 * row + lane / 4);
+    const InBox at(s.plan, first_position + 8 * row);
     const int frame = corner.frame + at.frame, y = corner.y + at.y, x = corner.x + at.x;
     const bool exists = at.frame < s.plan.frames && frame < g.batch * g.t.output &&
                         y < g.y.output && x < g.x.output;

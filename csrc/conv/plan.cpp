@@ -20,7 +20,9 @@ constexpr double kL2BytesPerCycle = 3200;  // for all SMs together
 constexpr double kSmBytesPerCycle = 48;
 constexpr double kLoadLatency = 900;
 constexpr double kBlockStart = 2;
-constexpr double kCopyIssue = 30;
+constexpr double kStepIssue = 300;
+constexpr double kCopyIssue = 100;
+constexpr double kSlotLatency = 100;
 constexpr double kUnpackRow = 2;
 constexpr double kChainLatency = 250;
 constexpr double kStoreLatency = 300;
@@ -87,13 +89,14 @@ double multiply_cycles(const Plan& p, const Geometry& g) {
   const double all_warpgroups =
       products * tile.warpgroups * std::max(tensor, reads) + p.slot_bytes / kSharedBytesPerCycle;
   const int chains = taps / chain_taps(g.format) + taps % chain_taps(g.format);
-  const double one_warpgroup = chains * kChainLatency + products * tensor;
+  const double one_warpgroup = kSlotLatency + chains * kChainLatency + products * tensor;
   return std::max(all_warpgroups, one_warpgroup);
 }
 
 double fill_cycles(const Plan& p, const Geometry& g) {
   const double rate = std::min(kSmBytesPerCycle, kL2BytesPerCycle / (p.clusters * p.splits));
-  if (g.format == Format::kFp8) return p.slot_bytes / rate + p.frames * kCopyIssue;
+  if (g.format == Format::kFp8)
+    return std::max(p.slot_bytes / rate, kStepIssue + p.frames * kCopyIssue);
   // A row costs two 32-byte sectors in each step, which fills two slots.
   const int rows = p.slot_bytes / kRowBytes;
   return std::max(rows * kUnpackRow, rows * 32 / rate) + kLoadLatency / 2;

@@ -14,6 +14,13 @@
 #define SEQSWEEP_WARPGROUP_MMA 0
 #endif
 
+// Both name this block's memory. Toolkits before CUDA 12.8 know only the second.
+#if __CUDA_ARCH__ >= 1000
+#define SEQSWEEP_COPY_SPACES ".shared::cta.global"
+#else
+#define SEQSWEEP_COPY_SPACES ".shared::cluster.global"
+#endif
+
 namespace seqsweep::conv::ptx {
 
 __device__ constexpr bool has_warpgroup_mma() { return SEQSWEEP_WARPGROUP_MMA; }
@@ -85,20 +92,20 @@ __device__ inline void prefetch(const CUtensorMap& map) {
 // outside the tensor.
 __device__ inline void copy_box(uint32_t to, uint32_t barrier, const CUtensorMap& map, int a, int b,
                                 int c) {
-  asm volatile(
-      "cp.async.bulk.tensor.3d.shared::cta.global.mbarrier::complete_tx::bytes "
-      "[%0], [%1, {%3, %4, %5}], [%2];" ::"r"(to),
-      "l"(&map), "r"(barrier), "r"(a), "r"(b), "r"(c)
-      : "memory");
+  asm volatile("cp.async.bulk.tensor.3d" SEQSWEEP_COPY_SPACES
+               ".mbarrier::complete_tx::bytes "
+               "[%0], [%1, {%3, %4, %5}], [%2];" ::"r"(to),
+               "l"(&map), "r"(barrier), "r"(a), "r"(b), "r"(c)
+               : "memory");
 }
 
 __device__ inline void copy_box(uint32_t to, uint32_t barrier, const CUtensorMap& map, int a, int b,
                                 int c, int d, int e) {
-  asm volatile(
-      "cp.async.bulk.tensor.5d.shared::cta.global.mbarrier::complete_tx::bytes "
-      "[%0], [%1, {%3, %4, %5, %6, %7}], [%2];" ::"r"(to),
-      "l"(&map), "r"(barrier), "r"(a), "r"(b), "r"(c), "r"(d), "r"(e)
-      : "memory");
+  asm volatile("cp.async.bulk.tensor.5d" SEQSWEEP_COPY_SPACES
+               ".mbarrier::complete_tx::bytes "
+               "[%0], [%1, {%3, %4, %5, %6, %7}], [%2];" ::"r"(to),
+               "l"(&map), "r"(barrier), "r"(a), "r"(b), "r"(c), "r"(d), "r"(e)
+               : "memory");
 }
 
 __device__ inline void store_shared(uint32_t to, uint4 v) {

@@ -13,11 +13,17 @@ def _rows_are_whole(p: Params, _: Device) -> bool:
 
 
 WHOLE_ROWS = Limit("needs in_channels to be a multiple of 16, or of 32 for NVFP4", _rows_are_whole)
+# On later cards the kernel has only a warp's products, and cuDNN has faster ones.
+ON_HOPPER = Limit(
+    "is picked on Hopper only",
+    lambda _, device: device.capability is None or device.capability[0] == 9,
+)
 
 NATIVE = Backend(
     "native",
     "our implicit GEMM on tensor cores, through the public op",
     limits=(WHOLE_ROWS, capability_from(9)),
+    chain_limits=(ON_HOPPER,),
     gpu_only=True,
     library="conv",
 )

@@ -11,12 +11,12 @@ from torch import Tensor, is_grad_enabled
 from torch.compiler import is_compiling
 
 from sweep.backends.conv import NATIVE, TORCH
-from sweep.ops.conv_call import ConvCall, Operand, checked, refuse_gradients
+from sweep.ops.conv_call import ConvCall, Operand, checked, refuse_gradients, result_shape
 from sweep.ops.quantization import unpack_nvfp4
 from sweep.ops.selection import choose
 
 # The kernel takes a few microseconds, and the checks in Python take longer. The registered op makes
-# the same checks, so a call with `out` goes straight to it. After one of these errors the call is
+# the same checks, so an eager call goes straight to it. After one of these errors the call is
 # made again with the checks in Python, which name the cause better.
 _REFUSALS = (AttributeError, LookupError, RuntimeError, TypeError, ValueError)
 
@@ -47,17 +47,20 @@ def fp8_conv(
     layout. `out` receives the result, and may be `residual`. `fast_accum` lets the sums stay in the
     tensor cores, which on Hopper keep fewer bits than fp32.
     """
-    if out is not None and not is_compiling():
+    if not is_compiling():
         try:
             if (kernel := _kernel("fp8", backend, x.device, x.shape[-1])) is not None:
                 if is_grad_enabled():
                     refuse_gradients("fp8_conv", out, x, w, bias, cached_frames, residual, alpha)
                 number, scale = (alpha, None) if type(alpha) is float else _split(alpha)
+                y = out
+                if y is None:
+                    y = _empty_result(x, w, cached_frames, residual, stride, padding, dilation)
                 kernel(
-                    out, x, w, bias, cached_frames, residual, stride, padding, dilation, number,
+                    y, x, w, bias, cached_frames, residual, stride, padding, dilation, number,
                     scale, fast_accum,
                 )  # fmt: skip
-                return out
+                return y
         except _REFUSALS:
             pass
     cached = None if cached_frames is None else (cached_frames,)
@@ -82,7 +85,7 @@ def nvfp4_conv(
     backend: str = "auto",
 ) -> Tensor:
     """As `fp8_conv`, with each operand a pair `(packed, scales)` from `quantize_nvfp4`."""
-    if out is not None and not is_compiling():
+    if not is_compiling():
         try:
             (codes, scales), (w_codes, w_scales) = x, w
             if (kernel := _kernel("nvfp4", backend, codes.device, 2 * codes.shape[-1])) is not None:
@@ -92,11 +95,14 @@ def nvfp4_conv(
                         "nvfp4_conv", out, scales, w_scales, bias, earlier_scales, residual, alpha
                     )
                 number, scale = (alpha, None) if type(alpha) is float else _split(alpha)
+                y = out
+                if y is None:
+                    y = _empty_result(codes, w_codes, earlier, residual, stride, padding, dilation)
                 kernel(
-                    out, codes, scales, w_codes, w_scales, bias, earlier, earlier_scales, residual,
+                    y, codes, scales, w_codes, w_scales, bias, earlier, earlier_scales, residual,
                     stride, padding, dilation, number, scale,
                 )  # fmt: skip
-                return out
+                return y
         except _REFUSALS:
             pass
     cached = cached_frames
@@ -184,6 +190,17 @@ def _kernel(
     format_: str, backend: str, device: torch.device, channels: int
 ) -> Callable[..., None] | None:
     return native_op(format_) if _is_native(format_, backend, device, channels) else None
+
+
+_known_shape = functools.lru_cache(maxsize=1024)(result_shape)
+
+
+def _empty_result(
+    x: Tensor, w: Tensor, cached: Tensor | None, residual: Tensor | None, *settings: Any
+) -> Tensor:
+    earlier = None if cached is None else cached.shape
+    shape = _known_shape("conv", x.shape, w.shape, earlier, *settings, residual is None)
+    return x.new_empty(shape, dtype=torch.bfloat16)
 
 
 def _split(alpha: float | Tensor) -> tuple[float, Tensor | None]:

@@ -12,6 +12,8 @@ from sweep.ops.quantization import E4M3, check_dtype, check_nvfp4
 Operand = Sequence[Tensor]  # fp8 values alone, or NVFP4's packed codes and their scales
 PerAxis = int | Sequence[int]
 
+_SETTINGS = ("stride", "padding", "dilation")
+
 
 class ConvCall(NamedTuple):
     format: str  # "fp8" or "nvfp4"
@@ -39,21 +41,47 @@ def checked(call: ConvCall) -> tuple[ConvCall, list[int]]:
     """The call with a number for each axis, and its result's shape. Raises ValueError."""
     _check_formats(call)
     _check_operand_shapes(call)
-    stride = _per_axis(call, "stride", call.stride, 1)
-    padding = _per_axis(call, "padding", call.padding, 0)
-    dilation = _per_axis(call, "dilation", call.dilation, 1)
-    extents = _output_extents(call, stride, padding, dilation)
-    batch, filters = call.x[0].shape[0], call.w[0].shape[0]
-    if call.residual is None:
-        layout, shape = "[N, *R, Co]", [batch, *extents, filters]
-    else:
-        layout, shape = "[N, Co, *R]", [batch, filters, *extents]
-    _check_bf16(call, "bias", call.bias, "[Co]", [filters])
+    x, w = call.x[0].shape, call.w[0].shape
+    stride, padding, dilation = (
+        _per_axis(call.op, name, getattr(call, name), len(x) - 2) for name in _SETTINGS
+    )
+    cached, is_last = None if call.cached is None else call.cached[0].shape, call.residual is None
+    shape = result_shape(call.op, x, w, cached, stride, padding, dilation, is_last)
+    layout = "[N, *R, Co]" if is_last else "[N, Co, *R]"
+    _check_bf16(call, "bias", call.bias, "[Co]", [w[0]])
     _check_bf16(call, "residual", call.residual, layout, shape)
     _check_bf16(call, "out", call.out, layout, shape)
     alpha = _alpha(call)
     _check_places(call)
     return call._replace(stride=stride, padding=padding, dilation=dilation, alpha=alpha), shape
+
+
+def result_shape(
+    op: str,
+    x: Sequence[int],
+    w: Sequence[int],
+    cached: Sequence[int] | None,
+    stride: PerAxis,
+    padding: PerAxis,
+    dilation: PerAxis,
+    channels_last: bool,
+) -> list[int]:
+    """From the operands' shapes."""
+    inputs = [x[1] + (0 if cached is None else cached[1]), *x[2:-1]]
+    strides, zeros, gaps = (
+        _per_axis(op, name, given, len(inputs))
+        for name, given in zip(_SETTINGS, (stride, padding, dilation), strict=True)
+    )
+    extents = []
+    for axis, taps in enumerate(w[1:-1]):
+        padded, reach = inputs[axis] + 2 * zeros[axis], gaps[axis] * (taps - 1) + 1
+        if reach > padded:
+            raise ValueError(
+                f"{op}: along axis {axis + 1} the filter spans {reach} positions, "
+                f"but the padded input has only {padded}"
+            )
+        extents.append((padded - reach) // strides[axis] + 1)
+    return [x[0], *extents, w[0]] if channels_last else [x[0], w[0], *extents]
 
 
 def refuse_gradients(op: str, *arguments: object) -> None:
@@ -106,32 +134,14 @@ def _check_operand_shapes(call: ConvCall) -> None:
         )
 
 
-def _per_axis(call: ConvCall, name: str, given: PerAxis, least: int) -> list[int]:
-    rank = call.x[0].ndim - 2
+def _per_axis(op: str, name: str, given: PerAxis, rank: int) -> list[int]:
+    least = 0 if name == "padding" else 1
     values: list[Any] = list(given) if isinstance(given, tuple | list) else [given]
     if len(values) in (1, rank) and all(isinstance(v, int) and v >= least for v in values):
         return [operator.index(value) for value in values] * (rank // len(values))
     raise ValueError(
-        f"{call.op}: {name} must be one int or {rank}, each at least {least}, not {given!r}"
+        f"{op}: {name} must be one int or {rank}, each at least {least}, not {given!r}"
     )
-
-
-def _output_extents(
-    call: ConvCall, stride: Sequence[int], padding: Sequence[int], dilation: Sequence[int]
-) -> list[int]:
-    inputs = list(call.x[0].shape[1:-1])
-    if call.cached is not None:
-        inputs[0] += call.cached[0].shape[1]
-    extents = []
-    for axis, taps in enumerate(call.w[0].shape[1:-1]):
-        padded, reach = inputs[axis] + 2 * padding[axis], dilation[axis] * (taps - 1) + 1
-        if reach > padded:
-            raise ValueError(
-                f"{call.op}: along axis {axis + 1} the filter spans {reach} positions, "
-                f"but the padded input has only {padded}"
-            )
-        extents.append((padded - reach) // stride[axis] + 1)
-    return extents
 
 
 def _check_bf16(
