@@ -179,6 +179,21 @@ def test_a_cached_filter_follows_the_weights_and_the_extents(device, change):
     assert relative_error(layer(x[:, :9]), uncached(layer, x[:, :9])) < 1e-6
 
 
+@torch.no_grad()
+def test_a_filter_cached_for_one_backend_is_not_handed_to_another(monkeypatch):
+    for mark, name in enumerate(("native_tiled", "native_cufft")):
+        whole = hyena_module.WholeLayer(
+            forward=lambda x, weights, network, h, *_: h,
+            filter=lambda *_, mark=mark: torch.tensor(mark),
+        )
+        monkeypatch.setitem(hyena_module.WHOLE_LAYERS, name, whole)
+    layer, x = Hyena(4, 1, cache_filter=True, backend="native_tiled"), torch.randn(1, 20, 4)
+    with standing_in():
+        assert layer(x) == 0
+        layer.backend = "native_cufft"
+        assert layer(x) == 1
+
+
 def test_a_caching_layer_still_trains_its_filter():
     layer, x = Hyena(4, 1, cache_filter=True), torch.randn(1, 20, 4)
     with torch.inference_mode():

@@ -73,12 +73,16 @@ def test_every_backend_passes_with_its_gradients(target, dtype):
     [pytest.param("cpu", marks=pytest.mark.slow), pytest.param("cuda", marks=pytest.mark.gpu)],
 )
 @pytest.mark.parametrize("backend", ["native_fused", "native_tiled"])
-@pytest.mark.parametrize("workload", ["fftconv", "hyena"])
-def test_our_kernels_pass_both_workloads_with_gradients(request, device, backend, workload):
+@pytest.mark.parametrize(
+    ("workload", "backward"), [("fftconv", True), ("hyena", True), ("hyena", False)]
+)
+def test_our_kernels_pass_the_checks_of_both_workloads(
+    request, device, backend, workload, backward
+):
     """In fp32 at one shape, so that both workloads take the same binaries."""
     if device == "cpu":
         request.getfixturevalue("emulator")
-    point = make_point(workload, backend, **IMAGES, dtype="fp32", backward=True)
+    point = make_point(workload, backend, **IMAGES, dtype="fp32", backward=backward)
     bench = make_bench(point, torch.device(device))
     row, warnings = checked(bench)
     assert (row["status"], warnings) == ("ok", []), row["detail"]

@@ -3,19 +3,25 @@
 from dataclasses import replace
 
 from sweep.backends.backend import CAUSAL_IN_1D, Backend, Family, Limit
-from sweep.backends.fftconv import BACKENDS, CHAINS, NATIVE_FUSED
+from sweep.backends.fftconv import BACKENDS, CHAINS, NATIVE_FUSED, NATIVE_TILED
 
 # Without gradients the other native backends run the whole layer, in far fewer launches.
 FOR_TRAINING = Limit(
     "fuses only the long convolution, so is taken only for training",
     lambda p, _: bool(p.get("backward")),
 )
-CONVOLUTIONS = [
-    replace(backend, chain_limits=(*backend.chain_limits, FOR_TRAINING))
-    if backend is NATIVE_FUSED
-    else backend
-    for backend in BACKENDS
-]
+# At hidden size 8 the projections are in our kernels. Otherwise cuBLAS counts tokens in 32 bits.
+TOKENS_FIT = Limit(
+    "needs fewer than 2^31 tokens in a batch, except at hidden size 8",
+    lambda p, _: p["hidden_dim"] == 8 or p.get("batch_size", 1) * p["seq_len"] < 2**31,
+)
+_FOR_THE_LAYER = {
+    NATIVE_FUSED.name: replace(
+        NATIVE_FUSED, chain_limits=(*NATIVE_FUSED.chain_limits, FOR_TRAINING)
+    ),
+    NATIVE_TILED.name: replace(NATIVE_TILED, limits=(*NATIVE_TILED.limits, TOKENS_FIT)),
+}
+CONVOLUTIONS = [_FOR_THE_LAYER.get(backend.name, backend) for backend in BACKENDS]
 
 NVSUBQ = Backend(
     "nvsubq",

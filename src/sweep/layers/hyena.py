@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from sweep.backends.hyena import NVSUBQ
 from sweep.layers.checks import check_data_dim, check_input, check_sizes
 from sweep.layers.filter_cache import FilterCache
+from sweep.ops import hyena_cufft, hyena_tiled
 from sweep.ops.hyena import (
     FILTER_WIDTH,
     NORM_EPS,
@@ -19,7 +20,6 @@ from sweep.ops.hyena import (
     hyena_filter,
     hyena_torch,
 )
-from sweep.ops.hyena_cufft import filter_spectrum, hyena_cufft
 from sweep.ops.selection import check_requested, choose, compute_dtype, needs_gradients
 
 GRIDS = ("single", "double")
@@ -34,7 +34,10 @@ class WholeLayer(NamedTuple):
     filter: Callable[[FilterWeights, torch.Size, str, bool, torch.dtype], Tensor]
 
 
-WHOLE_LAYERS = {"native_cufft": WholeLayer(hyena_cufft, filter_spectrum)}
+WHOLE_LAYERS = {
+    "native_tiled": WholeLayer(hyena_tiled.hyena_tiled, hyena_tiled.filter_spectrum),
+    "native_cufft": WholeLayer(hyena_cufft.hyena_cufft, hyena_cufft.filter_spectrum),
+}
 
 
 def whole_layer(backend: str, backward: bool) -> WholeLayer | None:

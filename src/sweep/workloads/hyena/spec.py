@@ -8,7 +8,7 @@ from sweep.backends.fftconv import padded_extents, taps
 from sweep.core.device import Card
 from sweep.core.point import Params
 from sweep.workloads import mixer_spec as mixer
-from sweep.workloads.fftconv.spec import GRID, transform_flops
+from sweep.workloads.fftconv.spec import GRID, tiled_scratch, transform_flops
 from sweep.workloads.spec import Costs, Estimate, Parameter, Spec, Work
 
 FILTER_WIDTH = 32
@@ -35,7 +35,14 @@ def _work(p: Params) -> Work:
 
 def _estimate(p: Params, backend: str, card: Card) -> Estimate:
     padded = _padded(p) * p["batch_size"] * p["hidden_dim"]
-    if backend == "native_cufft" and not p["backward"]:
+    if backend == "native_tiled" and not p["backward"]:
+        # Between its passes the signal and the filter are in bf16, or else in fp32.
+        planes = (2 if p["dtype"] == "bf16" else 4) * mixer.elements(p)
+        narrow = p["hidden_dim"] == 8
+        traffic = 12 * mixer.elements(p) + (6 if narrow else 20) * planes + 30 * padded
+        kept = 4 * p["hidden_dim"] * _padded(p) if p["cache_filter"] else 0
+        peak = 4 * mixer.elements(p) + (3 if narrow else 6) * planes + tiled_scratch(p) + kept
+    elif backend == "native_cufft" and not p["backward"]:
         # The filter's spectrum exists for eight channels at a time, unless it is kept.
         filters = p["hidden_dim"] if p["cache_filter"] else min(p["hidden_dim"], 8)
         traffic = 150 * padded
