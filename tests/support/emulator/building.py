@@ -38,7 +38,7 @@ _LINK_FLAGS = ("-shared", f"-L{_TORCH / 'lib'}", "-ltorch_cpu", "-ldl", "-Wl,-z,
 @functools.cache
 def runtime_binary() -> Path:
     """The one runtime that all emulated libraries of a process share."""
-    text = "".join(f'#include "{path}"\n' for path in sorted(RUNTIME.glob("*.cpp")))
+    text = "".join(f'#include "{path}"\n' for path in _runtime_sources())
 
     def make(output: Path) -> None:
         source = output.with_suffix(".cpp")
@@ -48,12 +48,16 @@ def runtime_binary() -> Path:
     return _cached("runtime.so", sorted(RUNTIME.iterdir()), (), make)
 
 
+@functools.cache
 def library_binary(library: Library) -> Path:
-    """The library with its binding, whose ops then take CPU tensors."""
+    """The library with its binding, whose ops then take CPU tensors.
+
+    A process keeps its first: a second one, after an edit, would register the same ops and abort.
+    """
     # Of an inline function the linker keeps the first copy, which should be the checked one.
     sources = sorted(library.sources(), key=lambda source: source.suffix != ".cu")
     objects = [_object(source, library) for source in sources]
-    wrapped = re.findall(r"__wrap_(\w+)", (RUNTIME / "torch.cpp").read_text())
+    wrapped = re.findall(r"__wrap_(\w+)", "".join(map(Path.read_text, _runtime_sources())))
     inputs = [*map(str, objects), str(runtime_binary()), *(f"-Wl,--wrap={w}" for w in wrapped)]
 
     def make(output: Path) -> None:
@@ -71,7 +75,7 @@ def _object(source: Path, library: Library) -> Path:
     command = ["g++", *_FLAGS, *macros, *(f"-I{folder}" for folder in folders), *_includes()]
 
     def make_binding(output: Path) -> None:
-        run_tool([*command, "-c", source, "-o", output])
+        run_tool([*command, "-include", _torch_headers(), "-c", source, "-o", output])
 
     def make_kernels(output: Path) -> None:
         text = output.with_suffix(".ii")
@@ -86,11 +90,29 @@ def _object(source: Path, library: Library) -> Path:
     return _cached(f"{source.stem}.o", files, macros, make_kernels)
 
 
+def _runtime_sources() -> list[Path]:
+    return sorted(RUNTIME.glob("*.cpp"))
+
+
+def _torch_headers() -> Path:
+    """They take two thirds of a binding's time, so they are compiled once."""
+
+    def make(output: Path) -> None:
+        header = output.with_suffix("")
+        names = ("accelerator", "library", "tensor")
+        header.write_text("".join(f"#include <torch/csrc/stable/{name}.h>\n" for name in names))
+        run_tool(["g++", *_FLAGS, *_includes(), header, "-o", output])
+
+    return _cached("torch.h.gch", (), (), make).with_suffix("")
+
+
 def _cached(
     name: str, files: Iterable[Path], words: Iterable[str], make: Callable[[Path], None]
 ) -> Path:
     contents = sorted(path.read_text() for path in (*files, Path(__file__)))
-    key = hashlib.sha256("\0".join([_toolkit()[1], *words, *contents]).encode()).hexdigest()
+    key = hashlib.sha256(
+        "\0".join([_toolkit()[1], *_FLAGS, *words, *contents]).encode()
+    ).hexdigest()
     target = cache_folder().absolute() / "emulated" / f"{key[:20]}-{name}"
     if not target.exists():
         target.parent.mkdir(parents=True, exist_ok=True)

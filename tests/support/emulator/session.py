@@ -44,13 +44,14 @@ class Session:
         multiprocessors: int = 132,
         reverse: bool = False,
         check_races: bool = True,
+        shared_bytes: int | None = None,
     ) -> None:
         """Set all of these at once. What is not given returns to its default."""
         settings = self._settings
         settings.active, settings.reverse, settings.check_races = True, reverse, check_races
         settings.major, settings.minor = capability
         settings.multiprocessors = multiprocessors
-        settings.shared_bytes = _SHARED_KIB[capability] * 1024
+        settings.shared_bytes = shared_bytes or _SHARED_KIB[capability] * 1024
         _clear_caches()
 
     def load(self, folder: Path, constants: Constants = ()) -> None:

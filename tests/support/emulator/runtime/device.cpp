@@ -1,4 +1,6 @@
 // The calls of CUDA's runtime that launchers make, and a launch with the hardware's limits.
+// The linker's --wrap sends them here. Under their own names, a CUDA build of torch would take
+// them.
 
 #include <algorithm>
 #include <cstring>
@@ -69,34 +71,35 @@ using namespace emulator;
 #pragma GCC visibility push(default)
 extern "C" {
 
-cudaError_t cudaSetDevice(int) { return cudaSuccess; }
-cudaError_t cudaGetDevice(int* device) { return *device = 0, cudaSuccess; }
-cudaError_t cudaPeekAtLastError() { return last_error; }
+cudaError_t __wrap_cudaSetDevice(int) { return cudaSuccess; }
+cudaError_t __wrap_cudaGetDevice(int* device) { return *device = 0, cudaSuccess; }
+cudaError_t __wrap_cudaPeekAtLastError() { return last_error; }
 
-cudaError_t cudaGetLastError() {
+cudaError_t __wrap_cudaGetLastError() {
   const cudaError_t error = last_error;
   last_error = cudaSuccess;
   return error;
 }
 
-const char* cudaGetErrorString(cudaError_t error) {
+const char* __wrap_cudaGetErrorString(cudaError_t error) {
   if (error == cudaSuccess) return "no error";
   return error == cudaErrorInvalidValue ? "invalid argument" : "invalid configuration argument";
 }
 
-cudaError_t cudaMemsetAsync(void* start, int value, size_t bytes, cudaStream_t) {
+cudaError_t __wrap_cudaMemsetAsync(void* start, int value, size_t bytes, cudaStream_t) {
   memset(start, value, bytes);
   return cudaSuccess;
 }
 
-cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute attribute, int value) {
+cudaError_t __wrap_cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute attribute,
+                                        int value) {
   if (attribute != cudaFuncAttributeMaxDynamicSharedMemorySize) return cudaSuccess;
   if (value > emulator_settings.shared_bytes) return failed(cudaErrorInvalidValue);
   raised_limits[kernel] = value;
   return cudaSuccess;
 }
 
-cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int) {
+cudaError_t __wrap_cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int) {
   switch (attribute) {
     case cudaDevAttrMultiProcessorCount:
       return *value = emulator_settings.multiprocessors, cudaSuccess;
@@ -114,9 +117,9 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int) {
 }
 
 // Registers are not counted.
-cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks, const void*,
-                                                                   int threads, size_t bytes,
-                                                                   unsigned) {
+cudaError_t __wrap_cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks, const void*,
+                                                                          int threads, size_t bytes,
+                                                                          unsigned) {
   *blocks = std::min<int>(
       kThreadsPerMultiprocessor / threads,
       (emulator_settings.shared_bytes + kReservedSharedBytes) / (bytes + kReservedSharedBytes));
