@@ -4,6 +4,7 @@ import itertools
 import sys
 from types import SimpleNamespace
 
+import numpy
 import pytest
 import torch
 import torch.nn.functional as F
@@ -85,6 +86,15 @@ def test_native_takes_any_strides_and_alignment(device, view, dtype):
     x, grad = (view(torch.randn(2, 6, 48, dtype=dtype, device=device)) for _ in range(2))
     weight = torch.randn(4, x.shape[1], dtype=dtype, device=device).T[:, 1:]
     assert_right("native", [x.requires_grad_(), weight.requires_grad_()], grad)
+
+
+def test_native_reaches_rows_that_lie_2_31_elements_apart(emulator):
+    torch.manual_seed(0)
+    # Only the pages that are touched take memory.
+    space = torch.from_numpy(numpy.empty(2**31 + 2**20, numpy.float16))
+    for shape, strides in [((2, 2, 40), (2**31, 64, 1)), ((1, 3, 40), (1, 2**30, 1))]:
+        x = space.as_strided(shape, strides).normal_().detach()
+        assert_right("native", [x.requires_grad_(), *operands(shape, 3, x.dtype)[1:]], x.detach())
 
 
 @pytest.mark.parametrize("backend", ["native", "torch"])
