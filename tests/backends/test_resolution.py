@@ -117,6 +117,7 @@ def test_native_fused_says_why_it_has_no_tile(changes, device, cause):
         (2, 1025, A100, "torch_fft"),
         (1, 16, H100, "subq_ops"),
         (1, 2**24, H100, "subq_ops"),
+        (1, 2**25, H100, "torch_fft"),
         (3, 16, H100, "torch_fft"),
     ],
 )

@@ -96,10 +96,14 @@ def _has_capability(device: Device, majors: range) -> bool:
     return device.capability is None or device.capability[0] in majors
 
 
-def _subq_longest(p: Params, device: Device) -> int:
+def _subq_reaches(p: Params, device: Device) -> bool:
     """Its transforms have at most 8192 points, or 2048 before Hopper. 1D takes two in turn."""
     points = 8192 if device.capability is None or device.capability[0] >= 9 else 2048
-    return (points**2 if p["data_dim"] == 1 else points) // 2
+    if p["data_dim"] == 2:
+        return max(extents(p)) <= points // 2
+    # A long filter that is not causal goes to the causal kernel, on a padded input.
+    (length,) = extents(p) if p.get("causal") else padded_extents(p)
+    return length <= points**2 // 2
 
 
 _SUBQ_PACKAGES = ("subquadratic-ops-torch-cu13", "subquadratic-ops-torch-cu12")
@@ -135,8 +139,9 @@ SUBQ_OPS = Backend(
             lambda p, _: p["data_dim"] == 1 or min(extents(p)) >= 2,
         ),
         Limit(
-            "takes at most 32M tokens in 1D and 4096 an axis in 2D (2M and 1024 before Hopper)",
-            lambda p, device: p["resolution"] <= _subq_longest(p, device),
+            "takes at most 4096 an axis in 2D, and 32M in 1D with a centred filter's reach "
+            "(1024 and 2M before Hopper)",
+            _subq_reaches,
         ),
         UP_TO_FP32,
         capability_from(8),
