@@ -70,9 +70,11 @@ def _stock(name: str, summary: str, *limits: Limit) -> Backend:
         # mamba-ssm imports without causal-conv1d, and then fails in its first call.
         imports=("mamba_ssm.ops.triton.ssd_combined", "causal_conv1d.cpp_functions"),
         distributions=("mamba-ssm", "causal-conv1d", "triton"),
-        # Any binary that pip has cached or would download may be for another torch, and
-        # mamba-ssm's own requirements shut FlashAttention-4 out.
+        # A binary that pip has cached or would download may be for another torch. mamba-ssm's own
+        # requirements shut FlashAttention-4 out, and its tilelang, which Mamba2 does not use, fails
+        # the whole import once apache-tvm-ffi is newer.
         install=(
+            "pip uninstall --yes tilelang && "
             "pip install einops ninja packaging setuptools transformers wheel && "
             "MAMBA_FORCE_BUILD=TRUE CAUSAL_CONV1D_FORCE_BUILD=TRUE pip install --force-reinstall "
             "--no-deps --no-build-isolation --no-cache-dir "
