@@ -24,22 +24,27 @@ constexpr int64_t kLongestAxis = 1 << 28, kLongestStep = 1 << 20,
                   kMostUnits = (1u << 31) - (1 << 16);
 constexpr size_t kMostKnownShapes = 1024;
 
-int one_of(const Ints& values, const char* name, int axis, int rank, int least, int64_t most) {
-  STD_TORCH_CHECK(values.size() == 1 || int(values.size()) == rank, name, " must have 1 or ", rank,
-                  " values");
+// The public ops word most of these faults better, from checks of their own.
+[[gnu::noinline]] void require(bool holds, const char* subject, const char* demand) {
+  STD_TORCH_CHECK(holds, "conv: ", subject, " must ", demand);
+}
+
+int one_of(const Ints& values, const char* name, int axis, int rank, int least) {
+  require(values.size() == 1 || int(values.size()) == rank, name, "have one value, or one an axis");
   const int64_t value = values[values.size() == 1 ? 0 : axis];
-  STD_TORCH_CHECK(value >= least && value <= most, name, " must be from ", least, " to ", most);
+  require(value >= least && value <= kLongestStep, name,
+          "be at most 2^20, and at least 1 (padding: 0)");
   return int(value);
 }
 
 int extent(const Tensor& tensor, const char* name, int axis, int least = 1) {
   const int64_t size = tensor.size(axis);
-  STD_TORCH_CHECK(size >= least && size <= kLongestAxis, name, " has an axis of ", size);
+  require(size >= least && size <= kLongestAxis, name, "have axes of 1 to 2^28");
   return int(size);
 }
 
 int32_t device_of(const Tensor& x) {
-  STD_TORCH_CHECK(x.is_cuda(), "x must be on a GPU");
+  require(x.is_cuda(), "x", "be on a GPU");
   return x.get_device_index();
 }
 
@@ -47,10 +52,10 @@ int32_t device_of(const Tensor& x) {
 Geometry geometry_of(const Tensor& x, const Tensor& w, const Optional& cached, const Ints& stride,
                      const Ints& padding, const Ints& dilation, Format format) {
   const int rank = int(x.dim()) - 2;
-  STD_TORCH_CHECK((rank == 2 || rank == 3) && w.dim() == x.dim(), "x and w must have 4 or 5 axes");
-  STD_TORCH_CHECK(!cached || (rank == 3 && cached->dim() == 5), "cached frames need 5 axes");
+  require((rank == 2 || rank == 3) && w.dim() == x.dim(), "x and w", "both have 4 or 5 axes");
+  require(!cached || (rank == 3 && cached->dim() == 5), "x and cached_frames", "have 5 axes");
   const int row_bytes = extent(x, "x", rank + 1);
-  STD_TORCH_CHECK(row_bytes % 16 == 0, "a position's channels must fill a multiple of 16 bytes");
+  require(row_bytes % 16 == 0, "a position's channels", "fill a multiple of 16 bytes");
   Geometry g = {format, extent(x, "x", 0), row_bytes * (format == Format::kNvfp4 ? 2 : 1),
                 extent(w, "w", 0), cached ? extent(*cached, "cached_frames", 1, 0) : 0};
   Axis* const axes[] = {&g.t, &g.y, &g.x};
@@ -59,17 +64,16 @@ Geometry geometry_of(const Tensor& x, const Tensor& w, const Optional& cached, c
     Axis& axis = *axes[3 - rank + i];
     axis.input = extent(x, "x", 1 + i) + (i == 0 ? g.cached : 0);
     axis.taps = extent(w, "w", 1 + i);
-    axis.stride = one_of(stride, "stride", i, rank, 1, kLongestStep);
-    axis.padding = one_of(padding, "padding", i, rank, 0, kLongestAxis);
-    axis.dilation = one_of(dilation, "dilation", i, rank, 1, kLongestStep);
+    axis.stride = one_of(stride, "stride", i, rank, 1);
+    axis.padding = one_of(padding, "padding", i, rank, 0);
+    axis.dilation = one_of(dilation, "dilation", i, rank, 1);
     const int64_t room = axis.input + 2 * axis.padding - int64_t{axis.dilation} * (axis.taps - 1);
-    STD_TORCH_CHECK(room > 0, "the filter is longer than the padded input");
+    require(room > 0, "the filter", "fit the padded input");
     axis.output = int((room - 1) / axis.stride + 1);
     tiles *= axis.output;
     steps *= axis.taps;
   }
-  STD_TORCH_CHECK(tiles <= kMostUnits && steps <= kMostUnits,
-                  "the output or a filter is too large");
+  require(tiles <= kMostUnits && steps <= kMostUnits, "the output and a filter", "be smaller");
   return g;
 }
 
@@ -107,12 +111,11 @@ class Operation {
     Epilogue e = {.out = result(out, "out", residual.has_value()), .alpha = float(alpha)};
     if (residual) e.residual = result(*residual, "residual", true);
     if (bias) {
-      STD_TORCH_CHECK(bias->dim() == 1 && bias->size(0) == g_.out_channels, "bias must be [",
-                      g_.out_channels, "]");
+      require(bias->dim() == 1 && bias->size(0) == g_.out_channels, "bias", "be [Co]");
       e.bias = address(*bias, "bias", ScalarType::BFloat16, 2);
     }
     if (scale) {
-      STD_TORCH_CHECK(scale->numel() == 1, "alpha must be one value");
+      require(scale->numel() == 1, "alpha", "be one value");
       e.scale = static_cast<const float*>(address(*scale, "alpha", ScalarType::Float, 4));
     }
     return e;
@@ -123,7 +126,7 @@ class Operation {
     const std::vector<Plan>& plans = known_plans(g_, device_);
     const auto plan = std::find_if(plans.begin(), plans.end(),
                                    [&](const Plan& p) { return !name || name_of(p) == *name; });
-    STD_TORCH_CHECK(plan != plans.end(), "no such plan runs these operands on this GPU");
+    require(plan != plans.end(), "the plan", "be one of conv_plans");
     launch(g_, *plan, operands, e, fast_accum, call_.stream());
   }
 
@@ -135,17 +138,16 @@ class Operation {
     for (int axis = 0; fits && axis < rank_ + 2; ++axis) {
       fits = tensor.size(axis) == sizes[axis + (rank_ == 2 && axis >= time)];
     }
-    STD_TORCH_CHECK(fits, name, " has the wrong shape");
+    require(fits, name, "have the shape that x and w imply");
   }
 
   void* address(const Tensor& tensor, const char* name, ScalarType type, int alignment) const {
-    STD_TORCH_CHECK(tensor.is_cuda() && tensor.get_device_index() == device_, name,
-                    " must be on cuda:", device_);
-    STD_TORCH_CHECK(tensor.scalar_type() == type, name, " has the wrong dtype");
-    STD_TORCH_CHECK(tensor.is_contiguous(), name, " must be contiguous");
+    require(tensor.is_cuda() && tensor.get_device_index() == device_, name, "be on the GPU of x");
+    require(tensor.scalar_type() == type, name, "have another dtype");
+    require(tensor.is_contiguous(), name, "be contiguous");
     void* const start = tensor.data_ptr();
-    STD_TORCH_CHECK(reinterpret_cast<uintptr_t>(start) % alignment == 0, name, " must start at a ",
-                    alignment, "-byte boundary: clone it");
+    require(reinterpret_cast<uintptr_t>(start) % alignment == 0, name,
+            "start at a 16-byte boundary, as a clone of it does");
     return start;
   }
 
@@ -190,7 +192,7 @@ void fp8_op(Tensor out, Tensor x, Tensor w, Optional bias, Optional cached, Opti
 void nvfp4_op(Tensor out, Tensor x, Tensor x_scales, Tensor w, Tensor w_scales, Optional bias,
               Optional cached, Optional cached_scales, Optional residual, Ints stride, Ints padding,
               Ints dilation, double alpha, Optional scale, std::optional<std::string> plan) {
-  STD_TORCH_CHECK(cached.has_value() == cached_scales.has_value(), "cached frames need scales");
+  require(cached.has_value() == cached_scales.has_value(), "cached_frames", "be a pair");
   const Geometry g = geometry_of(x, w, cached, stride, padding, dilation, Format::kNvfp4);
   const Operation op(g, x);
   op.run({op.frames(x, &x_scales, "x", g.t.input - g.cached),

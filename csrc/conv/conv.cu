@@ -20,8 +20,6 @@
 // adds its sums in shared memory, in a fixed order. So there is one launch, no workspace and no
 // atomic, and a result is the same to the bit in every run.
 
-#include <utility>
-
 #include "conv/epilogue.cuh"
 #include "conv/fp8_producer.cuh"
 #include "conv/nvfp4_producer.cuh"
@@ -32,8 +30,10 @@ namespace {
 template <Format kFormat>
 using Producer = std::conditional_t<kFormat == Format::kFp8, Fp8Producer, Nvfp4Producer>;
 
-template <Format kFormat, int kWarpgroups>
-constexpr int kThreads = 128 * (kWarpgroups + Producer<kFormat>::kWarpgroups);
+template <Format kFormat>
+__host__ __device__ constexpr int block_threads(int warpgroups) {
+  return 128 * (warpgroups + Producer<kFormat>::kWarpgroups);
+}
 
 template <Format kFormat, int kChannels>
 __device__ void consume(const Schedule& s, const Epilogue& e, bool fast_accum, Ring ring,
@@ -61,7 +61,7 @@ __device__ void consume(const Schedule& s, const Epilogue& e, bool fast_accum, R
 
 // The grid is a cluster's blocks by the clusters.
 template <Format kFormat, int kWarpgroups, int kChannels>
-__global__ void __launch_bounds__(kThreads<kFormat, kWarpgroups>, 1)
+__global__ void __launch_bounds__(block_threads<kFormat>(kWarpgroups), 1)
     conv_kernel(const __grid_constant__ Producer<kFormat> producer,
                 const __grid_constant__ Schedule s, const __grid_constant__ Epilogue e,
                 bool fast_accum) {
@@ -94,18 +94,37 @@ __global__ void __launch_bounds__(kThreads<kFormat, kWarpgroups>, 1)
 #endif
 }
 
-template <int kIndex>
-struct Instance {
-  static constexpr Tile kTile = kTiles[kIndex];
-  static constexpr int kBlock = kThreads<kTile.format, kTile.warpgroups>;
-  static auto kernel() { return conv_kernel<kTile.format, kTile.warpgroups, kTile.channels>; }
-};
+// The instance for a tile of this format, and null for one of the other.
+template <Format kFormat, int kIndex = 0>
+auto instance(int tile) -> void (*)(Producer<kFormat>, Schedule, Epilogue, bool) {
+  if constexpr (kIndex == std::size(kTiles)) {
+    return nullptr;
+  } else {
+    constexpr Tile kTile = kTiles[kIndex];
+    if constexpr (kTile.format == kFormat) {
+      if (tile == kIndex) return conv_kernel<kFormat, kTile.warpgroups, kTile.channels>;
+    }
+    return instance<kFormat, kIndex + 1>(tile);
+  }
+}
 
-template <typename Visit>
-void for_each_instance(Visit visit) {
-  [&]<int... kIndices>(std::integer_sequence<int, kIndices...>) {
-    (visit(kIndices, Instance<kIndices>()), ...);
-  }(std::make_integer_sequence<int, std::size(kTiles)>());
+template <Format kFormat>
+void allow_shared_bytes(int bytes) {
+  for (int tile = 0; tile < int(std::size(kTiles)); ++tile) {
+    if (const auto kernel = instance<kFormat>(tile)) {
+      check_cuda(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes),
+                 "conv");
+    }
+  }
+}
+
+template <Format kFormat>
+cudaError_t launch_as(const Geometry& g, const Plan& plan, const Operands& operands,
+                      const Epilogue& e, bool fast_accum, cudaStream_t stream) {
+  return driver::launch_clusters(instance<kFormat>(plan.tile), dim3(plan.splits, plan.clusters),
+                                 block_threads<kFormat>(kTiles[plan.tile].warpgroups),
+                                 plan.shared_bytes, stream, Producer<kFormat>(g, plan, operands),
+                                 Schedule(g, plan), e, fast_accum);
 }
 
 int attribute(cudaDeviceAttr which, int device) {
@@ -119,15 +138,13 @@ Gpu prepare_gpu(int device) {
     throw std::runtime_error("conv needs compute capability 9.0 or later");
   }
   Gpu gpu = {attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, device)};
-  for_each_instance([&](int, auto instance) {
-    check_cuda(cudaFuncSetAttribute(instance.kernel(), cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                    gpu.shared_bytes),
-               "conv");
-  });
+  allow_shared_bytes<Format::kFp8>(gpu.shared_bytes);
+  allow_shared_bytes<Format::kNvfp4>(gpu.shared_bytes);
   gpu.clusters[1] = attribute(cudaDevAttrMultiProcessorCount, device);
+  // With all of an SM's shared memory to a block, any instance gives the same answer.
   for (int size = 2; size <= kMostSplits; ++size) {
-    gpu.clusters[size] = driver::clusters_at_once(Instance<0>::kernel(), size, Instance<0>::kBlock,
-                                                  gpu.shared_bytes);
+    gpu.clusters[size] =
+        driver::clusters_at_once(instance<kTiles[0].format>(0), size, 128, gpu.shared_bytes);
   }
   return gpu;
 }
@@ -138,14 +155,9 @@ Gpu prepared_gpu(int device) { return driver::once_for(device, prepare_gpu); }
 
 void launch(const Geometry& g, const Plan& plan, const Operands& operands, const Epilogue& e,
             bool fast_accum, cudaStream_t stream) {
-  for_each_instance([&]<typename Chosen>(int index, Chosen) {
-    if (index != plan.tile) return;
-    check_cuda(driver::launch_clusters(Chosen::kernel(), dim3(plan.splits, plan.clusters),
-                                       Chosen::kBlock, plan.shared_bytes, stream,
-                                       Producer<Chosen::kTile.format>(g, plan, operands),
-                                       Schedule(g, plan), e, fast_accum),
-               "conv");
-  });
+  const auto chosen =
+      g.format == Format::kFp8 ? launch_as<Format::kFp8> : launch_as<Format::kNvfp4>;
+  check_cuda(chosen(g, plan, operands, e, fast_accum, stream), "conv");
 }
 
 }  // namespace seqsweep::conv

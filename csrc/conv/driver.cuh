@@ -4,11 +4,13 @@
 #include <cuda.h>
 #include <cudaTypedefs.h>
 
-#include <map>
+#include <optional>
 
 #include "common/kernel.cuh"
 
 namespace seqsweep::conv::driver {
+
+constexpr int kMostDevices = 128;  // torch numbers them in a signed byte
 
 // A tensor of bytes whose first axis is dense, with the box that one copy moves. The box arrives in
 // the 64-byte swizzle. `strides` are those of the other axes.
@@ -49,9 +51,9 @@ CUtensorMap tensor_map(const void* start, const uint64_t (&sizes)[kRank],
 // Asking the driver takes microseconds, so each thread does it once for a device.
 template <typename Answer>
 Answer once_for(int device, Answer (*ask)(int)) {
-  thread_local std::map<int, Answer> answers;
-  if (!answers.contains(device)) answers.emplace(device, ask(device));
-  return answers[device];
+  thread_local std::optional<Answer> answers[kMostDevices];
+  if (!answers[device]) answers[device] = ask(device);
+  return *answers[device];
 }
 
 // How many clusters of `size` blocks run at once.

@@ -5,8 +5,6 @@
 // unpacking, reorder the channels, but in the same way for both operands.
 #pragma once
 
-#include <cuda_fp8.h>
-
 #include "conv/schedule.cuh"
 
 namespace seqsweep::conv {
@@ -103,7 +101,7 @@ class Nvfp4Producer {
     for (int pass = 0; pass < kPasses; ++pass) {
       if (pass * kPassRows >= rows_left) break;
       const uint4 codes = rows[pass].codes;
-      const __half2 both = __nv_cvt_fp8x2_to_halfraw2(rows[pass].scales, __NV_E4M3);
+      const __half2 both = ptx::widen(rows[pass].scales);
       // 448 * 128 is within fp16's range, and the least product, 2^-17, is a whole subnormal.
       const __half2 scale =
           __hmul2(block ? __high2half2(both) : __low2half2(both), __float2half2_rn(128));

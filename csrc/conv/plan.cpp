@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstdio>
-#include <iterator>
+#include <limits>
 
 namespace seqsweep::conv {
 namespace {
@@ -115,13 +115,13 @@ double estimate(const Plan& p, const Geometry& g) {
   return start + fill + multiply + (slots - 1) * slot + tiles * store + exchange;
 }
 
-// Adds the plan with the best box, if any box can run.
+// Puts the plan with the best box in its rank, if any box can run.
 void add_best_box(std::vector<Plan>& plans, Plan p, const Geometry& g, const Gpu& gpu) {
   const int positions = 64 * kTiles[p.tile].warpgroups;
   const auto worth_trying = [](int log_box, const Axis& axis) {
     return log_box == 0 || 1 << (log_box - 1) < axis.output;
   };
-  bool found = false;
+  Plan best = {.cycles = std::numeric_limits<double>::infinity()};
   for (p.log_y = 0; 1 << p.log_y <= positions && worth_trying(p.log_y, g.y); ++p.log_y) {
     for (p.log_x = 0; 1 << (p.log_y + p.log_x) <= positions && worth_trying(p.log_x, g.x);
          ++p.log_x) {
@@ -129,11 +129,11 @@ void add_best_box(std::vector<Plan>& plans, Plan p, const Geometry& g, const Gpu
       while (p.frames > 0 && !lay_out(p, g, gpu)) p.frames /= 2;
       if (p.frames == 0) continue;
       p.cycles = estimate(p, g);
-      if (!found) plans.push_back(p);
-      if (p.cycles < plans.back().cycles) plans.back() = p;
-      found = true;
+      if (p.cycles < best.cycles) best = p;
     }
   }
+  const auto is_slower = [&](const Plan& other) { return other.cycles > best.cycles; };
+  if (best.frames > 0) plans.insert(std::find_if(plans.begin(), plans.end(), is_slower), best);
 }
 
 }  // namespace
@@ -155,8 +155,6 @@ std::vector<Plan> plans_for(const Geometry& g, const Gpu& gpu) {
       }
     }
   }
-  std::stable_sort(plans.begin(), plans.end(),
-                   [](const Plan& a, const Plan& b) { return a.cycles < b.cycles; });
   return plans;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cuda.h>
+#include <cuda_fp16.h>
 
 #include <cstdint>
 
@@ -141,6 +142,13 @@ __device__ inline void await_cluster_start() { asm volatile("barrier.cluster.wai
 
 __device__ inline void sync_cluster() {
   asm volatile("barrier.cluster.arrive.release; barrier.cluster.wait.acquire;" ::: "memory");
+}
+
+// Two e4m3 values, the first in the low byte.
+__device__ inline __half2 widen(uint16_t pair) {
+  uint32_t bits;
+  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(bits) : "h"(pair));
+  return reinterpret_cast<const __half2&>(bits);
 }
 
 // Lanes 8i to 8i + 7 name 16 bytes each. Lane 4g + q gets, as word i, word q of the g-th of those.

@@ -77,7 +77,7 @@ def test_each_form_is_exact(format_, form, device):
     [
         ("fp8", "^256x64.*taps3x3_split1", {"multiprocessors": 1, "reverse": True}),
         ("fp8", "^128x64.*taps1x1_split1", {"multiprocessors": 1}),
-        ("fp8", "^64x64.*taps1x3_split5", {"multiprocessors": 10}),
+        ("fp8", "^128x64.*taps1x3_split5", {"multiprocessors": 5}),
         ("nvfp4", "^256x64.*taps1x3_split3", {"multiprocessors": 3}),
         ("nvfp4", "^64x32.*taps1x1_split1", {"multiprocessors": 1, "reverse": True}),
         ("fp8", "^64x32.*split2", {"multiprocessors": 8, "capability": (10, 0)}),

@@ -204,6 +204,10 @@ UNCHECKED inline void sync_cluster() {
   if (emulator::barrier(0, 0, 1) != blockDim.x) emulator::fault("a thread left its cluster early");
 }
 
+inline __half2 widen(uint16_t pair) {
+  return __floats2half2_rn(tables.e4m3[pair % 256], tables.e4m3[pair / 256]);
+}
+
 UNCHECKED inline uint4 load_matrices(uint32_t row) {
   uint32_t rows[32], words[4];
   emulator::gather(~0u, &row, rows, sizeof row);
