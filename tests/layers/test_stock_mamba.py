@@ -1,6 +1,7 @@
 """The backends `mamba_ssm` and `segmented`."""
 
 import copy
+import functools
 import sys
 from pathlib import Path
 
@@ -101,7 +102,7 @@ def test_its_output_and_gradients_are_those_of_the_plain_block(package, backend,
     "chosen", [{"dtype": "bf16"}, {"dtype": "fp16", "backward": True, "causal": True}], ids=str
 )
 def test_sound_pieces_pass_the_whole_check(package, chosen):
-    bench = make_bench(make_point("mamba", "segmented", resolution=2 * CHUNK + 40, **chosen))
+    bench = make_bench(make_point("mamba", "segmented", resolution=CHUNK + 40, **chosen))
     row, warnings = checked(bench)
     assert (row["status"], row["checked"], warnings) == ("ok", "full", []), row["detail"]
     assert bench.columns() == {"variant": "pieces of 256"}
@@ -109,10 +110,12 @@ def test_sound_pieces_pass_the_whole_check(package, chosen):
 
 @pytest.mark.parametrize("forget", [forget_the_scan_state, forget_the_conv_state])
 def test_dropping_either_carried_state_is_a_mismatch(package, forget, monkeypatch):
+    point = make_point("mamba", "segmented", resolution=CHUNK + 64, causal=True)
     with monkeypatch.context() as patch:
         forget(patch, package)
-        row, _ = checked(make_bench(make_point("mamba", "segmented", resolution=2 * CHUNK)))
-    assert row["status"] == "mismatch"
+        row, warnings = checked(make_bench(point))
+    assert (row["status"], warnings) == ("mismatch", [])
+    assert f"tokens {CHUNK} to" in row["detail"]
 
 
 @pytest.mark.parametrize("direction", ["core_layer", "core_layer_rev"])
@@ -126,6 +129,17 @@ def test_the_check_sees_one_token_on_either_side_of_an_edge(direction, side, mon
         bench = make_bench(make_point("mamba", "segmented", resolution=8 * CHUNK + 7))
         getattr(bench.layer, direction).register_forward_hook(spoil)
         assert checked(bench)[0]["status"] == "mismatch"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("backward", [False, True])
+def test_pieces_run_inside_a_compiled_layer(backward, monkeypatch):
+    monkeypatch.setattr(limits, "PIECE_ELEMENTS", 1)
+    monkeypatch.setattr(torch, "compile", functools.partial(torch.compile, backend="aot_eager"))
+    point = make_point("mamba", "segmented", resolution=300, compile=True, backward=backward)
+    with imitated():
+        row, warnings = checked(make_bench(point))
+    assert (row["status"], warnings) == ("ok", []), row["detail"]
 
 
 def test_pieces_keep_only_the_input_and_their_states_for_the_backward_pass(monkeypatch):

@@ -52,10 +52,10 @@ def test_it_and_its_gradient_match_float64(device, extents, size, turned, dtype)
 
 
 def test_zeros_tiny_heads_and_nans_come_out_as_in_the_plain_form(device):
-    heads = torch.randn(1, 4, 2, 4, device=device).mT.contiguous().mT
+    heads = torch.randn(1, 4, 4, 2).to(device).mT
     heads[0, 1], heads[0, 2, 0, 3] = 0, torch.nan
     heads[0, 3] *= 1e-13
-    upstream = torch.randn_like(heads)
+    upstream = torch.randn(heads.shape).to(device)
     got = with_gradient(rope.unit_heads_fused, heads, True, upstream)
     plain = with_gradient(rope.unit_heads, heads, True, upstream)
     torch.testing.assert_close(got, plain, equal_nan=True, rtol=1e-4, atol=1e-5)

@@ -76,7 +76,7 @@ BLOCKS: dict[str, Callable[[Tensor, Weights], Tensor]] = {
 
 
 def _for_input(weights: Weights, x: Tensor) -> Weights:
-    """The projections in the dtype of `x`, the first with zeros for whole rows of output."""
+    """The projections in the dtype of `x`, the first padded with outputs that are not used."""
     in_proj = weights.in_proj.to(x.dtype)
     if missing := -len(in_proj) % _ROW_MULTIPLE:
         in_proj = F.pad(in_proj, (0, 0, 0, missing))
