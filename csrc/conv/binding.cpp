@@ -73,7 +73,8 @@ Geometry geometry_of(const Tensor& x, const Tensor& w, const Optional& cached, c
     tiles *= axis.output;
     steps *= axis.taps;
   }
-  require(tiles <= kMostUnits && steps <= kMostUnits, "the output and a filter", "be smaller");
+  require(tiles <= kMostUnits, "the output's positions times ceil(Co / 32)", "be well under 2^31");
+  require(steps <= kMostUnits, "the taps times ceil(Ci / 64)", "be well under 2^31");
   return g;
 }
 

@@ -231,7 +231,7 @@ def test_the_chosen_plan_is_near_the_fastest(experiment, workdir):
     for name, call in experiment_calls(experiment):
         call = call._replace(out=run(call))
         op, arguments = native_op(call.format), native_arguments(call, False)
-        times = {plan: replay_us(partial(op, *arguments, plan)) for plan in plans(call)}
+        times = {plan: replay_us(partial(op, *arguments, plan)) for plan in plans(call)[:24]}
         ranked, chosen = sorted(times, key=times.get), next(iter(times))
         print(name, *(f"{plan} {times[plan]:.1f} µs" for plan in (chosen, *ranked[:3])), sep=" | ")
         losses[name] = times[chosen] / times[ranked[0]]

@@ -208,6 +208,5 @@ def _split(alpha: float | Tensor) -> tuple[float, Tensor | None]:
 
 
 def _widened(operand: Operand, dtype: torch.dtype) -> Tensor:
-    return (
-        operand[0].to(dtype) if len(operand) == 1 else unpack_nvfp4(operand[0], operand[1], dtype)
-    )
+    values, *scales = operand
+    return unpack_nvfp4(values, scales[0], dtype) if scales else values.to(dtype)

@@ -7,7 +7,7 @@ from sweep.core.device import GIB, Card
 from sweep.core.point import Params
 from sweep.workloads.spec import Costs, Estimate, Parameter, Spec, Work
 
-CALL_OVERHEAD_MS = 0.05
+CALL_OVERHEAD_MS = {"cuda": 0.05, "cpu": 3.0}
 VALUE_BYTES = {"fp8": 1.0, "nvfp4": 9 / 16}
 BLOCK = 16  # the channels that share an NVFP4 scale
 # What a convolution reaches of the card's nominal rate.
@@ -69,7 +69,7 @@ def _estimate(p: Params, backend: str, card: Card) -> Estimate:
     copies += 10 * (inputs + weights) if p["time_quantize"] else 0
     rate = EFFICIENCY * card.tflops * 1e12
     seconds = work.flops / rate + (work.bytes + 2 * copies) / (card.gbps * 1e9)
-    return Estimate(CALL_OVERHEAD_MS + 1e3 * seconds, (work.bytes + copies) / GIB)
+    return Estimate(CALL_OVERHEAD_MS[card.device.kind] + 1e3 * seconds, (work.bytes + copies) / GIB)
 
 
 def _conflict(p: Params) -> tuple[str, str] | None:
