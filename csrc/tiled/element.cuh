@@ -1,4 +1,4 @@
-// The C++ type of each kind of values.
+// The C++ type of each kind of values, and how a kernel loads one.
 #pragma once
 
 #include "common/kernel.cuh"
@@ -36,17 +36,5 @@ struct Loaded<T> {
     return __uint_as_float(bits << 16);
   }
 };
-
-template <typename... Parameters, typename... Arguments>
-void launch(void (*kernel)(Parameters...), const char* name, int64_t blocks, int threads,
-            int shared_bytes, cudaStream_t stream, Arguments... arguments) {
-  if (shared_bytes > 32 * 1024) {  // With static variables, that may pass the default of 48 KiB.
-    check_cuda(
-        cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes),
-        name);
-  }
-  kernel<<<grid_size(blocks), threads, shared_bytes, stream>>>(arguments...);
-  check_cuda(cudaGetLastError(), name);
-}
 
 }  // namespace seqsweep::tiled

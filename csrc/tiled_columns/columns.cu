@@ -13,6 +13,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "tiled/launch.cuh"
 #include "tiled/line.cuh"
 #include "tiled_columns/launch.h"
 
@@ -175,9 +176,10 @@ __global__ void __launch_bounds__(kThreads, kResidentThreads / kThreads)
 }
 
 void run(void (*kernel)(Columns), const Columns& pass, cudaStream_t stream) {
-  const int points = kTilePoints + (pass.run != pass.width ? kLastRadix * kWidth : 0);
-  launch(kernel, "tiled_columns", ceil_div(pass.columns, kWidth), kThreads, points * sizeof(float2),
-         stream, pass);
+  constexpr size_t kTile = kTilePoints * sizeof(float2);
+  constexpr size_t kWithTurn = kTile + kLastRadix * kWidth * sizeof(float2);
+  launch(kernel, "tiled_columns", ceil_div(pass.columns, kWidth), kThreads,
+         {pass.run != pass.width ? kWithTurn : kTile, kWithTurn}, stream, pass);
 }
 
 }  // namespace

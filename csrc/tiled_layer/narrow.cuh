@@ -13,6 +13,8 @@
 #include <algorithm>
 
 #include "hyena/network.cuh"
+#include "hyena/tiling.cuh"
+#include "tiled/launch.cuh"
 #include "tiled_layer/run.cuh"
 
 namespace seqsweep::tiled {
@@ -110,18 +112,24 @@ __device__ __forceinline__ void march(Int3 size, NarrowInput input, Marches marc
   };
 
   constexpr int kReach = kTapsY / 2;
-  const float* const tokens = input.x + sample * size.volume() * kChannels + own_channel();
+  constexpr int kPairs = kChannels / 2;
+  const int64_t layer_step = size.offset_of({1, 0, 0}) * kPairs;
+  const int64_t row_step =
+      int64_t{kRank == 1 ? kWarpTokens : size.x} * kPairs - (kTapsZ - 1) * layer_step;
+  const float2* from = reinterpret_cast<const float2*>(input.x + own_channel()) +
+                       (sample * size.volume() +
+                        size.offset_of(row_at(-kReach) + Int3{-(kTapsZ / 2), 0, -kTapsBefore})) *
+                           kPairs;
   float2 next[kWindow];
   const auto fetch = [&](int row, int dz) {
     const Int3 at = row_at(row) + Int3{dz - kTapsZ / 2, 0, -kTapsBefore};
-    const bool exists = row < rows + kReach && size.contains({at.z, at.y, 0});
+    const bool exists = row < rows + kReach && unsigned(at.z) < size.z && unsigned(at.y) < size.y;
     const unsigned width = exists ? size.x : 0;
-    const float2* const from =
-        reinterpret_cast<const float2*>(tokens + size.offset_of(at) * kChannels);
 #pragma unroll
     for (int i = 0; i < kWindow; ++i) {
-      next[i] = unsigned(at.x + i) < width ? __ldg(from + i * kChannels / 2) : float2{};
+      next[i] = unsigned(at.x + i) < width ? __ldg(from + i * kPairs) : float2{};
     }
+    from += dz == kTapsZ - 1 ? row_step : layer_step;
   };
 
   fetch(-kReach, 0);
@@ -164,7 +172,7 @@ __device__ inline float channel_mean(float2 own) {
   return sum * (1.f / kChannels);
 }
 
-__global__ void __launch_bounds__(kThreads, 4)
+__global__ void __launch_bounds__(kThreads, kRank == 1 ? 4 : 3)
     tiled_narrow_gate(Planes u, NarrowInput input, Norm norm, Marches marches) {
   const int channel = own_channel();
   const auto finish = [&](int sample, Int3 at, const float2(&parts)[2][kTokens]) {
@@ -226,7 +234,7 @@ __global__ void __launch_bounds__(kThreads, 4)
 void narrow_gate(Planes u, NarrowInput input, Norm norm, cudaStream_t stream) {
   using namespace narrow;
   const Marches marches = marches_over(u);
-  launch(tiled_narrow_gate, "tiled_narrow_gate", ceil_div(marches.total, kWarps), kThreads, 0,
+  launch(tiled_narrow_gate, "tiled_narrow_gate", ceil_div(marches.total, kWarps), kThreads, {},
          stream, u, input, norm, marches);
 }
 
@@ -234,7 +242,7 @@ void narrow_output(void* y, Planes convolved, NarrowInput input, const float* ou
                    cudaStream_t stream) {
   using namespace narrow;
   const Marches marches = marches_over(convolved);
-  launch(tiled_narrow_output, "tiled_narrow_output", ceil_div(marches.total, kWarps), kThreads, 0,
+  launch(tiled_narrow_output, "tiled_narrow_output", ceil_div(marches.total, kWarps), kThreads, {},
          stream, static_cast<TokenValue*>(y), convolved, input, out_weight, marches);
 }
 

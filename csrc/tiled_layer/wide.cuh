@@ -13,6 +13,9 @@
 #include <algorithm>
 #include <bit>
 
+#include "hyena/tiling.cuh"
+#include "tiled/launch.cuh"
+#include "tiled/prefetch.cuh"
 #include "tiled_layer/run.cuh"
 
 namespace seqsweep::tiled {
@@ -21,10 +24,12 @@ namespace wide {
 constexpr int kThreads = 256;
 constexpr int kMostTeams = 32;  // which share the channels of a gate's tokens
 using Products = Words<PlaneValue, kRun>;
-constexpr int kHeld = 64 * 1024 / (kThreads * sizeof(Products));  // channels of a thread
+constexpr size_t kTurnBytes = kThreads * sizeof(Products);  // a turn is one channel of each thread
+constexpr int kHeld = 64 * 1024 / kTurnBytes;               // turns
 
 // Rows of qkv that a thread convolves at once, for enough loads in flight.
 constexpr int kTogether = kRank == 1 ? 4 : 2;
+constexpr int kTurnsAhead = 2;
 constexpr int kOutputChannels = 4;  // of a thread
 constexpr int kOutputThreads = 128;
 constexpr bool kCompact = kAligned && kTokenValues == Values::bf16;  // needs fewer registers
@@ -55,20 +60,21 @@ __device__ inline Place place_of(unsigned run, Planes planes) {
 // A run with the two more tokens that its short conv reads.
 class Window {
  public:
-  __device__ __forceinline__ void load(const TokenValue* from, int x, int left) {
-    run_.load(from, left);
-    if (left > 0 && x > 0) ends_[0].load(from - kTapsBefore);
-    if (kCausal ? left > 0 && x > 0 : left > kRun) ends_[1].load(from + (kCausal ? -1 : kRun));
+  __device__ __forceinline__ void load(const TokenValue* from, Place place) {
+    run_.load(from, kAligned ? kRun : place.left);
+    if (place.at.x > 0) ends_[0].load(from - kTapsBefore);
+    if (kCausal ? place.at.x > 0 : place.left > kRun) ends_[1].load(from + (kCausal ? -1 : kRun));
   }
 
-  __device__ __forceinline__ void add_to(float (&sums)[kRun], const float* weights) const {
+  __device__ __forceinline__ void add_to(float (&sums)[kRun], const float* weights,
+                                         bool counts) const {
     float values[kRun + 2];
     run_.get(values + kTapsBefore);
     values[0] = ends_[0].value();
     values[kCausal ? 1 : kRun + 1] = ends_[1].value();
 #pragma unroll
     for (int dx = 0; dx < 3; ++dx) {
-      const float weight = __ldg(weights + dx);
+      const float weight = counts ? __ldg(weights + dx) : 0.f;
 #pragma unroll
       for (int i = 0; i < kRun; ++i) sums[i] += weight * values[i + dx];
     }
@@ -79,33 +85,48 @@ class Window {
   Loaded<TokenValue> ends_[2] = {};
 };
 
-// Adds the short conv of these rows of qkv to `sums`.
+// Adds the short conv of these rows of qkv to `sums`, for a place that has tokens. Past an end of
+// y, it reads the place's own row and weighs it by zero: conditions would keep the loads apart.
 __device__ __forceinline__ void convolve(float (&sums)[kTogether][kRun],
                                          const int (&rows)[kTogether], WideInput input, Int3 size,
                                          Place place) {
+  const int first_dz = kRank == 3 && place.at.z == 0;
+  const int end_dz = kTapsZ - (kRank == 3 && place.at.z == size.z - 1);
   const TokenValue* const tokens = static_cast<const TokenValue*>(input.qkv) +
-                                   place.sample * size.volume() + size.offset_of(place.at);
+                                   place.sample * size.volume() +
+                                   size.offset_of(place.at + Int3{first_dz - kTapsZ / 2, 0, 0});
+  const TokenValue* from[kTogether];
+  const float* weights[kTogether];
+#pragma unroll
+  for (int n = 0; n < kTogether; ++n) {
+    from[n] = tokens + rows[n] * input.pitch;
+    weights[n] = input.short_conv + rows[n] * kTaps + first_dz * 3 * kTapsY;
+  }
+  const auto exists = [&](int dy) {
+    return dy == kTapsY / 2 || (dy == 0 ? place.at.y > 0 : place.at.y < size.y - 1);
+  };
   // Single values take too many registers to load all three rows of y at once.
   constexpr int kLoadedY = kAligned ? kTapsY : 1;
 #pragma unroll 1
-  for (int first = 0; first < kTapsZ * kTapsY; first += kLoadedY) {
-    Window windows[kTogether][kLoadedY];
+  for (int dz = first_dz; dz < end_dz; ++dz) {
+#pragma unroll 1
+    for (int first = 0; first < kTapsY; first += kLoadedY) {
+      Window windows[kTogether * kLoadedY];
 #pragma unroll
-    for (int i = 0; i < kLoadedY; ++i) {
-      const int dz = first / kTapsY - kTapsZ / 2;
-      const int dy = (kAligned ? i : first % kTapsY) - kTapsY / 2;
-      const bool exists = kRank == 1 || size.contains({place.at.z + dz, place.at.y + dy, 0});
+      for (int i = 0; i < kTogether * kLoadedY; ++i) {
+        const int n = i % kTogether, dy = first + i / kTogether;
+        windows[i].load(from[n] + (exists(dy) ? (dy - kTapsY / 2) * size.x : 0), place);
+      }
 #pragma unroll
-      for (int n = 0; n < kTogether; ++n) {
-        windows[n][i].load(tokens + rows[n] * input.pitch + size.offset_of({dz, dy, 0}), place.at.x,
-                           exists ? place.left : 0);
+      for (int i = 0; i < kTogether * kLoadedY; ++i) {
+        const int n = i % kTogether, dy = first + i / kTogether;
+        windows[i].add_to(sums[n], weights[n] + 3 * dy, exists(dy));
       }
     }
 #pragma unroll
     for (int n = 0; n < kTogether; ++n) {
-      const float* const weights = input.short_conv + rows[n] * kTaps + 3 * first;
-#pragma unroll
-      for (int i = 0; i < kLoadedY; ++i) windows[n][i].add_to(sums[n], weights + 3 * i);
+      from[n] += size.offset_of({1, 0, 0});
+      weights[n] += 3 * kTapsY;
     }
   }
 }
@@ -131,7 +152,7 @@ __device__ inline void sum_over_teams(float (&values)[kRun], float scale, int te
   for (int i = 0; i < kRun; ++i) values[i] = parts[i][member];
 }
 
-__global__ void __launch_bounds__(kThreads, kCompact ? 3 : 2)
+__global__ void __launch_bounds__(kThreads, kCompact&& kRank < 3 ? 3 : 2)
     tiled_wide_gate(Planes u, WideInput input, Norm norm, int teams) {
   extern __shared__ Products held[];
   const int team_size = kThreads / teams, team = threadIdx.x / team_size;
@@ -161,6 +182,18 @@ __global__ void __launch_bounds__(kThreads, kCompact ? 3 : 2)
     }
   };
 
+  // A thread's few loads would leave device memory idle, so it asks for later turns ahead of time.
+  const TokenValue* const tokens = static_cast<const TokenValue*>(input.qkv) +
+                                   place.sample * u.size.volume() + u.size.offset_of(place.at);
+  const auto ask_for = [&](int turn) {
+    if (turn >= turns) return;
+    const TokenValue* const q = tokens + (team + turn * teams) * input.pitch;
+    prefetch_into_l2(q);
+    prefetch_into_l2(q + u.channels * input.pitch);
+  };
+#pragma unroll
+  for (int turn = kTogether / 2; turn < kTurnsAhead; ++turn) ask_for(turn);
+
   float means[kRun] = {};
 #pragma unroll 1
   for (int turn = 0; turn < turns; turn += kTogether / 2) {
@@ -168,6 +201,7 @@ __global__ void __launch_bounds__(kThreads, kCompact ? 3 : 2)
 #pragma unroll
     for (int n = 0; n < kTogether; ++n) {
       rows[n] = n % 2 * u.channels + team + min(turn + n / 2, turns - 1) * teams;
+      if (n % 2 == 0) ask_for(turn + n / 2 + kTurnsAhead);
     }
     float sums[kTogether][kRun] = {};
     convolve(sums, rows, input, u.size, place);
@@ -204,7 +238,7 @@ __global__ void __launch_bounds__(kThreads, kCompact ? 3 : 2)
   }
 }
 
-__global__ void __launch_bounds__(kOutputThreads, kCompact ? 5 : 4)
+__global__ void __launch_bounds__(kOutputThreads, kCompact ? 5 : 3)
     tiled_wide_output(TokenValue* gated, Planes convolved, WideInput input, unsigned run_blocks) {
   const Int3 size = convolved.size;
   const Place place = place_of(blockIdx.x % run_blocks * kOutputThreads + threadIdx.x, convolved);
@@ -245,14 +279,14 @@ void wide_gate(Planes u, WideInput input, Norm norm, cudaStream_t stream) {
       std::min<unsigned>(kMostTeams, std::bit_ceil<unsigned>(ceil_div(u.channels, kHeld / 2)));
   const int held = std::min(kHeld, ceil_div(u.channels, teams));
   launch(tiled_wide_gate, "tiled_wide_gate", ceil_div(runs_in(u), kThreads / teams), kThreads,
-         held * kThreads * sizeof(Products), stream, u, input, norm, teams);
+         {held * kTurnBytes, kHeld * kTurnBytes}, stream, u, input, norm, teams);
 }
 
 void wide_output(void* gated, Planes convolved, WideInput input, cudaStream_t stream) {
   using namespace wide;
   const unsigned run_blocks = ceil_div(runs_in(convolved), kOutputThreads);
   launch(tiled_wide_output, "tiled_wide_output",
-         int64_t{run_blocks} * ceil_div(convolved.channels, kOutputChannels), kOutputThreads, 0,
+         int64_t{run_blocks} * ceil_div(convolved.channels, kOutputChannels), kOutputThreads, {},
          stream, static_cast<TokenValue*>(gated), convolved, input, run_blocks);
 }
 

@@ -13,6 +13,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "tiled/launch.cuh"
 #include "tiled/line.cuh"
 #include "tiled_rows/launch.h"
 
@@ -21,7 +22,10 @@ namespace {
 
 constexpr int kLastRadix = kLength <= 16 ? kLength : std::min(16, kLength & -kLength);
 constexpr int kButterflies = kLength / kLastRadix;  // of the last stage, in a row
-constexpr int kFirstRadix = kButterflies <= 32 ? kButterflies : kButterflies % 16 == 0 ? 16 : 8;
+constexpr int kLargestFirst = kFolded ? 24 : 32;    // a real row loads twice as many values
+constexpr int kFirstRadix = kButterflies <= kLargestFirst ? kButterflies
+                            : kButterflies % 16 == 0      ? 16
+                                                          : 8;
 constexpr int kMiddleRadix = kButterflies / kFirstRadix;
 static_assert(kMiddleRadix <= 32, "a row is too long for three stages");
 using Plan = std::conditional_t<
@@ -35,7 +39,7 @@ constexpr int kThreads = std::min(256, kRows* kButterflies);
 constexpr int kResidentBlocks = 512 / kThreads;  // which leaves 128 registers a thread
 
 using Tile = fft::AlongLines<Plan, kRows>;
-constexpr int kTileBytes = Plan::kStages == 1 ? 0 : Tile::kPoints * sizeof(float2);
+constexpr size_t kTileBytes = Plan::kStages == 1 ? 0 : Tile::kPoints * sizeof(float2);
 
 template <typename Butterfly>
 __device__ unsigned row_of(Butterfly b) {
@@ -180,13 +184,13 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks)
 void convolve_rows(Rows result, Rows signal, Filter filter, int start, bool transformed,
                    cudaStream_t stream) {
   launch(transformed ? tiled_rows<true> : tiled_rows<false>, "tiled_rows",
-         ceil_div(signal.count, kRows), kThreads, (transformed ? 1 : 2) * kTileBytes, stream,
+         ceil_div(signal.count, kRows), kThreads, {(transformed ? 1 : 2) * kTileBytes}, stream,
          result, signal, filter, start);
 }
 
 void transform_rows(float2* spectrum, Filter filter, cudaStream_t stream) {
   launch(tiled_rows_spectrum, "tiled_rows_spectrum", ceil_div(filter.rows.count, kRows), kThreads,
-         kTileBytes, stream, spectrum, filter);
+         {kTileBytes}, stream, spectrum, filter);
 }
 
 }  // namespace seqsweep::tiled
