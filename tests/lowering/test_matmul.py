@@ -98,6 +98,7 @@ LOOK_ALIKES = [
     (lambda a, b: outer(a, b).sum((1, 2)), "it is not a matrix product"),
     (lambda a, b: outer(a, b).sum(), "it is not a matrix product"),
     (lambda a, b: (a * b[:, 0]).sum(1), "it is not a matrix product"),
+    (lambda a, b: (2 * outer(a, b)).relu().sum(1), "another operation lies between"),
     (lambda a, b: outer(a, b).amax(1), "the reduction is not a sum"),
     (lambda a, b: outer(a, b).bfloat16().sum(1), "the product is narrowed before the sum"),
     (lambda a, b: plain((9 * a).int(), (9 * b).int()), "it is not in a floating dtype"),

@@ -27,6 +27,7 @@ from sweep.lowering.trace import (
     input_of,
     name_of,
     numbers,
+    tensor_inputs,
 )
 
 _REDUCTIONS = {"sum", "nansum", "mean", "prod", "amax", "amin", "max", "min", "logsumexp"}
@@ -36,17 +37,19 @@ _FLOATS = (torch.bfloat16, torch.float16, torch.float32, torch.float64)
 
 
 def is_candidate(node: Node) -> bool:
-    """A reduction of a product of two values of the graph."""
+    """A reduction of a product of two tensors, or of what is computed from that product alone."""
     if name_of(node) not in _REDUCTIONS:
         return False
     product = _steps_to(node)[0]
-    return name_of(product) in PRODUCTS and len(product.all_input_nodes) == 2
+    return name_of(product) in PRODUCTS and len(tensor_inputs(product)) == 2
 
 
 def rewrite(trace: Trace, total: Node) -> None:
     if name_of(total) != "sum":
         raise Skip("the reduction is not a sum")
     steps = _steps_to(total)
+    if any(name_of(step) not in _KEEPING_VALUES for step in steps[1:]):
+        raise Skip("another operation lies between the product and the sum")
     values = [trace.tensor(node) for node in (*steps, total)]
     product, result = values[0], values[-1]
     left, right = (_expansions(factor) for factor in arguments(steps[0], "input", "other"))
@@ -72,10 +75,13 @@ def rewrite(trace: Trace, total: Node) -> None:
 
 
 def _steps_to(total: Node) -> list[Any]:
-    """What is reduced, from before any casts and squeezes, and then those."""
+    """What is reduced, from before the operations on it alone, and then those."""
     steps = [input_of(total)]
-    while name_of(steps[0]) in _KEEPING_VALUES:
-        steps.insert(0, input_of(steps[0]))
+    while (name := name_of(steps[0])) and name not in _REDUCTIONS:
+        sources = [input_of(steps[0])] if name in CASTS else tensor_inputs(steps[0])
+        if len(sources) != 1:
+            break
+        steps.insert(0, sources[0])
     return steps
 
 

@@ -52,6 +52,10 @@ def input_of(node: Node) -> Any:
     return node.args[0] if node.args else node.kwargs.get("input")
 
 
+def tensor_inputs(node: Node) -> list[Node]:
+    return [one for one in node.all_input_nodes if isinstance(one.meta.get(_VALUE), Tensor)]
+
+
 def number(argument: Any) -> Any:
     """An argument's int or SymInt."""
     value = argument.meta.get(_VALUE) if isinstance(argument, Node) else argument
