@@ -2,6 +2,9 @@ import re
 import shlex
 from pathlib import Path
 
+from support.planning import points
+from sweep.core.resources import bundled
+
 DOCS = Path(__file__).parents[1] / "docs"
 
 
@@ -21,6 +24,14 @@ def test_the_examples_of_experiments_run(sweep):
     rows = sweep.results("runs/mine")
     assert {row["status"] for row in rows} == {"ok"}
     assert sorted(row["taps"] for row in rows if row["series"] == "smooth") == [3, 3, 7, 7]
+
+
+def test_each_bundled_experiment_is_listed_with_its_points(workdir):
+    table = re.findall(
+        r"^\| `(\w+)` \| (\d+) \|", (DOCS / "experiments.md").read_text(), re.MULTILINE
+    )
+    names = [path.stem for path in bundled("sweeps").glob("*.yaml")]
+    assert dict(table) == {name: str(len(points(f"+experiment={name}"))) for name in names}
 
 
 def test_links_lead_to_files():
