@@ -8,6 +8,8 @@
 //         samples. Forwards, H stays in registers. Backwards, H is a third tile in shared memory,
 //         and the sum of grad_H stays in registers until the group ends.
 
+#include <algorithm>
+
 #include "fused_conv/share.cuh"
 
 namespace seqsweep::fused_conv {
@@ -16,10 +18,13 @@ namespace {
 constexpr int kTileBytes = kTilePoints * sizeof(float2);
 constexpr int kDefaultSharedBytes = 48 << 10;
 
-// How many blocks should fit a multiprocessor, which bounds a thread's registers.
-constexpr int blocks_within(int threads) { return kThreads > threads ? 1 : threads / kThreads; }
-constexpr int kForwardBlocks = blocks_within(kRounds > 2 ? 384 : 512);
-constexpr int kBackwardBlocks = blocks_within(kRank == 1 ? 256 : kRounds > 2 ? 384 : 512);
+// The threads that should fit a multiprocessor: 512, 384 and 256 leave each 128, 168 and 255
+// registers. It needs more for a third round of the spectrum, or for many loads in flight.
+constexpr bool kCrowded = kRounds > 2 || (kRank == 2 && kLive.area() > 16 * kThreads);
+constexpr int kForwardThreads = kCrowded ? 384 : 512;
+constexpr int kBackwardThreads = kRank == 1 ? 256 : kForwardThreads;
+constexpr int kForwardBlocks = std::max(1, kForwardThreads / kThreads);
+constexpr int kBackwardBlocks = std::max(1, kBackwardThreads / kThreads);
 
 __global__ void __launch_bounds__(kThreads, kForwardBlocks)
     fused_conv_forward(Problem problem, const Sample* u, Sample* y) {

@@ -17,4 +17,11 @@ __device__ T* settled(T* address) {
   return address;
 }
 
+// The same number. What follows from it is worked out again here, and takes no registers from an
+// earlier use until now.
+__device__ inline int afresh(int value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
 }  // namespace seqsweep::fused_conv

@@ -56,16 +56,18 @@ class Share {
 
   __device__ __forceinline__ void begin_signal(float2* tile, const Sample* values) const {
     values = settled(values);
-    begin_forward<Signal>(tile, [&](int y, int x, bool) {
-      const Place place = in_signal(y, x);
+    const Int2 extents = fresh_size();
+    begin_forward<Signal>(tile, [&](Spot at) {
+      const Place place = in(extents, at);
       return float(place.exists ? values[place.offset] : Sample{});
     });
   }
 
   __device__ __forceinline__ void finish_signal(float2* tile, Sample* values) const {
     values = settled(values);
-    finish_inverse<Signal>(tile, [&](int y, int x, bool, float value) {
-      const Place place = in_signal(y, x);
+    const Int2 extents = fresh_size();
+    finish_inverse<Signal>(tile, [&](Spot at, float value) {
+      const Place place = in(extents, at);
       if (place.exists) values[place.offset] = Sample(value);
     });
   }
@@ -76,11 +78,14 @@ class Share {
     const Weight* const taps =
         settled(static_cast<const Weight*>(problem_.filter) + row * problem_.taps.area());
     const Weight* const shortcut = static_cast<const Weight*>(problem_.shortcut);
-    begin_forward<Whole>(tile, [&](int y, int x, bool first) {
-      const Place place = in_filter(y, x);
+    const Int2 center = fresh_center();
+    begin_forward<Whole>(tile, [&](Spot at) {
+      const Place place = in_filter(center, at);
       float tap = float(place.exists ? taps[place.offset] : Weight{});
-      if (first) tap += float(shortcut && is_center(y, x) ? shortcut[channel_ + x] : Weight{});
-      return tap * scale_at(y);
+      if (at.down == 0) {
+        tap += float(shortcut && is_center(at) ? shortcut[channel_ + at.x] : Weight{});
+      }
+      return tap * scale_at(center, at);
     });
   }
 
@@ -90,21 +95,22 @@ class Share {
     const bool wide = kFilterDtype == Dtype::kFloat32 || gradients.wide;
     float* const wide_taps = settled(static_cast<float*>(gradients.filter) + start);
     Weight* const taps = settled(static_cast<Weight*>(gradients.filter) + start);
-    finish_inverse<Whole>(tile, [&](int y, int x, bool first, float value) {
-      const Place place = in_filter(y, x);
-      value *= scale_at(y);
+    const Int2 center = fresh_center();
+    finish_inverse<Whole>(tile, [&](Spot at, float value) {
+      const Place place = in_filter(center, at);
+      value *= scale_at(center, at);
       if (place.exists && wide) wide_taps[place.offset] = value;
       if (place.exists && !wide) taps[place.offset] = Weight(value);
-      if (!first || !is_center(y, x)) return;
-      if (wide) static_cast<float*>(gradients.shortcut)[row + x] = value;
-      if (!wide) static_cast<Weight*>(gradients.shortcut)[row + x] = Weight(value);
+      if (!is_center(at)) return;
+      if (wide) static_cast<float*>(gradients.shortcut)[row + at.x] = value;
+      if (!wide) static_cast<Weight*>(gradients.shortcut)[row + at.x] = Weight(value);
     });
   }
 
  private:
   struct Place {
     bool exists;
-    unsigned offset;
+    int offset;
   };
 
   // As constants, the extents leave a signal's loads and stores with no test and no arithmetic.
@@ -112,24 +118,36 @@ class Share {
     return kExact ? Int2{Signal::kY, kRank == 1 ? 1 : Signal::kX} : problem_.size;
   }
 
-  __device__ Place in(Int2 size, unsigned y, unsigned x) const {
-    if constexpr (kRank == 1) return {int(y) < size.y && int(x) < channels_, x * size.y + y};
-    return {int(y) < size.y && int(x) < size.x, y * size.x + x};
+  __device__ Int2 fresh_size() const {
+    return kExact ? size() : Int2{afresh(size().y), afresh(size().x)};
   }
 
-  __device__ Place in_signal(int y, int x) const { return in(size(), y, x); }
-
-  __device__ Place in_filter(int y, int x) const {
-    const auto wrapped = [](unsigned at, unsigned size) { return min(at, at - size); };
-    return in(problem_.taps, wrapped(y + problem_.center.y, kPadded.y),
-              kRank == 1 ? x : wrapped(x + problem_.center.x, kPadded.x));
+  __device__ Int2 fresh_center() const {
+    return {afresh(problem_.center.y), afresh(problem_.center.x)};
   }
 
-  __device__ float scale_at(int y) const {
-    return y + problem_.center.y < kPadded.y ? kScale : -kScale;
+  __device__ Place in(Int2 size, Spot at) const {
+    const bool in_column = at.top + at.down < size.y;
+    if constexpr (kRank == 1) {
+      return {in_column && at.x < channels_, at.x * size.y + at.top + at.down};
+    }
+    return {in_column && at.x < size.x, at.top * size.x + at.x + at.down * size.x};
   }
 
-  __device__ bool is_center(int y, int x) const { return y == 0 && x < channels_; }
+  __device__ Place in_filter(Int2 center, Spot at) const {
+    const auto wrapped = [](unsigned tap, unsigned size) { return int(min(tap, tap - size)); };
+    return in(problem_.taps, {wrapped(at.top + center.y + at.down, kPadded.y), 0,
+                              kRank == 1 ? at.x : wrapped(at.x + center.x, kPadded.x)});
+  }
+
+  // Taps that wrap round along y change their sign.
+  __device__ static float scale_at(Int2 center, Spot at) {
+    return at.top + center.y + at.down < kPadded.y ? kScale : -kScale;
+  }
+
+  __device__ bool is_center(Spot at) const {
+    return at.down == 0 && at.top == 0 && at.x < channels_;
+  }
 
   __device__ int64_t first_offset() const {
     return (group_ * problem_.group_size * problem_.channels + channel_) * size().area();

@@ -68,8 +68,13 @@ constexpr int kRounds = (kLastItems + kThreads - 1) / kThreads;
 // A thread's share of a spectrum. It is the same share for every tile.
 using Spectrum = float2[kRounds][kLastRadix];
 
-// The first stage, from `value(y, x, first)`. `first` is a constant, which is false unless y may be
-// 0.
+// The real value at (top + down, x). The values of one butterfly differ only in the constant
+// `down`.
+struct Spot {
+  int top, down, x;
+};
+
+// The first stage, from `value(spot)`.
 template <typename Part, typename Value>
 __device__ __forceinline__ void begin_forward(float2* data, Value value) {
   using Tile = AlongY<Part>;
@@ -78,8 +83,9 @@ __device__ __forceinline__ void begin_forward(float2* data, Value value) {
     constexpr int kReached = (Part::kY + B::kStride - 1) / B::kStride;
 #pragma unroll
     for (int j = 0; j < B::kRadix; ++j) {
-      if (j < kReached) v[j].x = value(b.place(j), b.line, j == 0);
-      if (j + B::kRadix < kReached) v[j].y = -value(b.place(j) + kFolded, b.line, false);
+      if (j < kReached) v[j].x = value(Spot{b.offset(), j * B::kStride, b.line});
+      if (j + B::kRadix < kReached)
+        v[j].y = -value(Spot{b.offset(), j * B::kStride + kFolded, b.line});
     }
     b.template forward<(kReached < B::kRadix ? kReached : B::kRadix)>(v);
     fft::write(Tile{data}, b, v);
@@ -132,7 +138,7 @@ __device__ __forceinline__ void begin_inverse(float2* data, LastButterfly b,
   fft::write(Last{data}, b, v);
 }
 
-// The other stages, into `keep(y, x, first, value)`. It needs a barrier before it. A thread reads
+// The other stages, into `keep(spot, value)`. It needs a barrier before it. A thread reads
 // last the places that it writes in `begin_forward`, so that may follow with no barrier.
 template <typename Part, typename Keep>
 __device__ __forceinline__ void finish_inverse(float2* data, Keep keep) {
@@ -153,8 +159,9 @@ __device__ __forceinline__ void finish_inverse(float2* data, Keep keep) {
     b.inverse(v);
 #pragma unroll
     for (int j = 0; j < B::kRadix; ++j) {
-      if (j * B::kStride < Part::kY) keep(b.place(j), b.line, j == 0, v[j].x);
-      if (j * B::kStride + kFolded < Part::kY) keep(b.place(j) + kFolded, b.line, false, -v[j].y);
+      const int down = j * B::kStride;
+      if (down < Part::kY) keep(Spot{b.offset(), down, b.line}, v[j].x);
+      if (down + kFolded < Part::kY) keep(Spot{b.offset(), down + kFolded, b.line}, -v[j].y);
     }
   });
 }

@@ -12,7 +12,8 @@ _WARP = 32
 _COMPLEX_BYTES = 8
 _LAST_RADIX = {1: 16, 2: 8}
 _LEAST_POINTS_1D = 1024  # a butterfly of the last stage for each thread of two warps
-_MOST_BUTTERFLIES_IN_THREES = 576
+_MOST_BUTTERFLIES_IN_THREES = 576  # larger tiles would leave a multiprocessor too few warps
+_MOST_LOADS = 22  # of one input by one thread; more spill registers
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,8 @@ class Tile:
         if len(self.padded) == 1 or butterflies <= 2 * _WARP:
             return _rounded_up(butterflies, _WARP)
         in_threes = butterflies.bit_count() > 1 and butterflies <= _MOST_BUTTERFLIES_IN_THREES
-        return max(2 * _WARP, _rounded_up(math.ceil(butterflies / (3 if in_threes else 2)), _WARP))
+        count = max(2 * _WARP, _rounded_up(math.ceil(butterflies / (3 if in_threes else 2)), _WARP))
+        return count if math.prod(self.live) <= _MOST_LOADS * count else 2 * count
 
     def shared_bytes(self, backward: bool) -> int:
         """The backward pass has three tiles. Each has unused points, against bank conflicts."""

@@ -11,4 +11,6 @@ T* settled(T* address) {
   return address;
 }
 
+inline int afresh(int value) { return value; }
+
 }  // namespace seqsweep::fused_conv
