@@ -45,7 +45,10 @@ def check_modules(plan: Plan, station: Station) -> None:
             station.ask("build_any", list(shortest.values()))
         except Failed as error:
             if error.outcome["status"] == Status.ERROR:
-                raise SweepError(f"workloads.{series} does not build: {error}") from error
+                raise SweepError(
+                    f"workloads.{series} does not build: {error}. "
+                    "A run's code is frozen, so after an edit start a new run."
+                ) from error
         except Died as error:
             raise SweepError(f"workloads.{series}: the process that built it {error}") from error
 
