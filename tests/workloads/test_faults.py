@@ -99,7 +99,7 @@ def test_a_backends_own_gradients_are_checked_on_white_noise(monkeypatch):
         monkeypatch.setattr(sweep.ops.long_conv_op, "gradients_by_convolving", shifted)
         row, _ = checked(bench, results)
     assert row["status"] == "mismatch"
-    assert "white noise, the input's gradient" in row["detail"]
+    assert "the input's gradient in the convolution of white noise" in row["detail"]
 
 
 @pytest.mark.parametrize(("data_dim", "resolution"), [(2, 256), (3, 16)])

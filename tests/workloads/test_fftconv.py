@@ -155,6 +155,19 @@ def test_a_planted_fault_is_a_mismatch(monkeypatch, fault):
     assert row["status"] == "mismatch"
 
 
+def test_the_shortcut_does_not_cover_a_lost_start_of_a_long_causal_output(monkeypatch):
+    sound = sweep.ops.long_conv.fftconv_on
+
+    def faulty(backend, u, h, shortcut, causal):
+        y = sound(backend, u, h, shortcut, causal)
+        y[..., :4] = shortcut[:, None] * u[..., :4]
+        return y
+
+    monkeypatch.setattr(sweep.ops.long_conv, "fftconv_on", faulty)
+    row, _ = checked(bench_of(resolution=2**14, hidden_dim=2, causal=True))
+    assert row["status"] == "mismatch" and "without the shortcut" in row["detail"]
+
+
 @pytest.mark.parametrize(("index", "named"), [(1, "input's"), (2, "filter's"), (3, "shortcut's")])
 def test_a_wrong_gradient_is_a_mismatch_that_names_it(index, named):
     bench = bench_of(**IMAGES, backward=True)

@@ -2,8 +2,9 @@
 
 import functools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -14,10 +15,10 @@ from sweep.backends.fftconv import extents, taps
 from sweep.core.point import Params, Point
 from sweep.core.row import Row
 from sweep.ops import fftconv
-from sweep.workloads.bench import WINDOW, Bench, Check, Comparison, Spread
+from sweep.workloads.bench import WINDOW, Bench, Check, Comparison, Omission, Spread
 from sweep.workloads.fftconv import reference
 from sweep.workloads.fftconv.variant import variant
-from sweep.workloads.mixer_bench import DTYPES, LIMITS
+from sweep.workloads.mixer_bench import DTYPES, LIMITS, ONE_MORE_CALL
 from sweep.workloads.pieces import piece_elements
 
 
@@ -63,6 +64,23 @@ class FftconvBench(Bench):
         return {"variant": variant(self._backend, self.params, self.operands[0].device)}
 
     def check(self, results: Sequence[Tensor], may_call: bool) -> Check:
+        yield from self._compare_results(results)
+        if self.params["causal"]:
+            subject = "without the shortcut"
+            if may_call:
+                yield from self.check_without_shortcut(subject)
+            else:
+                yield Omission(f"the output {subject}", ONE_MORE_CALL)
+
+    def check_without_shortcut(self, setting: str) -> Check:
+        """A causal output starts so small that the shortcut would cover any fault there."""
+        self.operands[2].detach().zero_()
+        with self.mode():
+            results = self.call()
+        for step in self._compare_results(results):
+            yield replace(step, subject=f"{step.subject} {setting}")
+
+    def _compare_results(self, results: Sequence[Tensor]) -> Iterator[Comparison]:
         u, causal = self.operands[0], self.params["causal"]
         # fp32 is exact beside 16 bits and much quicker on a CPU.
         exact = torch.float64 if u.is_cuda or u.dtype == torch.float32 else torch.float32
@@ -77,14 +95,12 @@ class FftconvBench(Bench):
 
     def _compare(
         self, subject: str, actual: Tensor, expected: Tensor, spread: Spread = Spread.EVERYWHERE
-    ) -> Check:
+    ) -> Iterator[Comparison]:
         """Window by window, and then channel by channel: among thousands, a wrong one is lost."""
         limit, sides = LIMITS[self.params["dtype"]], (actual.flatten(2), expected.flatten(2))
         yield Comparison(subject, _in_pieces([side.mT for side in sides]), limit, spread=spread)
         channels = math.ceil(WINDOW / sides[0].shape[2])
-        yield Comparison(
-            f"{subject}, with channels for tokens,", _in_pieces(sides), limit, channels
-        )
+        yield Comparison(subject, _in_pieces(sides), limit, channels, axes=("sample", "channels"))
 
 
 def _in_pieces(sides: Sequence[Tensor]) -> Iterable[tuple[Tensor, Tensor]]:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
@@ -91,10 +90,7 @@ class OwnBench(HyenaBench):
         """Where the network cannot give white noise, the backend's convolution is handed some."""
         settings = {"backward": backward, "compile": False, "per_sample_filter": False}
         alone = FftconvBench({**self.params, **settings}, self._backend.name, self.x.device)
-        with alone.mode():
-            results = alone.call()
-        for step in alone.check(results, may_call=False):
-            yield replace(step, subject=f"in the convolution of white noise, {step.subject}")
+        return alone.check_without_shortcut("in the convolution of white noise")
 
     def _make_filter_noise(self) -> None:
         """A smooth filter forgives a shift, and any fault at high frequencies."""
