@@ -61,6 +61,15 @@ def test_it_trains_on_every_backend_as_in_float64(target, extents, settings):
     assert max(map(relative_error, got, expected)) < 1e-4
 
 
+@torch.no_grad()
+def test_forward_mode_keeps_the_layer_off_kernels_that_would_drop_the_tangent():
+    layer = Hyena(4, 1)
+    x, tangent = torch.randn(2, 1, 20, 4)
+    _, expected = torch.func.jvp(layer, (x,), (tangent,))
+    with standing_in():
+        assert torch.equal(torch.func.jvp(layer, (x,), (tangent,))[1], expected)
+
+
 def test_the_short_conv_runs_on_its_backend_where_it_is_causal(emulator):
     torch.manual_seed(0)
     layer = Hyena(4, 1, backend="torch_fft", short_conv_backend="native")

@@ -143,6 +143,23 @@ def test_the_op_passes_gradcheck_to_the_second_order(extents, taps, causal, filt
 
 
 @pytest.mark.parametrize("target", CUFFT, indirect=True)
+def test_tangents_and_torch_func_reach_the_result(target):
+    device, backend = target
+    u, h, _ = (x.detach() for x in operands((9,), (4,), device=device))
+    tangent = torch.randn_like(u)
+
+    def convolve(u):
+        return fftconv(u, h, backend=backend)
+
+    def exactly(u):
+        return direct_convolution(u, h, None, False)
+
+    assert relative_error(torch.func.jvp(convolve, (u,), (tangent,))[1], exactly(tangent)) < 1e-5
+    got, expected = (torch.func.grad(lambda u, f=f: f(u).sum())(u) for f in (convolve, exactly))
+    assert relative_error(got, expected) < 1e-5
+
+
+@pytest.mark.parametrize("target", CUFFT, indirect=True)
 def test_the_op_passes_opcheck(target):
     device, backend = target
     u, h, shortcut = operands((4, 5), (3, 12), device=device)

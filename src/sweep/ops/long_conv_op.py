@@ -55,11 +55,7 @@ def fftconv_kernels(
     u: Tensor, h: Tensor, shortcut: Tensor | None, causal: bool, backend: str
 ) -> Tensor:
     """The op. A plain eager call goes round the dispatcher, which takes longer than a small one."""
-    if (
-        torch.compiler.is_compiling()
-        or type(u) is not Tensor
-        or torch._C._are_functorch_transforms_active()
-    ):
+    if torch.compiler.is_compiling() or type(u) is not Tensor:
         y: Tensor = _forward_op(u, h, shortcut, causal, backend)
     elif needs_gradients((u, h) if shortcut is None else (u, h, shortcut)):
         y = _Eager.apply(u, h, shortcut, causal, backend)

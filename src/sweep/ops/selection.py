@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from sweep.backends import Resolution, candidates, resolve
 from sweep.backends.resolution import BackendError
@@ -38,8 +39,15 @@ def compute_dtype(x: Tensor) -> torch.dtype:
 
 
 def needs_gradients(tensors: Iterable[Tensor]) -> bool:
-    """Whether autograd would record an operation on these tensors."""
+    """Whether autograd would record an operation on these tensors, or they may have tangents."""
+    if in_forward_mode():
+        return True
     return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
+
+
+def in_forward_mode() -> bool:
+    """Whether tensors may have tangents, which a compiled op would drop without a word."""
+    return forward_ad._current_level >= 0
 
 
 def choose(
