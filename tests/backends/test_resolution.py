@@ -76,7 +76,7 @@ def test_a_chain_passes_over_a_backward_pass_that_its_name_may_run():
     for workload in ("fftconv", "hyena"):
         chained = resolve(workload, "auto", training, H100, loads)
         assert (chained.backend, chained.fallback) == ("torch_fft", None)
-        assert "trains only by name" in chained.detail
+        assert "not taken for training" in chained.detail
         assert resolve(workload, "native_cufft", training, H100, loads).backend == "native_cufft"
 
 

@@ -52,7 +52,7 @@ PLANE_FITS = Limit(
     "takes at most 2^31 padded tokens", lambda p, _: math.prod(padded_extents(p)) <= 2**31
 )
 UNTRIED_BACKWARD = Limit(
-    "trains only by name, as its backward pass has not run on a GPU",
+    "is not taken for training, as its backward pass has not run on a GPU",
     lambda p, _: not p.get("backward"),
 )
 
