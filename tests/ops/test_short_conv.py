@@ -8,6 +8,7 @@ import numpy
 import pytest
 import torch
 import torch.nn.functional as F
+from torch.autograd import forward_ad
 
 from support.tensor_errors import relative_error
 from sweep.backends import FAMILIES
@@ -126,6 +127,13 @@ def test_autocast_narrows_the_operands_and_leaves_the_parameters(device, backend
 def test_the_op_passes_opcheck(device, count):
     inputs = (*operands((2, 3, 10), 3, device=device)[:count], None)[:3]
     torch.library.opcheck(torch.ops.seqsweep.causal_conv1d.default, inputs)
+
+
+def test_tangents_are_not_lost_on_native(device):
+    x, weight, _ = (part.detach() for part in operands((2, 3, 10), 3, device=device))
+    with forward_ad.dual_level():
+        y = causal_conv1d(forward_ad.make_dual(x, 2 * x), weight, backend="native")
+        torch.testing.assert_close(forward_ad.unpack_dual(y).tangent, by_definition(2 * x, weight))
 
 
 def test_native_compiles_into_one_graph(device):

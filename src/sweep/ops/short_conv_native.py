@@ -17,7 +17,6 @@ def causal_conv1d_native(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tens
     if (
         torch.compiler.is_compiling()
         or type(x) is not Tensor
-        or torch._C._are_functorch_transforms_active()
         or needs_gradients((x, weight) if bias is None else (x, weight, bias))
     ):
         y: Tensor = _forward_op(x, weight, bias)
