@@ -90,7 +90,9 @@ def test_scaled_mm_is_given_the_layout_and_scales_that_it_needs():
         ({"out": torch.zeros(2, 4)}, "out must be torch.bfloat16, not torch.float32"),
         ({"out": poisoned(4, 2, "cpu")}, r"out must be \[2, 4\], not \[4, 2\]"),
         ({"out": poisoned(2, 4, "meta")}, "out is on meta, but x is on cpu"),
-        ({"alpha": torch.ones(())}, "alpha must be a number"),
+        ({"w": None}, "w must be a tensor, not NoneType"),
+        ({"alpha": torch.ones(())}, "alpha must be a number, not Tensor"),
+        ({"alpha": None}, "alpha must be a number"),
         ({"backend": "nativ"}, "no backend 'nativ'"),
     ],
 )

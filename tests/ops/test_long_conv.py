@@ -272,6 +272,7 @@ def test_every_window_of_a_large_input_matches_float64(backend, extents, causal)
         ((2, 3, 8), (4, 3, 8), {}, "h must be"),
         ((2, 3, 8), (1, 3, 8), {"shortcut": torch.ones(1)}, r"shortcut must be \[3\]"),
         ((2, 3, 8), (1, 3, 8), {"shortcut": torch.ones(3, dtype=torch.int64)}, "floating point"),
+        ((2, 3, 8), (1, 3, 8), {"shortcut": 1.0}, "shortcut must be a tensor, not float"),
         ((2, 3, 8, 8), (1, 3, 8, 8), {"causal": True}, "causal=True is for 1D"),
         ((2, 3, 8), (1, 3, 8), {"backend": "torch_ftt"}, "Did you mean torch_fft"),
     ],

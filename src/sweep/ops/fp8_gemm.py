@@ -1,5 +1,7 @@
 """The product of two fp8 matrices, for a few rows of activations against many of weights."""
 
+from numbers import Real
+
 import torch
 from torch import Tensor
 
@@ -67,6 +69,8 @@ def native_tiles(x: Tensor, w: Tensor) -> list[str]:
 
 def _check_operands(x: Tensor, w: Tensor, alpha: float, out: Tensor | None) -> None:
     for name, operand, shape in (("x", x, "[M, K]"), ("w", w, "[N, K]")):
+        if not isinstance(operand, Tensor):
+            raise ValueError(f"fp8_linear: {name} must be a tensor, not {type(operand).__name__}")
         if operand.dtype != E4M3:
             raise ValueError(f"fp8_linear: {name} must be {E4M3}, not {operand.dtype}")
         if operand.ndim != 2:
@@ -78,8 +82,8 @@ def _check_operands(x: Tensor, w: Tensor, alpha: float, out: Tensor | None) -> N
         )
     if w.device != x.device:
         raise ValueError(f"fp8_linear: w is on {w.device}, but x is on {x.device}")
-    if isinstance(alpha, Tensor):
-        raise ValueError("fp8_linear: alpha must be a number, not a tensor. Pass alpha.item()")
+    if not isinstance(alpha, (float, Real)):
+        raise ValueError(f"fp8_linear: alpha must be a number, not {type(alpha).__name__}")
     if out is None:
         return
     if out.dtype != torch.bfloat16:

@@ -46,6 +46,15 @@ def fftconv_on(backend: str, u: Tensor, h: Tensor, shortcut: Tensor | None, caus
 
 
 def _check_operands(u: Tensor, h: Tensor, shortcut: Tensor | None, causal: bool) -> None:
+    for name, operand in (("u", u), ("h", h), ("shortcut", shortcut)):
+        if name == "shortcut" and operand is None:
+            continue
+        if not isinstance(operand, Tensor):
+            raise ValueError(f"fftconv: {name} must be a tensor, not {type(operand).__name__}")
+        if not operand.is_floating_point():
+            raise ValueError(f"fftconv: {name} must be floating point, not {operand.dtype}")
+        if operand.device != u.device:
+            raise ValueError(f"fftconv: {name} is on {operand.device}, but u is on {u.device}")
     if not 3 <= u.ndim <= 5 or u.numel() == 0:
         raise ValueError(
             f"fftconv: u must be [B, C, *R] with 1 to 3 axes R and no size 0, not {list(u.shape)}"
@@ -60,10 +69,3 @@ def _check_operands(u: Tensor, h: Tensor, shortcut: Tensor | None, causal: bool)
         raise ValueError(f"fftconv: shortcut must be [{channels}], not {list(shortcut.shape)}")
     if causal and u.ndim != 3:
         raise ValueError(f"fftconv: causal=True is for 1D, but u has {u.ndim - 2} axes")
-    for name, operand in (("u", u), ("h", h), ("shortcut", shortcut)):
-        if operand is None:
-            continue
-        if not operand.is_floating_point():
-            raise ValueError(f"fftconv: {name} must be floating point, not {operand.dtype}")
-        if operand.device != u.device:
-            raise ValueError(f"fftconv: {name} is on {operand.device}, but u is on {u.device}")
