@@ -2,8 +2,9 @@ import pytest
 import torch
 
 from sweep.core.device import CARDS, Device
+from sweep.ops.fp8_gemm import E4M3
 from sweep.worker.measuring.monitor import throttling
-from sweep.worker.measuring.probe import FP8, Ceilings, probe, slowness
+from sweep.worker.measuring.probe import Ceilings, probe, slowness
 
 SOUND = Ceilings(3000, {torch.bfloat16: 750, torch.float32: 50})
 SLOW_MEMORY = Ceilings(1200, {torch.bfloat16: 750})
@@ -17,9 +18,9 @@ def test_the_floor_is_the_slower_of_arithmetic_and_memory():
 
 
 def test_fp8_has_its_own_ceiling_or_else_that_of_bf16():
-    with_fp8 = Ceilings(3000, SOUND.tflops | {FP8: 1500})
-    assert with_fp8.floor_ms(750e9, 3e6, FP8) == pytest.approx(0.5)
-    assert SOUND.floor_ms(750e9, 3e6, FP8) == pytest.approx(1)
+    with_fp8 = Ceilings(3000, SOUND.tflops | {E4M3: 1500})
+    assert with_fp8.floor_ms(750e9, 3e6, E4M3) == pytest.approx(0.5)
+    assert SOUND.floor_ms(750e9, 3e6, E4M3) == pytest.approx(1)
 
 
 def test_the_probe_measures_fp8_only_where_torch_can_multiply_it(monkeypatch):
@@ -29,7 +30,7 @@ def test_the_probe_measures_fp8_only_where_torch_can_multiply_it(monkeypatch):
     monkeypatch.setattr("sweep.worker.measuring.probe.MATRIX_SIDE", 16)
     monkeypatch.setattr("sweep.worker.measuring.probe.COPY_BYTES", 64)
     usual = {torch.bfloat16, torch.float16, torch.float32}
-    assert set(probe(torch.device("cpu")).tflops) == {*usual, FP8}
+    assert set(probe(torch.device("cpu")).tflops) == {*usual, E4M3}
     monkeypatch.setattr(torch, "_scaled_mm", refuse)
     assert set(probe(torch.device("cpu")).tflops) == usual
 
@@ -39,7 +40,7 @@ def test_a_card_with_fp8_multiplies_it_faster_than_bf16():
     if torch.cuda.get_device_capability() < (9, 0):
         pytest.skip("needs compute capability 9.0")
     tflops = probe(torch.device("cuda")).tflops
-    assert tflops[FP8] > 1.2 * tflops[torch.bfloat16]
+    assert tflops[E4M3] > 1.2 * tflops[torch.bfloat16]
 
 
 def test_a_card_far_below_its_model_is_a_slow_node():

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 
 from sweep.core.device import CARDS, Device
-from sweep.ops.fp8_gemm import fp8_linear_scaled_mm
+from sweep.ops.fp8_gemm import E4M3, fp8_linear_scaled_mm
 from sweep.worker.measuring import warnings
 from sweep.worker.measuring.clock import Action, elapsed_ms
 from sweep.worker.measuring.warnings import RowWarning
@@ -19,7 +19,6 @@ SAMPLES = 7
 SLOW_SHARE = 0.55
 # Variants whose nominal rates are well below those of the listed model.
 LESSER_VARIANTS = ("pcie", "nvl", "mig")
-FP8 = torch.float8_e4m3fn
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ class Ceilings:
 
     def floor_ms(self, flops: float, moved: float, arithmetic: torch.dtype) -> float:
         """The least time in which the card could do that work. Without fp8, it widens to bf16."""
-        if arithmetic == FP8 and FP8 not in self.tflops:
+        if arithmetic == E4M3 and E4M3 not in self.tflops:
             arithmetic = torch.bfloat16
         return max(flops / (self.tflops[arithmetic] * 1e9), moved / (self.gbps * 1e6))
 
@@ -42,7 +41,7 @@ def probe(device: torch.device) -> Ceilings:
     dtypes = (torch.bfloat16, torch.float16, torch.float32)
     gbps, tflops = _copy_gbps(device), {dtype: _matmul_tflops(dtype, device) for dtype in dtypes}
     with suppress(RuntimeError, ValueError):  # torch refuses a card that has no fp8 units
-        tflops[FP8] = _fp8_tflops(device)
+        tflops[E4M3] = _fp8_tflops(device)
     return Ceilings(gbps, tflops)
 
 
@@ -71,7 +70,7 @@ def _matmul_tflops(dtype: torch.dtype, device: torch.device) -> float:
 
 
 def _fp8_tflops(device: torch.device) -> float:
-    a, b = torch.randn(2, MATRIX_SIDE, MATRIX_SIDE, device=device).to(FP8)
+    a, b = torch.randn(2, MATRIX_SIDE, MATRIX_SIDE, device=device).to(E4M3)
     one = torch.ones((), device=device)
     ms = _typical_ms(lambda: fp8_linear_scaled_mm(a, b, one, one), device)
     return 2 * MATRIX_SIDE**3 / ms / 1e9
