@@ -106,4 +106,4 @@ class FftconvBench(Bench):
 def _in_pieces(sides: Sequence[Tensor]) -> Iterable[tuple[Tensor, Tensor]]:
     actual, expected = sides
     length = max(1, piece_elements(actual.device) // actual[:, 0].numel())
-    return zip(actual.split(length, 1), expected.split(length, 1), strict=True)
+    return zip(torch.split(actual, length, 1), torch.split(expected, length, 1), strict=True)
