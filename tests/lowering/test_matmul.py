@@ -129,6 +129,15 @@ def test_a_write_between_the_product_and_the_sum_does_not_reach_the_result():
     assert counts == {"matmul": 1}
 
 
+def test_a_batched_result_may_be_written_to():
+    def function(a, b):
+        return (a[..., None] * b[:, None]).sum(2).relu_()
+
+    with counting() as counts:
+        assert_agrees(lowered(function, traced=True), function, *operands((3, *A), (3, *B)))
+    assert counts == {"matmul": 1}
+
+
 def test_autocast_narrows_neither_the_product_nor_its_gradients():
     with counting() as counts:
         compiled = lowered(plain, traced=True)

@@ -56,8 +56,10 @@ class _Product(torch.autograd.Function):
 
     @staticmethod
     def forward(left: Tensor, right: Tensor) -> Tensor:
+        # With a batch `@` gives a view, and autograd forbids a later write to a Function's view.
+        multiply = torch.mm if left.ndim == 2 else torch.bmm
         with torch._C._DisableAutocast():  # Not every device has a public switch.
-            return left @ right
+            return multiply(left, right)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Tensor, Tensor], output: Tensor) -> None:

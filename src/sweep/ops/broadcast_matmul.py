@@ -37,11 +37,6 @@ def native_tile(a: Tensor, b: Tensor) -> str:
     return tile_for(a.shape[0], b.shape[1], _multiprocessors(a.device)).name
 
 
-@broadcast_matmul_native.register_fake
-def _fake_result(a: Tensor, b: Tensor) -> Tensor:
-    return _result(a, b)
-
-
 def _result(a: Tensor, b: Tensor) -> Tensor:
     """Not yet written. It checks the operands."""
     if a.ndim != 2 or b.ndim != 2 or a.shape[1] != b.shape[0]:
@@ -54,6 +49,9 @@ def _result(a: Tensor, b: Tensor) -> Tensor:
     if a.device != b.device:
         raise ValueError(f"broadcast_matmul: b is on {b.device}, but a is on {a.device}")
     return a.new_empty((a.shape[0], b.shape[1]))
+
+
+broadcast_matmul_native.register_fake(_result)
 
 
 def _aligned(operand: Tensor) -> Tensor:
