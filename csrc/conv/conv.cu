@@ -69,7 +69,8 @@ __global__ void __launch_bounds__(block_threads<kFormat>(kWarpgroups), 1)
 #if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 900
   extern __shared__ uint8_t shared[];
   constexpr int kWarps = 4 * kWarpgroups;
-  // Five warpgroups start with 96 registers a thread, too few for two sets of sums.
+  // Five warpgroups start with 96 registers a thread, too few for two sets of sums. The trade
+  // must balance, or it waits for ever: 5 * 96 = 32 + 4 * 112.
   constexpr bool kTradesRegisters = kFormat == Format::kFp8 && kWarpgroups == 4;
   const Ring ring(shared, s.plan);
   // The shuffle tells the compiler that all lanes have the same value.

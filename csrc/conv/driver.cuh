@@ -41,7 +41,8 @@ CUtensorMap tensor_map(const void* start, const uint64_t (&sizes)[kRank],
     throw std::runtime_error("conv: the driver refuses a tensor map, with error " +
                              std::to_string(status));
   }
-  // Drivers up to 13.1 set a bit that is wrong for small tensors. CUTLASS and Triton clear it too.
+  // CUTLASS's cure for a driver fault with small tensors. NVIDIA reports it only on Blackwell, and
+  // for tensors with gaps or overlaps, which these are not.
   uint64_t bytes = 1;
   for (const uint64_t size : sizes) bytes *= size;
   if (version <= 13010 && bytes < 128 << 10) map.opaque[1] &= ~(uint64_t{1} << 21);

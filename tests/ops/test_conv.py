@@ -1,7 +1,9 @@
 """The public convolutions: their plain form, their errors, and their place in PyTorch."""
 
+import numpy as np
 import pytest
 import torch
+from torch.autograd import forward_ad
 
 from support.conv_cases import E4M3, FORMATS, expected, make_call, public_op
 from support.tensor_errors import relative_error
@@ -105,6 +107,28 @@ def test_every_backend_names_a_fault_and_writes_nothing(format_, backend, device
         with pytest.raises(ValueError, match=f"{format_}_conv.*{cause}"):
             public_op(call._replace(**change(call)), backend=backend)
     assert call.out.isnan().all()
+
+
+@pytest.mark.parametrize("backend", ["torch", "native"])
+@pytest.mark.parametrize("format_", FORMATS)
+def test_autograd_gets_no_wrong_derivative(format_, backend, device):
+    call = pointwise(format_, device, residual=True)
+    loss = (torch.ones_like(call.residual, requires_grad=True) * call.residual).sum()
+    with torch.no_grad():
+        public_op(call._replace(out=call.residual), backend=backend)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+    with forward_ad.dual_level(), pytest.raises(ValueError, match="has a tangent"):
+        # make_dual would first script its decompositions, which takes a second.
+        bias = torch._make_dual(call.bias, call.bias.clone(), level=0)
+        public_op(call._replace(bias=bias), backend=backend)
+
+
+@pytest.mark.parametrize("backend", ["torch", "native"])
+def test_settings_may_be_numpy_numbers(backend, device):
+    call = pointwise("fp8", device, stride=np.int64(2), alpha=np.float32(0.5))
+    y = public_op(call, backend=backend)
+    assert relative_error(y, expected(call._replace(stride=2))) < 5e-3
 
 
 def test_nvfp4_operands_must_be_whole_pairs(device):

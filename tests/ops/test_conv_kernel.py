@@ -154,6 +154,9 @@ def test_no_kernel_spills_or_serialises_its_products(architecture):
     assert done.returncode == 0, done.stderr
     assert set(re.findall(r"(\d+) bytes stack frame", done.stderr)) == {"0"}
     assert "Performance Loss" not in done.stderr and "ignored" not in done.stderr
+    # With fewer at its start, the largest fp8 tile would wait for ever to take its registers.
+    traded = re.search(r"FormatE0ELi4E.*?Used (\d+) registers", done.stderr, re.DOTALL)
+    assert architecture != "90a" or traded[1] == "96"
 
 
 def experiment_calls(name):

@@ -7,7 +7,8 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, is_grad_enabled
+from torch import Tensor, is_inference_mode_enabled
+from torch.autograd.graph import increment_version
 from torch.compiler import is_compiling
 
 from sweep.backends.conv import NATIVE, TORCH
@@ -40,7 +41,8 @@ def fp8_conv(
 
     `x` is `[N, H, W, Ci]` or `[N, T, H, W, Ci]`, and `w` is `[Co, *taps, Ci]`, in `float8_e4m3fn`.
     `bias` is `[Co]` in bf16. All tensors are contiguous. `stride`, `padding` and `dilation` are as
-    in `F.conv3d`. `cached_frames` come before those of `x`, and the padding goes around both.
+    in `F.conv3d`. `cached_frames` come before those of `x`, and the padding goes around both. They
+    must have been quantised with the scale of `x`, which two calls of `quantize_fp8` do not share.
     `alpha` may be an fp32 tensor of one value, such as a product of scales from `quantize_fp8`.
 
     A `residual` of `[N, Co, *R]` in bf16 is added to the rounded result, which then has that
@@ -50,8 +52,8 @@ def fp8_conv(
     if not is_compiling():
         try:
             if (kernel := _kernel("fp8", backend, x.device, x.shape[-1])) is not None:
-                if is_grad_enabled():
-                    refuse_gradients("fp8_conv", out, x, w, bias, cached_frames, residual, alpha)
+                if not is_inference_mode_enabled():
+                    _mind_autograd("fp8_conv", out, x, w, bias, cached_frames, residual, alpha)
                 number, scale = (alpha, None) if type(alpha) is float else _split(alpha)
                 y = out
                 if y is None:
@@ -90,8 +92,8 @@ def nvfp4_conv(
             (codes, scales), (w_codes, w_scales) = x, w
             if (kernel := _kernel("nvfp4", backend, codes.device, 2 * codes.shape[-1])) is not None:
                 earlier, earlier_scales = (None, None) if cached_frames is None else cached_frames
-                if is_grad_enabled():
-                    refuse_gradients(
+                if not is_inference_mode_enabled():
+                    _mind_autograd(
                         "nvfp4_conv", out, scales, w_scales, bias, earlier_scales, residual, alpha
                     )
                 number, scale = (alpha, None) if type(alpha) is float else _split(alpha)
@@ -190,6 +192,13 @@ def _kernel(
     format_: str, backend: str, device: torch.device, channels: int
 ) -> Callable[..., None] | None:
     return native_op(format_) if _is_native(format_, backend, device, channels) else None
+
+
+def _mind_autograd(op: str, out: Tensor | None, *arguments: object) -> None:
+    """The registered op neither records a gradient nor says that it has overwritten `out`."""
+    refuse_gradients(op, out, *arguments)
+    if out is not None:
+        increment_version(out)
 
 
 _known_shape = functools.lru_cache(maxsize=1024)(result_shape)

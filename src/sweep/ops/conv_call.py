@@ -2,17 +2,21 @@
 
 import operator
 from collections.abc import Iterator, Sequence
+from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from sweep.ops.quantization import E4M3, check_dtype, check_nvfp4
+from sweep.ops.selection import in_forward_mode
 
 Operand = Sequence[Tensor]  # fp8 values alone, or NVFP4's packed codes and their scales
 PerAxis = int | Sequence[int]
 
 _SETTINGS = ("stride", "padding", "dilation")
+_unpack_dual: Any = forward_ad.unpack_dual  # untyped in torch
 
 
 class ConvCall(NamedTuple):
@@ -85,13 +89,18 @@ def result_shape(
 
 
 def refuse_gradients(op: str, *arguments: object) -> None:
-    """Call it only where gradients are enabled."""
-    for argument in arguments:
-        if argument is not None and getattr(argument, "requires_grad", False):
-            raise ValueError(
-                f"{op} has no backward pass, but an argument requires gradients. "
-                "Call it under torch.no_grad(), or detach that argument"
-            )
+    """Raise a ValueError if autograd would follow any of them, backwards or forwards."""
+    if torch.is_grad_enabled():
+        for argument in arguments:
+            if argument is not None and getattr(argument, "requires_grad", False):
+                raise ValueError(
+                    f"{op} has no backward pass, but an argument requires gradients. "
+                    "Call it under torch.no_grad(), or detach that argument"
+                )
+    if in_forward_mode():
+        for argument in arguments:
+            if isinstance(argument, Tensor) and _unpack_dual(argument).tangent is not None:
+                raise ValueError(f"{op} has no derivative, but an argument has a tangent")
 
 
 def _operands(call: ConvCall) -> list[tuple[str, Operand]]:
@@ -137,8 +146,10 @@ def _check_operand_shapes(call: ConvCall) -> None:
 def _per_axis(op: str, name: str, given: PerAxis, rank: int) -> list[int]:
     least = 0 if name == "padding" else 1
     values: list[Any] = list(given) if isinstance(given, tuple | list) else [given]
-    if len(values) in (1, rank) and all(isinstance(v, int) and v >= least for v in values):
-        return [operator.index(value) for value in values] * (rank // len(values))
+    if len(values) in (1, rank) and all(isinstance(v, Integral) for v in values):
+        numbers = [operator.index(value) for value in values]
+        if min(numbers) >= least:
+            return numbers * (rank // len(values))
     raise ValueError(
         f"{op}: {name} must be one int or {rank}, each at least {least}, not {given!r}"
     )
@@ -159,7 +170,7 @@ def _alpha(call: ConvCall) -> float | Tensor:
     alpha = call.alpha
     if isinstance(alpha, Tensor) and alpha.dtype == torch.float32 and alpha.numel() == 1:
         return alpha
-    if isinstance(alpha, int | float):
+    if isinstance(alpha, Real):
         return float(alpha)
     raise ValueError(f"{call.op}: alpha must be a number, or a tensor of one fp32 value")
 
@@ -182,5 +193,4 @@ def _check_places(call: ConvCall) -> None:
                 f"{call.op}: {name} must be contiguous, but it is {list(tensor.shape)} with "
                 f"strides {list(tensor.stride())}"
             )
-        if torch.is_grad_enabled():
-            refuse_gradients(call.op, tensor)
+        refuse_gradients(call.op, tensor)
