@@ -136,14 +136,16 @@ def test_tangents_are_not_lost_on_native(device):
         torch.testing.assert_close(forward_ad.unpack_dual(y).tangent, by_definition(2 * x, weight))
 
 
-def test_native_compiles_into_one_graph(device):
-    inputs = operands((2, 3, 10), 3, device=device)
+def test_native_compiles_into_one_graph_for_every_batch_and_length(device):
     compiler = "inductor" if device == "cuda" else "aot_eager"
-    compiled = torch.compile(causal_conv1d, fullgraph=True, backend=compiler)
-    results = [function(*inputs, backend="native") for function in (compiled, causal_conv1d)]
-    gradients = [torch.autograd.grad(y.square().sum(), inputs) for y in results]
-    torch.testing.assert_close(results[0], results[1])
-    torch.testing.assert_close(gradients[0], gradients[1])
+    compiled = torch.compile(causal_conv1d, fullgraph=True, dynamic=True, backend=compiler)
+    for stance, shape in [("default", (2, 5, 10)), ("fail_on_recompile", (4, 5, 17))]:
+        inputs = operands(shape, 3, device=device)
+        with torch.compiler.set_stance(stance):
+            results = [form(*inputs, backend="native") for form in (compiled, causal_conv1d)]
+        gradients = [torch.autograd.grad(y.square().sum(), inputs) for y in results]
+        torch.testing.assert_close(results[0], results[1])
+        torch.testing.assert_close(gradients[0], gradients[1])
 
 
 @pytest.mark.parametrize(
@@ -161,9 +163,31 @@ def test_a_wrong_shape_is_named(x, weight, bias, message):
         causal_conv1d(torch.ones(x), torch.ones(weight), bias and torch.ones(bias))
 
 
+@pytest.mark.parametrize(
+    ("index", "operand", "message"),
+    [
+        (0, numpy.ones((1, 2, 4)), "x must be a floating-point tensor, not ndarray"),
+        (0, torch.ones(1, 2, 4, dtype=torch.int32), "x must be .*, not torch.int32"),
+        (1, None, "weight must be .*, not NoneType"),
+        (2, 0.5, "bias must be .*, not float"),
+    ],
+)
+def test_an_operand_of_a_wrong_kind_is_named(index, operand, message):
+    inputs = operands((1, 2, 4), 2)
+    inputs[index] = operand
+    with pytest.raises(ValueError, match=message):
+        causal_conv1d(*inputs)
+
+
 def test_a_named_backend_does_not_fall_back():
     with pytest.raises(BackendError, match="native: needs an NVIDIA GPU"):
         causal_conv1d(*operands((1, 2, 4), 2), backend="native")
+
+
+def test_a_large_input_still_meets_the_limits_on_its_size():
+    x, weight = torch.ones(1, 2, 1).expand(2, 2, 2**29), torch.ones(2, 2)
+    with pytest.raises(BackendError, match=r"fewer than 2\^31 elements"):
+        causal_conv1d(x, weight, backend="causal_conv1d")
 
 
 def test_subq_ops_is_unavailable_with_an_old_cudnn(monkeypatch):

@@ -5,10 +5,12 @@ from sweep.backends.fftconv import SUBQ_OPS as SUBQ_FFT
 from sweep.backends.fftconv import UP_TO_FP32
 
 WIDTHS = (2, 3, 4)
+# Below this many elements, no limit depends on the batch or the length.
+LARGE_ELEMENTS = 2**31
 
 OFFSETS_FIT = Limit(
     "needs fewer than 2^31 elements",
-    lambda p, _: p["batch_size"] * p["hidden_dim"] * p["seq_len"] < 2**31,
+    lambda p, _: p["batch_size"] * p["hidden_dim"] * p["seq_len"] < LARGE_ELEMENTS,
 )
 
 NATIVE = Backend(
@@ -18,7 +20,7 @@ NATIVE = Backend(
         UP_TO_FP32,
         Limit(
             "needs batch_size x hidden_dim below 2^31",
-            lambda p, _: p["batch_size"] * p["hidden_dim"] < 2**31,
+            lambda p, _: p["batch_size"] * p["hidden_dim"] < LARGE_ELEMENTS,
         ),
         capability_from(8),
     ),

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sweep.backends.causal_conv1d import WIDTHS
+from sweep.backends.causal_conv1d import LARGE_ELEMENTS, WIDTHS
 from sweep.ops.selection import choose, compute_dtype, in_forward_mode
 from sweep.ops.short_conv_native import causal_conv1d_native
 
@@ -26,6 +26,8 @@ def causal_conv1d(
     _check_operands(x, weight, bias)
     dtype = compute_dtype(x)
     batch, channels, length = x.shape
+    if x.numel() < LARGE_ELEMENTS:
+        batch = length = 1  # torch.compile would fix them, and compile anew for each length.
     chosen = choose(
         "causal_conv1d", backend, x.device, dtype, (length,), batch_size=batch, hidden_dim=channels
     )
@@ -81,6 +83,14 @@ _FORMS = {
 
 
 def _check_operands(x: Tensor, weight: Tensor, bias: Tensor | None) -> None:
+    for name, operand in (("x", x), ("weight", weight), ("bias", bias)):
+        if name == "bias" and operand is None:
+            continue
+        if not isinstance(operand, Tensor) or not operand.is_floating_point():
+            kind = operand.dtype if isinstance(operand, Tensor) else type(operand).__name__
+            raise ValueError(f"causal_conv1d: {name} must be a floating-point tensor, not {kind}")
+        if operand.device != x.device:
+            raise ValueError(f"causal_conv1d: {name} is on {operand.device}, but x on {x.device}")
     if x.ndim != 3 or x.numel() == 0:
         raise ValueError(f"causal_conv1d: x must be [B, C, L] with no size 0, not {list(x.shape)}")
     channels = x.shape[1]
@@ -91,10 +101,3 @@ def _check_operands(x: Tensor, weight: Tensor, bias: Tensor | None) -> None:
         )
     if bias is not None and bias.shape != (channels,):
         raise ValueError(f"causal_conv1d: bias must be [{channels}], not {list(bias.shape)}")
-    for name, operand in (("x", x), ("weight", weight), ("bias", bias)):
-        if operand is None:
-            continue
-        if not operand.is_floating_point():
-            raise ValueError(f"causal_conv1d: {name} must be floating point, not {operand.dtype}")
-        if operand.device != x.device:
-            raise ValueError(f"causal_conv1d: {name} is on {operand.device}, but x on {x.device}")
