@@ -185,9 +185,8 @@ UNCHECKED inline float4 load_shared(uint32_t from) { return *(float4*)shared_byt
 
 UNCHECKED inline void store_to_block(int rank, uint32_t to, float4 v) {
   const bool started = threads[emulator::thread_rank()].cluster_calls == 2;
-  if (!started || rank >= gridDim.x || current.message_count == kMostMessages) {
-    emulator::fault("a store to a block that may not be running");
-  }
+  if (!started || rank >= gridDim.x) emulator::fault("a store to a block that may not be running");
+  if (current.message_count == kMostMessages) emulator::fault("the emulator needs more messages");
   if (current.rehearsal) current.messages[current.message_count++] = {blockIdx.y, rank, to, v};
 }
 

@@ -31,7 +31,7 @@ struct Message {
   float4 value;
 };
 
-constexpr int kMostCopies = 256, kMostMessages = 1 << 18;
+constexpr int kMostCopies = 256, kMostMessages = 1 << 20;
 
 // Blocks run one after another. So a launch of clusters runs twice: the rehearsal collects what
 // blocks send each other, and the second run delivers it at the cluster's barrier.
