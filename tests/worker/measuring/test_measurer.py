@@ -224,6 +224,14 @@ def test_a_module_with_dropout_is_not_judged_on_another_draw(measurer):
     assert "random numbers" in row["warnings"][-1]["message"]
 
 
+@pytest.mark.parametrize("backward", [False, True])
+def test_a_lazy_module_is_checked_with_the_weights_of_its_first_call(measurer, backward):
+    lazy = {"_target_": "torch.nn.LazyLinear", "out_features": 8}
+    linear = {"_target_": "torch.nn.Linear", "in_features": 8, "out_features": 8}
+    row = measure(measurer, make_point("module", module=lazy, reference=linear, backward=backward))
+    assert (row["status"], row["checked"], row["warnings"]) == ("ok", "full", [])
+
+
 def test_a_reference_that_does_not_take_the_modules_weights_is_an_error(measurer):
     with pytest.raises(RuntimeError, match="Unexpected key"):
         measure(measurer, own("Scale", {"_target_": "torch.nn.Identity"}))

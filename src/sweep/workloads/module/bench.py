@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from hydra.utils import instantiate
 from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
 
 from sweep.backends import Backend
 from sweep.core.point import Point
@@ -28,7 +29,13 @@ class ModuleBench(MixerBench):
         self._input_version = self.x._version
         if self._reference is not None:
             self._build_reference()  # A fault in it is the point's error, not a check left out.
-        self._random_state_before = self._random_state()
+        self._settled_random_state: Tensor | None = None
+
+    def call(self) -> Sequence[Tensor]:
+        results = super().call()
+        if self._settled_random_state is None:  # A lazy module draws its weights in its first call.
+            self._settled_random_state = self._random_state()
+        return results
 
     def check(self, results: Sequence[Tensor], may_call: bool) -> Check:
         if self._reference is None:
@@ -36,7 +43,7 @@ class ModuleBench(MixerBench):
                 yield Omission("the output", "it has no reference, and it is not finite")
         elif self.x._version != self._input_version:
             yield Omission("the output", "the module overwrites its input")
-        elif not torch.equal(self._random_state(), self._random_state_before):
+        elif self._has_drawn_again():
             yield Omission("the output", "the module draws random numbers, as dropout does")
         else:
             yield from super().check(results, may_call)
@@ -55,8 +62,14 @@ class ModuleBench(MixerBench):
     def _build_reference(self) -> nn.Module:
         assert self._reference is not None
         other = _instantiate(self._reference).train(self.layer.training)
-        other.load_state_dict(self.layer.state_dict())
+        state = self.layer.state_dict()
+        if not any(map(is_lazy, state.values())):
+            other.load_state_dict(state)
         return other
+
+    def _has_drawn_again(self) -> bool:
+        assert self._settled_random_state is not None
+        return not torch.equal(self._random_state(), self._settled_random_state)
 
     def _random_state(self) -> Tensor:
         return torch.cuda.get_rng_state() if self.x.is_cuda else torch.get_rng_state()
