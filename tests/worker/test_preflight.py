@@ -4,7 +4,7 @@ from support.planning import experiment
 from sweep.core.device import CARDS
 from sweep.core.errors import SweepError
 from sweep.worker import preflight
-from sweep.worker.child_process import Failed
+from sweep.worker.child_process import Died, Failed
 from sweep.worker.failure import outcome_of
 from sweep.worker.requests import Requests
 
@@ -59,6 +59,23 @@ def test_a_module_stops_the_run_only_if_it_builds_at_none_of_its_settings(workdi
 
 def test_a_module_too_large_to_build_is_left_to_its_rows(workdir):
     check_groups([1], channels=2**50)
+    check_groups([3, 4], channels=2**50)  # Its first setting fails for another cause.
+
+
+def test_a_module_that_ends_the_process_is_left_to_its_rows(workdir, monkeypatch):
+    asked = []
+
+    def die(station, name, points):
+        asked.append(len(points))
+        raise Died("was killed by SIGKILL")
+
+    monkeypatch.setattr(InThisProcess, "ask", die)
+    check_groups([3, 4])
+    assert asked == [2]
+
+
+def test_a_run_without_a_module_asks_the_child_nothing(workdir):
+    preflight.check_modules(experiment("+experiment=reach_hidden8").plan, station=None)
 
 
 def test_a_node_with_another_card_does_not_extend_a_run():

@@ -1,6 +1,7 @@
 """What must hold on a node before anything is timed. Each fault raises a SweepError."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 from sweep.backends import FAMILIES, candidates
 from sweep.core.device import Device
@@ -33,7 +34,8 @@ def check_kernels(plan: Plan, station: Station) -> None:
 def check_modules(plan: Plan, station: Station) -> None:
     """A module that builds at none of its settings would waste its jobs.
 
-    One that builds at some, or that runs out of memory or time, is left to its rows.
+    One that builds at some is left to its rows. So is one that runs out of memory or time, or ends
+    the process, at any: its other settings are then untried.
     """
     by_series: dict[str, dict[str, Point]] = {}
     for point in sorted(plan.points, key=lambda point: point.seq_len):
@@ -42,15 +44,14 @@ def check_modules(plan: Plan, station: Station) -> None:
             shortest.setdefault(repr((point.module, point.reference)), point)
     for series, shortest in by_series.items():
         try:
-            station.ask("build_any", list(shortest.values()))
+            with suppress(Died):
+                station.ask("build_any", list(shortest.values()))
         except Failed as error:
             if error.outcome["status"] == Status.ERROR:
                 raise SweepError(
                     f"workloads.{series} does not build: {error}. "
                     "A run's code is frozen, so after an edit start a new run."
                 ) from error
-        except Died as error:
-            raise SweepError(f"workloads.{series}: the process that built it {error}") from error
 
 
 def check_same_device(device: Device, earlier: Iterable[Row]) -> None:

@@ -13,9 +13,11 @@ from sweep.backends.resolution import NEEDS_GPU, Chains
 from sweep.core.plan import Measure
 from sweep.core.point import Point
 from sweep.core.row import Row
+from sweep.core.status import Status
 from sweep.ops.availability import load_failure
 from sweep.ops.device import describe
 from sweep.ops.toolchain import toolchain_failure
+from sweep.worker.failure import outcome_of
 from sweep.worker.measuring.measurer import Measurer
 from sweep.workloads.bench import builder
 
@@ -50,13 +52,18 @@ class Requests:
         return self._device.kind == "cuda" and toolchain_failure() is None
 
     def build_any(self, points: Sequence[Point]) -> None:
-        """Builds one point after another until one does build. Otherwise raises the first fault."""
+        """Builds one point after another until one builds or runs out of memory.
+
+        If neither happens, it raises the first point's fault.
+        """
         faults = []
         for point in points:
             backend = FAMILIES[point.workload][point.requested]
             try:
                 builder(point.workload)(point, backend, torch.device(self._device.kind))
-            except Exception as error:
+            except (Exception, SystemExit) as error:
+                if outcome_of(error)["status"] != Status.ERROR:
+                    raise
                 traceback.clear_frames(error.__traceback__)  # They hold its tensors.
                 faults.append(error)
             else:
