@@ -121,6 +121,15 @@ def test_the_plan_knows_the_head_sizes_and_cards_of_a_backend(backend, size, dev
 
 
 @pytest.mark.parametrize(
+    ("size", "backward", "backend"),
+    [(16, False, "fa4"), (16, True, "sdpa"), (160, True, "sdpa"), (128, True, "fa4")],
+)
+def test_auto_trains_on_fa4_only_where_its_backward_pass_compiles(size, backward, backend):
+    params = make_point("attention", hidden_dim=2 * size, backward=backward).params
+    assert resolve("attention", "auto", params, H100, lambda _: None).backend == backend
+
+
+@pytest.mark.parametrize(
     ("files", "present", "absent"),
     [
         (["__init__", "flash_attn_interface", "cute/__init__"], "fa2", "fa4"),

@@ -32,6 +32,11 @@ FA4_HEADS = Limit(
     "needs a head size that is a multiple of 8, up to 128 (on Hopper up to 256; on B200 also 256)",
     _fa4_has_kernel,
 )
+# In 4.0.0b23, the backward kernels of most other sizes fail to compile.
+FA4_TRAINED_HEADS = Limit(
+    "needs a head size of 32, 64, 96, 128, 192 or 256 for its backward pass",
+    lambda p, _: not p.get("backward") or _head_size(p) in (32, 64, 96, 128, 192, 256),
+)
 # The batch lies along the y or z of the kernel's grid.
 BATCH_FITS_GRID = Limit("takes a batch of at most 65,535", lambda p, _: p["batch_size"] < 2**16)
 
@@ -48,7 +53,7 @@ FLEX = Backend(
 FA4 = Backend(
     "fa4",
     "FlashAttention-4",
-    limits=(WIDE_HEADS, FA4_HEADS, HALF_PRECISION, capability_from(9)),
+    limits=(WIDE_HEADS, FA4_HEADS, FA4_TRAINED_HEADS, HALF_PRECISION, capability_from(9)),
     gpu_only=True,
     imports=("flash_attn.cute", "flash_attn.cute.flash_fwd_sm90"),
     distributions=("flash-attn-4", "nvidia-cutlass-dsl"),
