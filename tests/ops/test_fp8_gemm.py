@@ -272,3 +272,11 @@ def test_scaled_mm_applies_alpha():
     x, w = operands(16, 512, 64, "cuda")
     y = fp8_linear(x, w, alpha=0.5, backend="scaled_mm")
     torch.testing.assert_close(y.double(), exact(x, w, 0.5), rtol=2e-2, atol=2e-2)
+
+
+def test_a_backward_pass_notices_that_out_was_overwritten(device):
+    out = torch.ones(2, 8, dtype=torch.bfloat16, device=device)
+    loss = (out * torch.ones_like(out, requires_grad=True)).sum()
+    fp8_linear_native(*operands(2, 16, 8, device), out=out)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()

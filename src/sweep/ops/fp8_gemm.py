@@ -58,6 +58,8 @@ def fp8_linear_native(
     if y is None or not y.is_contiguous():
         y = x.new_empty((x.shape[0], w.shape[0]), dtype=torch.bfloat16)
     torch.ops.seqsweep.fp8_linear.default(y, x.contiguous(), w.contiguous(), alpha, tile)
+    if out is y and not (torch.compiler.is_compiling() or y.is_inference()):
+        torch.autograd.graph.increment_version(y)  # The op does not say that it wrote.
     return y if out is None or out is y else out.copy_(y)
 
 
