@@ -64,6 +64,7 @@ class Bench(ABC):
     arithmetic = torch.bfloat16  # whose ceiling bounds the call's flops
     primes = False  # its first call prepares something that later calls reuse
     foreign = False  # nothing is known of it: its first call may compile, or it may hang
+    steps: Sequence[Backend] = ()  # the backends of its steps that have one of their own
 
     def mode(self) -> AbstractContextManager[Any]:
         """Entered once around any number of calls."""

@@ -240,3 +240,10 @@ def test_a_reference_that_does_not_take_the_modules_weights_is_an_error(measurer
 def test_an_output_that_is_not_finite_is_told_of_even_without_a_reference(measurer):
     row = measure(measurer, own("Scale", factor=float("inf")))
     assert "not finite" in row["warnings"][-1]["message"]
+
+
+def test_a_step_on_our_own_kernel_gives_the_row_its_origin(measurer, emulator):
+    plain = measure(measurer, make_point("hyena"))
+    mixed = measure(measurer, make_point("hyena", short_conv_backend="native"))
+    assert (plain["short_conv"], plain["kernel_origin"]) == ("torch", None)
+    assert (mixed["short_conv"], mixed["kernel_origin"]) == ("native", "source")

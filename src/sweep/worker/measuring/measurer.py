@@ -81,7 +81,7 @@ class Measurer:
                 release(self._device)
             raise
         release(self._device)
-        return row | {"kernel_origin": _origin(backend), "versions": self._versions(backend)}
+        return row
 
     def _measure(
         self,
@@ -123,6 +123,8 @@ class Measurer:
             **self._rates(point, bench, (times.device_ms or times.ms).median),
             **accuracy,
             **dict.fromkeys(("short_conv", "variant")) | bench.columns(),
+            "kernel_origin": _origin([backend, *bench.steps]),
+            "versions": self._versions([backend, *bench.steps]),
             "cache_mode": cache_mode,
             "setup_s": setup_s,
             "mem_gb": (held - held_before + seen.memory_rise()) / GIB,
@@ -157,19 +159,23 @@ class Measurer:
             "roofline_fraction": None if floor_ms is None else floor_ms / ms,
         }
 
-    def _versions(self, backend: Backend) -> dict[str, str]:
+    def _versions(self, backends: Sequence[Backend]) -> dict[str, str]:
         versions = {"torch": str(torch.__version__)}
         if self._monitor is not None:
             known = {"cuda": torch.version.cuda, "driver": self._monitor.driver}
             versions |= {name: version for name, version in known.items() if version}
-        compiler = ("triton", "pytorch-triton") if backend.triton else ()
-        return versions | _installed((*backend.distributions, *compiler))
+        for backend in backends:
+            compiler = ("triton", "pytorch-triton") if backend.triton else ()
+            versions |= _installed((*backend.distributions, *compiler))
+        return versions
 
 
-def _origin(backend: Backend) -> str | None:
-    if backend.library:
-        return loader.origin(backend.library)
-    return "source" if backend.triton else None
+def _origin(backends: Sequence[Backend]) -> str | None:
+    """It is "prebuilt" only if every kernel of ours was."""
+    origins = {loader.origin(backend.library) for backend in backends if backend.library}
+    if "source" in origins or any(backend.triton for backend in backends):
+        return "source"
+    return "prebuilt" if "prebuilt" in origins else None
 
 
 @functools.cache

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor, nn
 
-from sweep.backends import Backend
+from sweep.backends import Backend, causal_conv1d
 from sweep.backends.hyena import NVSUBQ
 from sweep.core.point import Params, Point
 from sweep.core.row import Row
@@ -61,6 +61,7 @@ class OwnBench(HyenaBench):
         fused = whole_layer(backend.name, params["backward"]) is not None
         # Choosing builds the kernel, or fails for want of a package, before anything is timed.
         self._short_conv = "fused" if fused else layer.chosen_short_conv(self.x, self.arithmetic)
+        self.steps = () if fused else (causal_conv1d.FAMILY[self._short_conv],)
 
     def columns(self) -> Row:
         return {
