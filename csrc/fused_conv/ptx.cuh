@@ -3,11 +3,6 @@
 
 namespace seqsweep::fused_conv {
 
-// Asks for a sector to be brought into L2. It takes no register, and nothing waits for it.
-__device__ inline void prefetch(const void* address) {
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(address)));
-}
-
 // The same global address. The compiler would otherwise take a sum such as `data + 64-bit offset`
 // apart, and add it up again for each access.
 template <typename T>

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "common/kernel.cuh"
+#include "common/prefetch.cuh"
 #include "fused_conv/ptx.cuh"
 #include "fused_conv/tile.cuh"
 
@@ -158,7 +159,7 @@ class Share {
 #pragma unroll
     for (int first = 0; first < Signal::kY * Signal::kX; first += kThreads * kStep) {
       const int at = first + threadIdx.x * kStep;
-      if (at < channels_ * size().area()) prefetch(values + at);
+      if (at < channels_ * size().area()) prefetch_into_l2(values + at);
     }
   }
 
