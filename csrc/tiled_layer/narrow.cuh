@@ -121,6 +121,7 @@ __device__ __forceinline__ void march(Int3 size, NarrowInput input, Marches marc
                         size.offset_of(row_at(-kReach) + Int3{-(kTapsZ / 2), 0, -kTapsBefore})) *
                            kPairs;
   float2 next[kWindow];
+  // Calls must come in the order of the march, since each moves `from` on.
   const auto fetch = [&](int row, int dz) {
     const Int3 at = row_at(row) + Int3{dz - kTapsZ / 2, 0, -kTapsBefore};
     const bool exists = row < rows + kReach && unsigned(at.z) < size.z && unsigned(at.y) < size.y;

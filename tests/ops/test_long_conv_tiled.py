@@ -22,7 +22,7 @@ class Case(NamedTuple):
     taps: tuple[int, ...]
     window: Window | None = None  # by default the centred one
     planes: tuple[int, int, int] = (1, 1, 2)  # the batch of u, that of h, and the channels
-    longest: Longest = Longest(LONGEST_COLUMN, 4096)  # fits every card
+    longest: Longest = Longest(LONGEST_COLUMN, LONGEST_ROW)
     dtypes: Dtypes = Dtypes(FP32, FP32, FP32)
 
     def kept(self):
@@ -56,10 +56,10 @@ LONG = {
     "16M": Case((2**24,), (2**23,), Window((0,), (2**24,))),
     "ragged-5M": Case((5_000_003,), (4_999_999,)),
     "1024": Case((1024, 1024), (1023, 1023), planes=(2, 1, 3)),
-    "4096": Case((4096, 4096), (4095, 4095), longest=Longest(LONGEST_COLUMN, LONGEST_ROW)),
+    "4096": Case((4096, 4096), (4095, 4095)),
     "256": Case((256, 256, 256), (255, 255, 255)),
 }
-# One case for each length: as a folded row, and as a folded column with a second one after it.
+# Each length as a folded row, and as a folded column that is the first of two factors.
 EVERY_LENGTH = {
     **{
         f"row-{n}": Case((n + 1,), (n,), Window((0,), (n + 1,)), longest=Longest(1, n))
@@ -83,13 +83,19 @@ def placed(cases, device, *marks):
 BOTH = [pytest.param("cuda", marks=pytest.mark.gpu), "cpu"]
 
 
+def shorten_transforms(patch, longest):
+    """So that small sizes take many passes."""
+    real = long_conv_tiled._longest
+    patch.setattr(long_conv_tiled, "_longest", lambda card: Longest(*map(min, longest, real(card))))
+
+
 @pytest.fixture(scope="module")
 def built():
     """Compiles side by side what the cases would compile one by one."""
     binaries = []
     for case in (QUICK | WIDER | LONG).values():
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(long_conv_tiled, "_longest", lambda _, case=case: case.longest)
+            shorten_transforms(patch, case.longest)
             shapes = (case.extents, case.taps, case.taps)
             binaries += plan(*shapes, case.kept(), case.dtypes, torch.device("cuda")).binaries
     loader.load_together(binaries)
@@ -107,8 +113,8 @@ def operands(case, device):
     batch, filters, channels = case.planes
     u = torch.randn(batch, channels, *case.extents, device=device).to(case.dtypes.signal)
     h = torch.randn(filters, channels, *case.taps, device=device) / math.prod(case.taps) ** 0.5
-    fits = case.kept().extents == case.extents
-    return u, h.to(case.dtypes.filter), torch.randn(channels, device=device) if fits else None
+    shortcut = torch.rand(channels, device=device) + 0.5  # It keeps a causal start from being tiny.
+    return u, h.to(case.dtypes.filter), shortcut if case.kept().extents == case.extents else None
 
 
 def in_float64(u, h, shortcut, window):
@@ -127,7 +133,7 @@ def in_float64(u, h, shortcut, window):
     indirect=["device"],
 )
 def test_it_matches_float64_in_every_window(device, case, monkeypatch):
-    monkeypatch.setattr(long_conv_tiled, "_longest", lambda _: case.longest)
+    shorten_transforms(monkeypatch, case.longest)
     inputs = operands(case, device)
     y = convolve(*inputs, case.kept(), case.dtypes.result)
     assert y.dtype == case.dtypes.result and y.is_contiguous()
