@@ -13,9 +13,9 @@
 #include <algorithm>
 #include <bit>
 
+#include "common/prefetch.cuh"
 #include "hyena/tiling.cuh"
 #include "tiled/launch.cuh"
-#include "tiled/prefetch.cuh"
 #include "tiled_layer/run.cuh"
 
 namespace seqsweep::tiled {
