@@ -11,7 +11,7 @@ from sweep.backends.resolution import BackendError
 from sweep.layers import Hyena
 from sweep.layers import hyena as hyena_module
 from sweep.ops.hyena import grid_radii, hyena_filter
-from sweep.ops.hyena_cufft import first_taps
+from sweep.ops.hyena_whole import first_taps
 from sweep.workloads.mixer_bench import without_tf32
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]

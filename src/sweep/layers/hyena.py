@@ -20,6 +20,7 @@ from sweep.ops.hyena import (
     hyena_filter,
     hyena_torch,
 )
+from sweep.ops.hyena_whole import Forward
 from sweep.ops.selection import check_requested, choose, compute_dtype, needs_gradients
 
 GRIDS = ("single", "double")
@@ -28,9 +29,7 @@ GRIDS = ("single", "double")
 class WholeLayer(NamedTuple):
     """A backend's forward pass of every step, and the form in which it keeps a filter."""
 
-    forward: Callable[
-        [Tensor, TokenWeights, FilterWeights, Tensor | None, str, bool, torch.dtype], Tensor
-    ]
+    forward: Forward
     filter: Callable[[FilterWeights, torch.Size, str, bool, torch.dtype], Tensor]
 
 

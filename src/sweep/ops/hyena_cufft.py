@@ -8,33 +8,11 @@ from torch import Tensor
 
 from sweep.ops.geometry import transform_shape
 from sweep.ops.hyena import NORM_EPS, FilterWeights, TokenWeights, grid_radii, refined_tokens
+from sweep.ops.hyena_whole import NARROW_CHANNELS, aligned, first_taps, in_fp32, opaque
 from sweep.ops.planes import convolve_, empty_planes, planes_in_group, transform_
-
-# At this hidden size the projections are cheaper inside our kernels than as products of their own.
-NARROW_CHANNELS = 8
 
 # One evaluation of the filter network yields this many pairs for the price of one.
 _LEAST_FILTER_PAIRS = 4
-_ALIGNMENT = 16
-
-
-def hyena_cufft(
-    x: Tensor,
-    weights: TokenWeights,
-    network: FilterWeights,
-    spectrum: Tensor | None,
-    grid: str,
-    causal: bool,
-    dtype: torch.dtype,
-) -> Tensor:
-    """The layer on `x` of `[B, *R, C]`, with products and result in `dtype`.
-
-    `spectrum` is the result of `filter_spectrum`, or None to generate the filter on the way.
-    """
-    if torch.compiler.is_compiling():
-        y: Tensor = _as_one_op(x, list(weights), list(network), spectrum, grid, causal, dtype)
-        return y
-    return _forward(x, weights, network, spectrum, grid, causal, dtype)
 
 
 def filter_spectrum(
@@ -71,12 +49,6 @@ def _forward(
         start = first_taps(network, x.shape[1], grid, count)
         y[:, :count] = _mix(x[:, :count], weights, start, None, "double", causal, dtype)
     return y
-
-
-def first_taps(network: FilterWeights, length: int, grid: str, count: int) -> FilterWeights:
-    """A network that gives this one's first causal taps on the double grid of `count` tokens."""
-    (radius,) = grid_radii((length,), grid)
-    return network._replace(embed_weight=network.embed_weight.float() * ((count - 1) / radius))
 
 
 def _mix(
@@ -127,34 +99,6 @@ def _mix(
     return F.linear(gated[..., :channels], weights.out.to(dtype))
 
 
-# The compiler has nothing to fuse here, and could copy the planes around each step in place.
-@torch.library.custom_op("seqsweep::hyena_cufft", mutates_args=(), device_types="cuda")
-def _as_one_op(
-    x: Tensor,
-    weights: list[Tensor],
-    network: list[Tensor],
-    spectrum: Tensor | None,
-    grid: str,
-    causal: bool,
-    dtype: torch.dtype,
-) -> Tensor:
-    token_weights, filter_weights = TokenWeights(*weights), FilterWeights(*network)
-    return _forward(x, token_weights, filter_weights, spectrum, grid, causal, dtype)
-
-
-@_as_one_op.register_fake
-def _result_of_one_op(
-    x: Tensor,
-    weights: list[Tensor],
-    network: list[Tensor],
-    spectrum: Tensor | None,
-    grid: str,
-    causal: bool,
-    dtype: torch.dtype,
-) -> Tensor:
-    return x.new_empty(x.shape, dtype=dtype)
-
-
 @functools.lru_cache(maxsize=1024)
 def _geometry(
     extents: torch.Size, grid: str, causal: bool
@@ -172,11 +116,4 @@ def _in_whole_pairs(rows: Tensor) -> Tensor:
     return F.pad(rows.unflatten(0, (3, -1)), (0, 0, 0, 1)).flatten(0, 1)
 
 
-def in_fp32(tensor: Tensor) -> Tensor:
-    """The tensor as kernels take a weight."""
-    return tensor.float().contiguous()
-
-
-def aligned(tensor: Tensor) -> Tensor:
-    """The tensor, or a copy if it does not start where a kernel's wide loads can."""
-    return tensor.clone() if tensor.data_ptr() % _ALIGNMENT else tensor
+hyena_cufft = opaque("hyena_cufft", _forward)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from sweep.ops import loader
 from sweep.ops.hyena import NORM_EPS, FilterWeights, TokenWeights, grid_radii, refined_tokens
-from sweep.ops.hyena_cufft import NARROW_CHANNELS, aligned, first_taps, in_fp32
+from sweep.ops.hyena_whole import NARROW_CHANNELS, aligned, first_taps, in_fp32, opaque
 from sweep.ops.library import Constants
 from sweep.ops.long_conv_kernels import Window
 from sweep.ops.long_conv_tiled import VALUES, Convolution, Dtypes, plan
@@ -26,25 +26,6 @@ class _Layer(NamedTuple):
     radii: tuple[int, ...]
     filter_shape: tuple[int, ...]
     convolution: Convolution
-
-
-def hyena_tiled(
-    x: Tensor,
-    weights: TokenWeights,
-    network: FilterWeights,
-    spectrum: Tensor | None,
-    grid: str,
-    causal: bool,
-    dtype: torch.dtype,
-) -> Tensor:
-    """The layer on `x` of `[B, *R, C]`, with products and result in `dtype`.
-
-    `spectrum` is the result of `filter_spectrum`, or None to generate the filter on the way.
-    """
-    if torch.compiler.is_compiling():
-        y: Tensor = _as_one_op(x, list(weights), list(network), spectrum, grid, causal, dtype)
-        return y
-    return _forward(x, weights, network, spectrum, grid, causal, dtype)
 
 
 def filter_spectrum(
@@ -179,29 +160,4 @@ def _rounded_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
 
 
-# The compiler has nothing to fuse here, and cannot trace the loader.
-@torch.library.custom_op("seqsweep::hyena_tiled", mutates_args=())
-def _as_one_op(
-    x: Tensor,
-    weights: list[Tensor],
-    network: list[Tensor],
-    spectrum: Tensor | None,
-    grid: str,
-    causal: bool,
-    dtype: torch.dtype,
-) -> Tensor:
-    token_weights, filter_weights = TokenWeights(*weights), FilterWeights(*network)
-    return _forward(x, token_weights, filter_weights, spectrum, grid, causal, dtype)
-
-
-@_as_one_op.register_fake
-def _result_of_one_op(
-    x: Tensor,
-    weights: list[Tensor],
-    network: list[Tensor],
-    spectrum: Tensor | None,
-    grid: str,
-    causal: bool,
-    dtype: torch.dtype,
-) -> Tensor:
-    return x.new_empty(x.shape, dtype=dtype)
+hyena_tiled = opaque("hyena_tiled", _forward)
