@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 # Without a GPU, pin torch: the newest release would bring several GB of CUDA libraries.
 TORCH ?= $(shell nvidia-smi -L >/dev/null 2>&1 && echo torch || echo torch==2.13.0)
 
-.PHONY: run test lint install install-login
+.PHONY: run test lint install install-dev install-login
 
 run: $(VENV)/installed
 	$(BIN)/python -m sweep +experiment=reach_hidden8 $(ARGS)
@@ -21,6 +21,8 @@ lint: $(VENV)/installed-dev
 	$(BIN)/mypy src
 
 install: $(VENV)/installed
+
+install-dev: $(VENV)/installed-dev
 
 # For a login node whose jobs run in a container: all but torch, at the image's versions.
 install-login: | $(BIN)/pip
