@@ -5,10 +5,12 @@ nothing of torch can reach the supervisor: any number of `phase`, then `answer` 
 """
 
 import faulthandler
+import gc
 import json
 import os
 import sys
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -35,15 +37,23 @@ def main(descriptor: int) -> None:
         name, arguments = supervisor.recv()
         try:
             if requests is None:
-                # Imported here, so that a missing or broken torch is reported like any failure.
-                from sweep.worker.requests import Requests
-
-                requests = Requests(lambda phase: reply("phase", phase))
+                requests = _requests(lambda phase: reply("phase", phase))
             reply("answer", getattr(requests, name)(*arguments))
         except BaseException as error:  # A layer may raise anything, SystemExit included.
             traceback.print_exc()
             sys.stderr.flush()
             reply("raised", outcome_of(error))
+
+
+def _requests(enter: Callable[[str], None]) -> object:
+    """Imports torch, within a request so that a broken one is reported like any failure."""
+    gc.disable()  # Collecting would take a sixth of the import's time, and find next to nothing.
+    try:
+        from sweep.worker.requests import Requests
+    finally:
+        gc.freeze()
+        gc.enable()
+    return Requests(enter)
 
 
 if __name__ == "__main__":
