@@ -188,6 +188,8 @@ def test_the_command_builds_every_library_for_every_architecture(
         "other-sm90a",
         "other-sm100a",
     ]
+    assert build.main(["--arch", "100a", "90a", "--together", "--only", "one"]) == 0
+    assert Path(capsys.readouterr().out).name.startswith("one-sm90a_100a-")
     (library.csrc / "other/kernel.cu").write_text("broken")
     assert build.main(["--arch", "90a"]) == 1
     assert "error: broken" in capsys.readouterr().err

@@ -28,6 +28,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         help="one build for each, as in 90a 100a 120a (default: this machine's GPUs)",
     )
     parser.add_argument(
+        "--together",
+        action="store_true",
+        help="one build for all of --arch, as a machine with those GPUs side by side loads it",
+    )
+    parser.add_argument(
         "--out", type=Path, metavar="DIR", help="where the binaries go (default: the kernel cache)"
     )
     parser.add_argument(
@@ -35,7 +40,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     options = parser.parse_args(arguments)
     try:
-        targets = [(arch,) for arch in options.arch or ()] or [present_architectures()]
+        targets = _targets(
+            options.arch or present_architectures(), options.together or not options.arch
+        )
     except BuildError as error:
         parser.error(f"{error}: name the architectures with --arch")
     csrc = bundled("csrc")
@@ -49,6 +56,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(error, file=sys.stderr)
         return 1
     return 0
+
+
+def _targets(architectures: Sequence[str], together: bool) -> list[tuple[str, ...]]:
+    ascending = sorted(set(architectures), key=lambda arch: (int(arch.rstrip("af")), arch))
+    return [tuple(ascending)] if together else [(arch,) for arch in ascending]
 
 
 def _architecture(text: str) -> str:
