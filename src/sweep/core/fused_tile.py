@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from sweep.core.multiples import rounded_up
+
 MOST_EXTENT_2D = 64
 SIZES_2D = (16, 24, 32, 40, 48, 64, 80, 96, 128)
 SIZES_1D = (64, *(odd << power for power in range(5, 12) for odd in (3, 4)))
@@ -28,7 +30,7 @@ class Tile:
         padded = tuple(next(size for size in sizes if size >= needed) for needed in least)
         # Inputs of similar extents share one binary.
         steps = [8, 8] if len(extents) == 2 else [padded[0] // (8 if padded[0] % 3 else 6)]
-        return cls(padded, tuple(_rounded_up(*pair) for pair in zip(extents, steps, strict=True)))
+        return cls(padded, tuple(rounded_up(*pair) for pair in zip(extents, steps, strict=True)))
 
     @property
     def channels(self) -> int:
@@ -45,9 +47,9 @@ class Tile:
         """Each has up to three butterflies of the last stage, as suits the other stages' counts."""
         butterflies = self.points // _LAST_RADIX[len(self.padded)]
         if len(self.padded) == 1 or butterflies <= 2 * _WARP:
-            return _rounded_up(butterflies, _WARP)
+            return rounded_up(butterflies, _WARP)
         in_threes = butterflies.bit_count() > 1 and butterflies <= _MOST_BUTTERFLIES_IN_THREES
-        count = max(2 * _WARP, _rounded_up(math.ceil(butterflies / (3 if in_threes else 2)), _WARP))
+        count = max(2 * _WARP, rounded_up(math.ceil(butterflies / (3 if in_threes else 2)), _WARP))
         return count if math.prod(self.live) <= _MOST_LOADS * count else 2 * count
 
     def shared_bytes(self, backward: bool) -> int:
@@ -68,7 +70,3 @@ def most_shared_bytes(capability: tuple[int, int]) -> int:
     if capability[0] in (9, 10, 11):
         return 227 << 10
     return (163 if capability in ((8, 0), (8, 7)) else 99) << 10
-
-
-def _rounded_up(count: int, step: int) -> int:
-    return -(-count // step) * step

@@ -4,9 +4,8 @@ import torch
 from torch import Tensor
 
 from sweep.backends.broadcast_matmul import NATIVE
+from sweep.ops.operands import aligned
 from sweep.ops.selection import choose
-
-_ALIGNMENT = 16  # bytes, of whatever the copy engine addresses
 
 
 def broadcast_matmul_torch(a: Tensor, b: Tensor) -> Tensor:
@@ -26,7 +25,7 @@ def broadcast_matmul_native(a: Tensor, b: Tensor) -> Tensor:
 
     count = _multiprocessors(a.device)
     with torch.cuda.device_of(a):
-        launch(_aligned(a), _aligned(b), out, tile_for(m, n, count), count)
+        launch(aligned(a.contiguous()), aligned(b.contiguous()), out, tile_for(m, n, count), count)
     return out
 
 
@@ -52,11 +51,6 @@ def _result(a: Tensor, b: Tensor) -> Tensor:
 
 
 broadcast_matmul_native.register_fake(_result)
-
-
-def _aligned(operand: Tensor) -> Tensor:
-    operand = operand.contiguous()
-    return operand.clone() if operand.data_ptr() % _ALIGNMENT else operand
 
 
 def _multiprocessors(device: torch.device) -> int:

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from sweep.ops.geometry import transform_shape
 from sweep.ops.hyena import NORM_EPS, FilterWeights, TokenWeights, grid_radii, refined_tokens
-from sweep.ops.hyena_whole import NARROW_CHANNELS, aligned, first_taps, in_fp32, opaque
+from sweep.ops.hyena_whole import NARROW_CHANNELS, first_taps, opaque
+from sweep.ops.operands import aligned, in_fp32
 from sweep.ops.planes import convolve_, empty_planes, planes_in_group, transform_
 
 # One evaluation of the filter network yields this many pairs for the price of one.

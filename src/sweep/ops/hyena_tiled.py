@@ -6,12 +6,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from sweep.core.multiples import rounded_up
 from sweep.ops import loader
 from sweep.ops.hyena import NORM_EPS, FilterWeights, TokenWeights, grid_radii, refined_tokens
-from sweep.ops.hyena_whole import NARROW_CHANNELS, aligned, first_taps, in_fp32, opaque
+from sweep.ops.hyena_whole import NARROW_CHANNELS, first_taps, opaque
 from sweep.ops.library import Constants
 from sweep.ops.long_conv_kernels import Window
 from sweep.ops.long_conv_tiled import VALUES, Convolution, Dtypes, plan
+from sweep.ops.operands import aligned, in_fp32
 
 _LIBRARY = "tiled_layer"
 _RUN = 8  # tokens that the kernels move at once, if the last extent is a multiple of it
@@ -90,7 +92,7 @@ def _wide(
 ) -> Tensor:
     channels = x.shape[-1]
     tokens = x.numel() // channels
-    pitch = _rounded_up(tokens, _PITCH_MULTIPLE)
+    pitch = rounded_up(tokens, _PITCH_MULTIPLE)
     qkv = x.new_empty((3 * channels, pitch), dtype=dtype)
     torch.mm(weights.qkv.to(dtype), x.to(dtype).reshape(tokens, channels).T, out=qkv[:, :tokens])
     inputs = (qkv, in_fp32(weights.short_conv))
@@ -142,7 +144,7 @@ def _planned(
 ) -> _Layer:
     radii = grid_radii(extents, grid)
     taps = tuple(radius + 1 if causal else 2 * radius + 1 for radius in radii)
-    pitch = _rounded_up(taps[-1], _TAPS_TOGETHER if taps[-1] > _TAPS_TOGETHER else 2)
+    pitch = rounded_up(taps[-1], _TAPS_TOGETHER if taps[-1] > _TAPS_TOGETHER else 2)
     shape = (*taps[:-1], pitch)
     window = Window((0,) if causal else radii, tuple(extents))
     planes = dtype if dtype == torch.bfloat16 else torch.float32
@@ -154,10 +156,6 @@ def _planned(
     )
     convolution = plan(extents, taps, shape, window, Dtypes(planes, planes, planes), device)
     return _Layer(constants, radii, shape, convolution)
-
-
-def _rounded_up(count: int, multiple: int) -> int:
-    return -(-count // multiple) * multiple
 
 
 hyena_tiled = opaque("hyena_tiled", _forward)

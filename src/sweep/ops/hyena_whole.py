@@ -18,8 +18,6 @@ Forward = Callable[
 # At this hidden size the projections are cheaper inside our kernels than as products of their own.
 NARROW_CHANNELS = 8
 
-_ALIGNMENT = 16
-
 
 def opaque(name: str, forward: Forward) -> Forward:
     """`forward`, which the compiler sees as the one op `seqsweep::NAME`.
@@ -56,13 +54,3 @@ def first_taps(network: FilterWeights, length: int, grid: str, count: int) -> Fi
     """A network that gives this one's first causal taps on the double grid of `count` tokens."""
     (radius,) = grid_radii((length,), grid)
     return network._replace(embed_weight=network.embed_weight.float() * ((count - 1) / radius))
-
-
-def in_fp32(tensor: Tensor) -> Tensor:
-    """The tensor as kernels take a weight."""
-    return tensor.float().contiguous()
-
-
-def aligned(tensor: Tensor) -> Tensor:
-    """The tensor, or a copy if it does not start where a kernel's wide loads can."""
-    return tensor.clone() if tensor.data_ptr() % _ALIGNMENT else tensor

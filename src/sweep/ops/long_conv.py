@@ -1,12 +1,11 @@
 """The long convolution, by transforms."""
 
-import torch
 from torch import Tensor
 
 from sweep.ops.long_conv_op import choose_for, fftconv_kernels
 from sweep.ops.long_conv_subq import fftconv_subq, fftconv_subq_fused
 from sweep.ops.long_conv_torch import fftconv_torch
-from sweep.ops.selection import in_forward_mode, needs_gradients
+from sweep.ops.selection import needs_gradients, needs_plain_form
 
 # These bring their own gradients, and the compiler sees into them as into a user's own code.
 _TRACED = {
@@ -38,8 +37,8 @@ def fftconv(
 
 def fftconv_on(backend: str, u: Tensor, h: Tensor, shortcut: Tensor | None, causal: bool) -> Tensor:
     """`fftconv` on a backend that has been chosen for these operands."""
-    if in_forward_mode() or torch._C._are_functorch_transforms_active():
-        backend = "torch_fft"  # No other has rules for tangents and for torch.func.
+    if needs_plain_form():
+        backend = "torch_fft"
     if backend in _TRACED:
         return _TRACED[backend](u, h, shortcut, causal=causal)
     return fftconv_kernels(u, h, shortcut, causal, backend)

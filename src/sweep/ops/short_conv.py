@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sweep.backends.causal_conv1d import LARGE_ELEMENTS, WIDTHS
-from sweep.ops.selection import choose, compute_dtype, in_forward_mode
+from sweep.ops.selection import choose, compute_dtype, needs_plain_form
 from sweep.ops.short_conv_native import causal_conv1d_native
 
 # torch's depthwise kernels on a GPU have 32-bit offsets, and it splits only a batch.
@@ -36,8 +36,8 @@ def causal_conv1d(
 
 def causal_conv1d_on(backend: str, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """`causal_conv1d` on a backend that has been chosen for these operands."""
-    if in_forward_mode() or torch._C._are_functorch_transforms_active():
-        backend = "torch"  # No other has rules for tangents and for torch.func.
+    if needs_plain_form():
+        backend = "torch"
     dtype = compute_dtype(x)
     return _FORMS[backend](x.to(dtype), weight.to(dtype), None if bias is None else bias.to(dtype))
 
