@@ -15,9 +15,9 @@ from unittest.mock import patch
 
 import torch
 
+from sweep.backends import FAMILIES, BackendError
 from sweep.layers import Attention
-from sweep.ops import attention
-from sweep.ops.selection import BackendError
+from sweep.ops.dispatch.selection import implementation
 
 MOST_OVERHEAD = 0.05
 ROUNDS = 25
@@ -40,21 +40,21 @@ def median_ms(calls: Sequence[Callable[[], object]]) -> list[float]:
 def measure(layer: Attention, x: torch.Tensor) -> list[float]:
     """The times of the core and of the whole layer."""
     # The core gets the layer's own operands: a card's clock depends on their values.
-    core, operands = attention.CORES[layer.backend], []
+    core, operands = implementation("attention", layer.backend), []
 
     def note_operands(*given: object) -> object:
         operands.extend(given)
         return core(*given)
 
     with torch.inference_mode(), torch.autocast("cuda", torch.bfloat16, cache_enabled=False):
-        with patch.dict(attention.CORES, {layer.backend: note_operands}):
+        with patch("sweep.layers.attention.implementation", return_value=note_operands):
             layer(x)
         return median_ms([lambda: core(*operands), lambda: layer(x)])
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    names = list(attention.CORES)
+    names = FAMILIES["attention"].names
     parser.add_argument("--backends", nargs="+", choices=names, default=names)
     parser.add_argument("--extents", nargs="+", type=int, default=[65536])
     parser.add_argument("--hidden-dim", type=int, default=512)

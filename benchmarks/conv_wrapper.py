@@ -4,7 +4,7 @@
 
 It takes the cases of the experiment world_model_conv, whose gate thin_wrapper compares two points
 that are measured one after the other. A shared host's speed can change between them by more than
-the gate allows. Here the calls take turns. It exits 1 if a case adds more than 2 µs and 5%.
+the gate allows. Here the calls take turns. It exits 1 if a case adds more than the gate allows.
 """
 
 import argparse
@@ -18,15 +18,14 @@ from sweep.core.point import Point
 from sweep.planning.compose import compose
 from sweep.planning.experiment import read_experiment
 from sweep.worker.measuring.clock import elapsed_ms
-from sweep.workloads.conv.bench import build
+from sweep.workloads.conv.bench import NativeBench, RawBench
 
-MOST_US, MOST_SHARE = 2.0, 0.05
 ROUNDS, CALLS = 31, 100
 
 
 def measure(point: Point, device: torch.device) -> tuple[float, float]:
     """In µs: the median time of the registered op, and that of what the public one adds."""
-    raw, public = (build(point, backend, device) for backend in (NATIVE_RAW, NATIVE))
+    raw, public = RawBench(point, NATIVE_RAW, device), NativeBench(point, NATIVE, device)
     with public.mode():
         times = [
             [1e3 * elapsed_ms(bench.call, CALLS, device) / CALLS for bench in (raw, public)]
@@ -45,11 +44,12 @@ def main() -> int:
     plan = read_experiment(compose(["+experiment=world_model_conv", *options.overrides])).plan
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}")
     print("case         channels  residual  raw µs  adds µs")
+    [gate] = [gate for gate in plan.gates if gate.name == "thin_wrapper"]
     passed = []
     for point in plan.points:
         if point.requested == NATIVE.name:
             raw, added = measure(point, torch.device("cuda"))
-            passed.append(added <= max(MOST_US, MOST_SHARE * raw))
+            passed.append(raw + added <= max(gate.max * raw, raw + 1e3 * gate.slack))
             channels, residual = point.params["in_channels"], point.params["residual"]
             print(f"{point.case_name:13}{channels:8}{residual!s:>10}{raw:8.1f}{added:9.2f}")
     return 0 if passed and all(passed) else 1

@@ -50,7 +50,7 @@ def fused_fft_conv2d(module):
 
 def own_kernels(module):
     from sweep.core.resources import bundled
-    from sweep.ops import library, loader
+    from sweep.ops.loading import library, loader
 
     csrc = bundled("csrc")
     for name in library.library_names(csrc):

@@ -1,212 +1,146 @@
 // Registers the kernels under torch.ops.seqsweep. Each op checks all that its kernel relies on.
 
-#include "common/binding.h"
-
 #include <vector>
 
-#include "hyena/cufft.h"
 #include "hyena/launch.h"
+#include "long_conv/tiled/operands.h"
 
 namespace seqsweep::hyena {
 namespace {
 
-// Leaves room to add a tile to a position in 32 bits. Offsets into tensors have 64.
-constexpr int64_t kLongestAxis = (int64_t{1} << 31) - (1 << 16);
+constexpr int kMostChannels = 1 << 22;
 
-Int3 from_axes(const int64_t* values, int rank, int absent) {
-  int axes[] = {absent, absent, absent};
-  for (int axis = 0; axis < rank; ++axis) {
-    STD_TORCH_CHECK(values[axis] >= absent && values[axis] <= kLongestAxis, "an axis of ",
-                    values[axis], " is out of range");
-    axes[3 - rank + axis] = int(values[axis]);
-  }
-  return {axes[0], axes[1], axes[2]};
+void* data_of(const Call& call, const Tensor& tensor, const char* name, Values values,
+              int64_t count) {
+  check_values(tensor, name, values);
+  return call.data(tensor, name, count);
 }
 
-Planes planes_of(const Call& call, const Tensor& tensor) {
-  const int rank = int(tensor.dim()) - 3;
-  STD_TORCH_CHECK(rank >= 1 && rank <= 3 && tensor.size(rank + 2) == 2 && tensor.numel() > 0,
-                  "planes must be [pairs, batch, *size, 2] with 1 to 3 sizes");
-  const Int3 size = from_axes(tensor.sizes().data() + 2, rank, 1);
-  STD_TORCH_CHECK(size.x % 2 == 0, "the planes' last size must be even");
-  return {reinterpret_cast<float2*>(call.floats(tensor, "planes", tensor.numel())), rank,
-          int(tensor.size(0)), tensor.size(1), size};
-}
-
-Tokens tokens_of(const Tensor& tensor, Planes planes, bool causal) {
-  STD_TORCH_CHECK(tensor.dim() == planes.rank + 2, "tokens and planes differ in their axes");
-  const Int3 size = from_axes(tensor.sizes().data() + 1, planes.rank, 1);
-  STD_TORCH_CHECK(planes.size.contains({size.z - 1, size.y - 1, size.x - 1}),
-                  "the tokens do not fit the planes");
-  return {size, causal ? 2 : 1};
-}
-
-// The number of values in one of q, k and v.
-int64_t values_in(Planes planes, Tokens tokens) {
-  return planes.batch * tokens.size.volume() * 2 * planes.pairs;
-}
-
-int64_t short_conv_weights(Planes planes) {
-  const int taps = planes.rank == 3 ? 27 : planes.rank == 2 ? 9 : 3;
-  return int64_t{3} * 2 * planes.pairs * taps;
-}
-
-Norm norm_of(const Call& call, Planes planes, const Tensor& weight, const Tensor& bias,
-             double eps) {
-  const int64_t channels = weight.numel();
-  STD_TORCH_CHECK((channels + 1) / 2 == planes.pairs, "norm_weight does not match the planes");
-  return {call.weights(weight, "norm_weight", channels), call.weights(bias, "norm_bias", channels),
-          int(channels), float(eps)};
-}
-
-NarrowInput narrow_input(const Call& call, Planes planes, Tokens tokens, const Tensor& x,
-                         const Tensor& qkv_weight, const Tensor& short_conv) {
-  STD_TORCH_CHECK(2 * planes.pairs == kNarrowChannels, "this op takes 8 channels");
-  return {call.floats(x, "x", values_in(planes, tokens)),
-          call.weights(qkv_weight, "qkv_weight", 3 * kNarrowChannels * kNarrowChannels),
-          call.weights(short_conv, "short_conv", short_conv_weights(planes))};
-}
-
-WideInput wide_input(const Call& call, Planes planes, Tokens tokens, const Tensor& qkv,
-                     const Tensor& short_conv) {
-  return {call.data(qkv, "qkv", 3 * values_in(planes, tokens)), dtype_of(qkv, "qkv"),
-          call.floats(short_conv, "short_conv", short_conv_weights(planes))};
-}
-
-void filter_op(Tensor out, std::vector<Tensor> weights, int64_t first_pair,
-               std::vector<int64_t> radii, bool causal, bool precise) {
-  const Call call(out);
-  const Planes planes = planes_of(call, out);
-  STD_TORCH_CHECK(planes.batch == 1, "the filter's planes must have a batch of 1");
-  STD_TORCH_CHECK(weights.size() == 9, "weights must be four weights and biases, and the shortcut");
-  STD_TORCH_CHECK(int(radii.size()) == planes.rank, "there must be one radius for each axis");
-  const int64_t channels = weights[8].numel();
-  STD_TORCH_CHECK(first_pair >= 0 && first_pair + planes.pairs <= (channels + 1) / 2,
-                  "the planes reach past the last channel");
-  const int64_t first = 2 * first_pair;
-  const auto linear = [&](int layer, int64_t inputs, int64_t outputs, int64_t from) {
-    return Linear{
-        call.weights(weights[2 * layer], "a filter weight", outputs * inputs) + from * inputs,
-        call.weights(weights[2 * layer + 1], "a filter bias", outputs) + from};
+Planes planes_of(const Call& call, const Tensor& tensor, const char* name, int row_multiple) {
+  STD_TORCH_CHECK(tensor.dim() == kRank + 2, name, " must be [batch, channels] and ", kRank,
+                  " more axes");
+  const auto extent = [&](int from_end) {
+    return from_end > kRank ? 1 : counted(tensor.size(kRank + 2 - from_end), "tokens on an axis");
   };
-  const Filter filter{linear(0, planes.rank, kFilterWidth, 0),
-                      linear(1, kFilterWidth, kFilterWidth, 0),
-                      linear(2, kFilterWidth, kFilterWidth, 0),
-                      linear(3, kFilterWidth, channels, first),
-                      call.weights(weights[8], "shortcut", channels) + first,
-                      int(channels - first),
-                      from_axes(radii.data(), planes.rank, 0),
-                      causal};
-  generate_filter(planes, filter, precise, call.stream());
+  const Planes planes{data_of(call, tensor, name, kPlaneValues, tensor.numel()),
+                      counted(tensor.size(0), "samples"),
+                      counted(tensor.size(1), "channels"),
+                      {extent(3), extent(2), extent(1)}};
+  STD_TORCH_CHECK(planes.channels <= kMostChannels, name, " has more than 2^22 channels");
+  STD_TORCH_CHECK(planes.size.x % row_multiple == 0, "the last axis of ", name,
+                  " must be a multiple of ", row_multiple);
+  return planes;
 }
 
-void project_gate_op(Tensor out, Tensor x, Tensor qkv_weight, Tensor short_conv, Tensor norm_weight,
-                     Tensor norm_bias, double eps, bool causal) {
-  const Call call(out);
-  const Planes planes = planes_of(call, out);
-  const Tokens tokens = tokens_of(x, planes, causal);
-  const Norm norm = norm_of(call, planes, norm_weight, norm_bias, eps);
-  STD_TORCH_CHECK(norm.channels == kNarrowChannels, "this op takes 8 channels");
-  project_gate(planes, tokens, narrow_input(call, planes, tokens, x, qkv_weight, short_conv), norm,
-               call.stream());
+Planes signal_of(const Call& call, const Tensor& tensor, const char* name) {
+  return planes_of(call, tensor, name, kAligned ? kRun : 1);
 }
 
-void output_project_op(Tensor y, Tensor convolved, Tensor x, Tensor qkv_weight, Tensor short_conv,
-                       Tensor out_weight, bool causal) {
+int64_t tokens_in(Planes planes) { return planes.batch * planes.size.volume(); }
+
+Norm norm_of(const Call& call, Planes u, const Tensor& weight, const Tensor& bias, double eps) {
+  return {call.weights(weight, "norm_weight", u.channels),
+          call.weights(bias, "norm_bias", u.channels), u.channels, float(eps)};
+}
+
+NarrowInput narrow_input(const Call& call, Planes planes, const Tensor& x, const Tensor& qkv_weight,
+                         const Tensor& short_conv) {
+  STD_TORCH_CHECK(planes.channels == kNarrowChannels, "this op takes 8 channels");
+  return {call.floats(x, "x", tokens_in(planes) * kNarrowChannels),
+          call.weights(qkv_weight, "qkv_weight", 3 * kNarrowChannels * kNarrowChannels),
+          call.weights(short_conv, "short_conv", 3 * kNarrowChannels * kTaps)};
+}
+
+WideInput wide_input(const Call& call, Planes planes, const Tensor& qkv, const Tensor& short_conv) {
+  STD_TORCH_CHECK(qkv.dim() == 2 && qkv.size(1) >= tokens_in(planes) && qkv.size(1) % kRun == 0,
+                  "the rows of qkv must hold all tokens, and be a multiple of ", kRun);
+  const int64_t pitch = qkv.size(1), rows = 3 * planes.channels;
+  return {data_of(call, qkv, "qkv", kTokenValues, rows * pitch), pitch,
+          call.weights(short_conv, "short_conv", rows * kTaps)};
+}
+
+void filter_op(Tensor taps_tensor, std::vector<Tensor> weights, std::vector<int64_t> radii) {
+  const Call call(taps_tensor);
+  const Planes taps = planes_of(call, taps_tensor, "taps", 2);
+  STD_TORCH_CHECK(taps.batch == 1, "the taps must have a batch of 1");
+  STD_TORCH_CHECK(weights.size() == 8, "weights must be four weights and biases");
+  STD_TORCH_CHECK(int(radii.size()) == kRank, "there must be one radius for each axis");
+  const auto linear = [&](int layer, int64_t inputs, int64_t outputs) {
+    return Linear{call.weights(weights[2 * layer], "a filter weight", outputs * inputs),
+                  call.weights(weights[2 * layer + 1], "a filter bias", outputs)};
+  };
+  const auto radius = [&](int from_end) {
+    if (from_end > kRank) return 0;
+    const int64_t value = radii[kRank - from_end];
+    const int64_t count = (kCausal ? 1 : 2) * value + 1,
+                  extent = taps_tensor.size(kRank + 2 - from_end);
+    STD_TORCH_CHECK(value >= 0 && (from_end == 1 ? count <= extent : count == extent),
+                    "the taps do not match the radii");
+    return int(value);
+  };
+  generate_filter(taps,
+                  {linear(0, kRank, kFilterWidth),
+                   linear(1, kFilterWidth, kFilterWidth),
+                   linear(2, kFilterWidth, kFilterWidth),
+                   linear(3, kFilterWidth, taps.channels),
+                   {radius(3), radius(2), radius(1)}},
+                  call.stream());
+}
+
+void narrow_gate_op(Tensor u_tensor, Tensor x, Tensor qkv_weight, Tensor short_conv,
+                    Tensor norm_weight, Tensor norm_bias, double eps) {
+  const Call call(u_tensor);
+  const Planes u = signal_of(call, u_tensor, "u");
+  narrow_gate(u, narrow_input(call, u, x, qkv_weight, short_conv),
+              norm_of(call, u, norm_weight, norm_bias, eps), call.stream());
+}
+
+void narrow_output_op(Tensor y, Tensor convolved, Tensor x, Tensor qkv_weight, Tensor short_conv,
+                      Tensor out_weight) {
   const Call call(y);
-  const Planes planes = planes_of(call, convolved);
-  const Tokens tokens = tokens_of(x, planes, causal);
-  output_project(planes, tokens, narrow_input(call, planes, tokens, x, qkv_weight, short_conv),
-                 call.weights(out_weight, "out_weight", kNarrowChannels * kNarrowChannels),
-                 call.data(y, "y", values_in(planes, tokens)), dtype_of(y, "y"), call.stream());
+  const Planes planes = signal_of(call, convolved, "convolved");
+  narrow_output(data_of(call, y, "y", kTokenValues, tokens_in(planes) * kNarrowChannels), planes,
+                narrow_input(call, planes, x, qkv_weight, short_conv),
+                call.weights(out_weight, "out_weight", kNarrowChannels * kNarrowChannels),
+                call.stream());
 }
 
-void gate_op(Tensor out, Tensor qkv, Tensor short_conv, Tensor norm_weight, Tensor norm_bias,
-             double eps, bool causal) {
-  const Call call(out);
-  const Planes planes = planes_of(call, out);
-  const Tokens tokens = tokens_of(qkv, planes, causal);
-  gate(planes, tokens, wide_input(call, planes, tokens, qkv, short_conv),
-       norm_of(call, planes, norm_weight, norm_bias, eps), call.stream());
+void wide_gate_op(Tensor u_tensor, Tensor qkv, Tensor short_conv, Tensor norm_weight,
+                  Tensor norm_bias, double eps) {
+  const Call call(u_tensor);
+  const Planes u = signal_of(call, u_tensor, "u");
+  wide_gate(u, wide_input(call, u, qkv, short_conv), norm_of(call, u, norm_weight, norm_bias, eps),
+            call.stream());
 }
 
-void output_gate_op(Tensor gated, Tensor convolved, Tensor qkv, Tensor short_conv, bool causal) {
+void wide_output_op(Tensor gated, Tensor convolved, Tensor qkv, Tensor short_conv) {
   const Call call(gated);
-  const Planes planes = planes_of(call, convolved);
-  const Tokens tokens = tokens_of(qkv, planes, causal);
-  const WideInput input = wide_input(call, planes, tokens, qkv, short_conv);
-  STD_TORCH_CHECK(dtype_of(gated, "gated") == input.dtype, "gated must have the dtype of qkv");
-  output_gate(planes, tokens, input, call.data(gated, "gated", values_in(planes, tokens)),
-              call.stream());
-}
-
-void spectral_product_op(Tensor signal_tensor, Tensor filter_tensor) {
-  const Call call(signal_tensor);
-  const Planes signal = planes_of(call, signal_tensor);
-  const Planes filter = planes_of(call, filter_tensor);
-  STD_TORCH_CHECK(filter.rank == signal.rank && filter.pairs == signal.pairs &&
-                      (filter.batch == 1 || filter.batch == signal.batch) &&
-                      filter.size.z == signal.size.z && filter.size.y == signal.size.y &&
-                      filter.size.x == signal.size.x,
-                  "the filter must have the signal's shape, or a batch of 1");
-  multiply_spectra(signal, filter, call.stream());
-}
-
-cufft::Transform transform_of(const int64_t* shape, size_t axes, int32_t device) {
-  STD_TORCH_CHECK(axes >= 3 && axes <= 5 && shape[axes - 1] == 2,
-                  "the data must be [batch, *size, 2] with 1 to 3 sizes");
-  return {device, shape[0], {shape + 1, shape + axes - 1}};
-}
-
-int64_t cufft_workspace_op(std::vector<int64_t> shape, int64_t device) {
-  const Call call{int32_t(device)};
-  return int64_t(cufft::workspace_bytes(transform_of(shape.data(), shape.size(), int32_t(device))));
-}
-
-void cufft_op(Tensor data, Tensor workspace, bool inverse) {
-  const Call call(data);
-  STD_TORCH_CHECK(workspace.element_size() == 1, "the workspace must be of bytes");
-  const auto transform = transform_of(data.sizes().data(), data.dim(), data.get_device_index());
-  cufft::execute(transform, reinterpret_cast<float2*>(call.floats(data, "data", data.numel())),
-                 call.data(workspace, "workspace", int64_t(cufft::workspace_bytes(transform))),
-                 inverse, call.stream());
+  const Planes planes = signal_of(call, convolved, "convolved");
+  const WideInput input = wide_input(call, planes, qkv, short_conv);
+  wide_output(data_of(call, gated, "gated", kTokenValues, planes.channels * input.pitch), planes,
+              input, call.stream());
 }
 
 }  // namespace
 
 STABLE_TORCH_LIBRARY_FRAGMENT(seqsweep, m) {
-  m.def(
-      "hyena_filter(Tensor(a!) planes, Tensor[] weights, int first_pair, int[] radii, "
-      "bool causal, bool precise) -> ()");
-  m.def(
-      "hyena_project_gate(Tensor(a!) planes, Tensor x, Tensor qkv_weight, Tensor short_conv, "
-      "Tensor norm_weight, Tensor norm_bias, float eps, bool causal) -> ()");
-  m.def(
-      "hyena_output_project(Tensor(a!) y, Tensor planes, Tensor x, Tensor qkv_weight, "
-      "Tensor short_conv, Tensor out_weight, bool causal) -> ()");
-  m.def(
-      "hyena_gate(Tensor(a!) planes, Tensor qkv, Tensor short_conv, Tensor norm_weight, "
-      "Tensor norm_bias, float eps, bool causal) -> ()");
-  m.def(
-      "hyena_output_gate(Tensor(a!) gated, Tensor planes, Tensor qkv, Tensor short_conv, "
-      "bool causal) -> ()");
-  m.def("spectral_product(Tensor(a!) signal, Tensor filter) -> ()");
-  m.def("cufft(Tensor(a!) data, Tensor(b!) workspace, bool inverse) -> ()");
-  m.def("cufft_workspace_bytes(int[] shape, int device) -> int");
+  m.def(SEQSWEEP_OP("generate_filter") "(Tensor(a!) taps, Tensor[] weights, int[] radii) -> ()");
+  m.def(SEQSWEEP_OP("narrow_gate") "(Tensor(a!) u, Tensor x, Tensor qkv_weight, "
+        "Tensor short_conv, Tensor norm_weight, Tensor norm_bias, float eps) -> ()");
+  m.def(SEQSWEEP_OP("narrow_output") "(Tensor(a!) y, Tensor convolved, Tensor x, "
+        "Tensor qkv_weight, Tensor short_conv, Tensor out_weight) -> ()");
+  m.def(SEQSWEEP_OP("wide_gate") "(Tensor(a!) u, Tensor qkv, Tensor short_conv, "
+        "Tensor norm_weight, Tensor norm_bias, float eps) -> ()");
+  m.def(SEQSWEEP_OP("wide_output") "(Tensor(a!) gated, Tensor convolved, Tensor qkv, "
+        "Tensor short_conv) -> ()");
 }
 
 STABLE_TORCH_LIBRARY_IMPL(seqsweep, CUDA, m) {
-  m.impl("hyena_filter", TORCH_BOX(&filter_op));
-  m.impl("hyena_project_gate", TORCH_BOX(&project_gate_op));
-  m.impl("hyena_output_project", TORCH_BOX(&output_project_op));
-  m.impl("hyena_gate", TORCH_BOX(&gate_op));
-  m.impl("hyena_output_gate", TORCH_BOX(&output_gate_op));
-  m.impl("spectral_product", TORCH_BOX(&spectral_product_op));
-  m.impl("cufft", TORCH_BOX(&cufft_op));
-}
-
-STABLE_TORCH_LIBRARY_IMPL(seqsweep, CompositeExplicitAutograd, m) {
-  m.impl("cufft_workspace_bytes", TORCH_BOX(&cufft_workspace_op));
+  m.impl(SEQSWEEP_OP("generate_filter"), TORCH_BOX(&filter_op));
+  m.impl(SEQSWEEP_OP("narrow_gate"), TORCH_BOX(&narrow_gate_op));
+  m.impl(SEQSWEEP_OP("narrow_output"), TORCH_BOX(&narrow_output_op));
+  m.impl(SEQSWEEP_OP("wide_gate"), TORCH_BOX(&wide_gate_op));
+  m.impl(SEQSWEEP_OP("wide_output"), TORCH_BOX(&wide_output_op));
 }
 
 }  // namespace seqsweep::hyena

@@ -1,50 +1,41 @@
-// The kernels of native_cufft, as the binding sees them.
+// The steps of Hyena around native_tiled's long convolution, as the binding sees them.
 //
-// Between the kernels, data lies in planes: [pairs, batch, z, y, x] complex fp32 values at the size
-// of the transform. Channel 2p is the real part of pair p, and channel 2p + 1 the imaginary part.
+// The convolution takes and gives planes: [batch, channels, z, y, x] real values, with no padding.
 #pragma once
 
-#include <cuda_runtime_api.h>
-
-#include <cstdint>
-
-#include "common/dtype.h"
+#include "common/int3.h"
+#include "long_conv/tiled/values.h"
 
 namespace seqsweep::hyena {
+
+using namespace tiled;  // for the kinds of values
 
 constexpr int kFilterWidth = 32;
 constexpr int kNarrowChannels = 8;
 
-// A size or a position. Data with fewer than three axes has only the last ones.
-struct Int3 {
-  int z, y, x;
+constexpr int kRank = SEQSWEEP_RANK;
+constexpr bool kCausal = SEQSWEEP_CAUSAL;
+constexpr Values kTokenValues = Values::SEQSWEEP_DTYPE;
+// A product of q and k, or a sum over a long filter, could overflow fp16.
+constexpr Values kPlaneValues = kTokenValues == Values::bf16 ? Values::bf16 : Values::fp32;
+// Whether every row of tokens starts at a multiple of kRun values.
+constexpr bool kAligned = SEQSWEEP_ALIGNED;
+constexpr int kRun = 8;
 
-  __host__ __device__ int64_t volume() const { return int64_t{z} * y * x; }
-  __host__ __device__ int64_t offset_of(Int3 at) const {
-    return (int64_t{at.z} * y + at.y) * x + at.x;
-  }
-  __host__ __device__ bool contains(Int3 at) const {
-    return unsigned(at.z) < unsigned(z) && unsigned(at.y) < unsigned(y) &&
-           unsigned(at.x) < unsigned(x);
-  }
-};
+// The short conv has three taps along each axis that the data has.
+constexpr int kTapsZ = kRank >= 3 ? 3 : 1;
+constexpr int kTapsY = kRank >= 2 ? 3 : 1;
+constexpr int kTaps = kTapsZ * kTapsY * 3;
+constexpr int kTapsBefore = kCausal ? 2 : 1;  // along x
 
 struct Planes {
-  float2* data;
-  int rank;
-  int pairs;
-  int64_t batch;
-  Int3 size;  // even along x
-
-  __host__ __device__ float2* plane(int pair, int64_t sample) const {
-    return data + (pair * batch + sample) * size.volume();
-  }
-};
-
-// The tokens fill the low corner of each plane.
-struct Tokens {
+  void* data;
+  int batch, channels;
   Int3 size;
-  int left;  // how many of the short conv's three taps along x come before a token
+
+  __host__ __device__ int64_t offset_of(int sample, int channel, Int3 at) const {
+    return (int64_t{sample} * channels + channel) * size.volume() + size.offset_of(at);
+  }
 };
 
 struct Norm {
@@ -59,39 +50,33 @@ struct Linear {
   const float* bias;
 };
 
-struct Filter {
-  Linear embed, first, second;
-  Linear out;             // from the planes' first channel on
-  const float* shortcut;  // likewise
-  int channels;           // how many there are from that one on
+struct Network {
+  Linear embed, first, second, out;
   Int3 radius;
-  bool causal;
 };
 
-// filter.cu
-void generate_filter(Planes planes, Filter filter, bool precise, cudaStream_t stream);
+// filter.cuh: the rows of `taps` have an even length, and end in zeros if they are longer than need
+// be.
+void generate_filter(Planes taps, Network network, cudaStream_t stream);
 
-// narrow.cu: x and y are [batch, z, y, x, 8], and short_conv is [24, taps].
+// narrow.cuh: x and y are [batch, z, y, x, 8], and short_conv is [24, taps].
 struct NarrowInput {
   const float* x;
   const float* qkv_weight;
   const float* short_conv;
 };
-void project_gate(Planes planes, Tokens tokens, NarrowInput input, Norm norm, cudaStream_t stream);
-void output_project(Planes planes, Tokens tokens, NarrowInput input, const float* out_weight,
-                    void* y, Dtype dtype, cudaStream_t stream);
+void narrow_gate(Planes u, NarrowInput input, Norm norm, cudaStream_t stream);
+void narrow_output(void* y, Planes convolved, NarrowInput input, const float* out_weight,
+                   cudaStream_t stream);
 
-// wide.cu: qkv is [batch, z, y, x, 3, 2 * pairs], short_conv is [taps, 3, 2 * pairs], and gated is
-// [batch, z, y, x, 2 * pairs] of qkv's type.
+// wide.cuh: qkv is [3 * channels, pitch] and gated is [channels, pitch]. Each row starts with all
+// tokens of the batch. short_conv is [3 * channels, taps].
 struct WideInput {
   const void* qkv;
-  Dtype dtype;
+  int64_t pitch;
   const float* short_conv;
 };
-void gate(Planes planes, Tokens tokens, WideInput input, Norm norm, cudaStream_t stream);
-void output_gate(Planes planes, Tokens tokens, WideInput input, void* gated, cudaStream_t stream);
-
-// spectral_product.cu: the filter's batch is 1 or the signal's.
-void multiply_spectra(Planes signal, Planes filter, cudaStream_t stream);
+void wide_gate(Planes u, WideInput input, Norm norm, cudaStream_t stream);
+void wide_output(void* gated, Planes convolved, WideInput input, cudaStream_t stream);
 
 }  // namespace seqsweep::hyena

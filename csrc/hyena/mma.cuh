@@ -1,7 +1,7 @@
-// The tensor-core product of 16 rows, 8 inputs and 8 outputs, in tf32.
+// The tensor-core product of 16 rows, 8 inputs and 8 outputs, in tf32, fp16 or bf16.
 #pragma once
 
-#include <cuda_runtime.h>
+#include "common/kernel.cuh"
 
 namespace seqsweep::hyena {
 
@@ -18,6 +18,24 @@ __device__ inline void multiply_add(Fragment& sum, Fragment in, float2 weight) {
       : "+f"(sum.x), "+f"(sum.y), "+f"(sum.z), "+f"(sum.w)
       : "r"(__float_as_uint(in.x)), "r"(__float_as_uint(in.z)), "r"(__float_as_uint(in.y)),
         "r"(__float_as_uint(in.w)), "r"(__float_as_uint(weight.x)), "r"(__float_as_uint(weight.y)));
+}
+
+// Lane 4g + t gives inputs 2t and 2t + 1 as one word: of row 2g in `in.x`, of row 2g + 1 in `in.y`,
+// and their weights for output g.
+template <typename T>
+__device__ inline void multiply_add(Fragment& sum, uint2 in, uint32_t weight) {
+#define SEQSWEEP_MMA(type)                                           \
+  asm volatile("mma.sync.aligned.m16n8k8.row.col.f32." type "." type \
+               ".f32 "                                               \
+               "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};" \
+               : "+f"(sum.x), "+f"(sum.y), "+f"(sum.z), "+f"(sum.w)  \
+               : "r"(in.x), "r"(in.y), "r"(weight))
+  if constexpr (std::is_same_v<T, __half>) {
+    SEQSWEEP_MMA("f16");
+  } else {
+    SEQSWEEP_MMA("bf16");
+  }
+#undef SEQSWEEP_MMA
 }
 
 }  // namespace seqsweep::hyena

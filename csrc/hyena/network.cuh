@@ -1,117 +1,159 @@
-// The filter network on tensor cores, for 16 taps a warp.
+// The filter network at a warp's 16 taps, in the precision that the layer's dtype needs.
+//
+// Both forms have the same members. The whole block constructs one, for `channels` outputs, and
+// then waits at a barrier. `enter_row` and `visit` take the coordinates of this lane's two taps,
+// and `outputs` then gives 8 channels at a time.
 #pragma once
 
-#include "common/kernel.cuh"
-#include "hyena/launch.h"
+#include <cfloat>
+
 #include "hyena/mma.cuh"
+#include "hyena/run.cuh"
+#include "hyena/staged.cuh"
 
-namespace seqsweep::hyena::network {
+namespace seqsweep::hyena::filter {
 
-constexpr int kThreads = 256;
-constexpr int kWarps = kThreads / kWarpSize;
-constexpr int kRows = 16;
-constexpr int kStep = 8;  // features in one product, both in and out
-constexpr int kSteps = kFilterWidth / kStep;
-constexpr unsigned kMostBlocks = 2048;  // fills any GPU, yet each block reuses its weights
+constexpr int kBlockChannels = 128;
 
-template <int Outputs>
-struct StagedLinear {
-  float2 weight[Outputs / kStep][kSteps][kWarpSize];
-  float2 bias[Outputs / 2];
+// Three tf32 products for each, with the weights in shared memory.
+class PreciseNetwork {
+ public:
+  struct Shared {
+    float4 embed[kFilterWidth];
+    StagedLinear<kFilterWidth> first, second;
+    StagedLinear<kBlockChannels> out;
+  };
+
+  __device__ PreciseNetwork(Shared& shared, Network network, int channels) : shared_(shared) {
+    stage_embedding(shared.embed, network.embed, kRank);
+    stage(shared.first, network.first, kFilterWidth);
+    stage(shared.second, network.second, kFilterWidth);
+    stage(shared.out, network.out, channels);
+  }
+
+  __device__ void enter_row(float z, float y) { z_ = z, y_ = y; }
+
+  __device__ __forceinline__ void visit(float x0, float x1) {
+    features(hidden_, shared_.embed, shared_.first, shared_.second, z_, y_, x0, x1);
+  }
+
+  __device__ Fragment outputs(int step) const { return apply(shared_.out, step, hidden_); }
+
+ private:
+  const Shared& shared_;
+  float z_, y_;
+  Fragment hidden_[kSteps];
 };
 
-__device__ inline float round_to_tf32(float value) {
-  return __uint_as_float((__float_as_uint(value) + 0x1000u) & 0xffffe000u);
-}
+// Products in fp16, which holds a sine as exactly as tf32 does. So all but the last layer fit in
+// registers. The last layer's weights can be tiny, and each of its rows is scaled to fp16's range.
+class HalfNetwork {
+ public:
+  struct Shared {
+    float4 embed[kFilterWidth];
+    Pack<uint32_t, kSteps> weight[kBlockChannels / kStep][kWarpSize];
+    Pack<float2, 2> scale_and_bias[kBlockChannels / 2];
+  };
 
-__device__ inline float2 round_to_tf32(float2 v) {
-  return {round_to_tf32(v.x), round_to_tf32(v.y)};
-}
-
-__device__ inline float4 round_to_tf32(float4 v) {
-  return {round_to_tf32(v.x), round_to_tf32(v.y), round_to_tf32(v.z), round_to_tf32(v.w)};
-}
-
-// As three products, of each operand's tf32 part and what that leaves.
-__device__ inline void multiply_add_precisely(Fragment& sum, Fragment a, float2 w) {
-  const Fragment a_high = round_to_tf32(a);
-  const float2 w_high = round_to_tf32(w);
-  multiply_add(sum, {a.x - a_high.x, a.y - a_high.y, a.z - a_high.z, a.w - a_high.w}, w_high);
-  multiply_add(sum, a_high, {w.x - w_high.x, w.y - w_high.y});
-  multiply_add(sum, a_high, w_high);
-}
-
-template <bool Precise, int Outputs>
-__device__ void stage(StagedLinear<Outputs>& staged, Linear linear, int outputs) {
-  for (int i = threadIdx.x; i < Outputs * kFilterWidth / 2; i += kThreads) {
-    const int output = i / (kFilterWidth / 2);
-    const int input = i % (kFilterWidth / 2) * 2;
-    float2 weight = {};
-    if (output < outputs) weight = {linear.weight[2 * i], linear.weight[2 * i + 1]};
-    const int lane = output % kStep * 4 + input % kStep / 2;
-    staged.weight[output / kStep][input / kStep][lane] = Precise ? weight : round_to_tf32(weight);
-  }
-  if (const int output = threadIdx.x; output < Outputs) {
-    reinterpret_cast<float*>(staged.bias)[output] = output < outputs ? linear.bias[output] : 0.f;
-  }
-}
-
-// Outputs 8 * step to 8 * step + 7 of a linear layer.
-template <bool Precise, int Outputs>
-__device__ Fragment apply(const StagedLinear<Outputs>& linear, int step,
-                          const Fragment (&in)[kSteps]) {
-  const int lane = threadIdx.x % kWarpSize;
-  const float2 bias = linear.bias[step * kStep / 2 + lane % 4];
-  Fragment sum = {bias.x, bias.y, bias.x, bias.y};
+  __device__ __forceinline__ HalfNetwork(Shared& shared, Network network, int channels)
+      : shared_(shared), first_(network.first), second_(network.second) {
+    stage_embedding(shared.embed, network.embed, kRank);
+    for (int step = threadIdx.x / kWarpSize; step * kStep < channels; step += kWarps) {
+      const int channel = step * kStep + g(), read = min(channel, channels - 1);
+      float2 weights[kSteps];
+      float scale = FLT_MIN;
 #pragma unroll
-  for (int k = 0; k < kSteps; ++k) {
-    const float2 w = linear.weight[step][k][lane];
-    if constexpr (Precise) {
-      multiply_add_precisely(sum, in[k], w);
-    } else {
-      multiply_add(sum, round_to_tf32(in[k]), w);
+      for (int k = 0; k < kSteps; ++k) {
+        weights[k] = own_weights(network.out, read, k);
+        scale = fmaxf(scale, fmaxf(fabsf(weights[k].x), fabsf(weights[k].y)));
+      }
+      scale = fmaxf(scale, __shfl_xor_sync(kWholeWarp, scale, 1));
+      scale = fmaxf(scale, __shfl_xor_sync(kWholeWarp, scale, 2));
+      const float unit = 1.f / scale;
+#pragma unroll
+      for (int k = 0; k < kSteps; ++k) {
+        shared.weight[step][threadIdx.x % kWarpSize].values[k] =
+            word_of<__half>({weights[k].x * unit, weights[k].y * unit});
+      }
+      if (t() == 0) {
+        shared.scale_and_bias[channel / 2].values[channel % 2] = {scale, network.out.bias[read]};
+      }
     }
   }
-  return sum;
-}
 
-template <bool Precise>
-__device__ Fragment sine(Fragment v) {
-  // sinf would bring along a slow path for huge arguments, 48 times over.
-  const auto one = [](float x) { return Precise ? sinpif(x * float(M_1_PI)) : __sinf(x); };
-  return {one(v.x), one(v.y), one(v.z), one(v.w)};
-}
-
-// For each feature, the weights of x, y and z, and the bias.
-__device__ inline void stage_embedding(float4 (&embed)[kFilterWidth], Linear linear, int rank) {
-  if (threadIdx.x < kFilterWidth) {
-    const float* last = linear.weight + (threadIdx.x + 1) * rank - 1;
-    embed[threadIdx.x] = {last[0], rank >= 2 ? last[-1] : 0.f, rank >= 3 ? last[-2] : 0.f,
-                          linear.bias[threadIdx.x]};
+  __device__ __forceinline__ void enter_row(float z, float y) {
+#pragma unroll
+    for (int i = 0; i < 2 * kSteps; ++i) {
+      const float4 w = shared_.embed[i / 2 * kStep + 2 * t() + i % 2];
+      embed_[i] = {w.x, w.w + w.z * z + w.y * y};
+    }
   }
-}
 
-// What the last layer takes, at this lane's two taps.
-template <bool Precise>
-__device__ __forceinline__ void features(Fragment (&hidden)[kSteps],
-                                         const float4 (&embed)[kFilterWidth],
-                                         const StagedLinear<kFilterWidth>& first,
-                                         const StagedLinear<kFilterWidth>& second, float z, float y,
-                                         float x0, float x1) {
-  const int t = threadIdx.x % 4;
-  Fragment middle[kSteps];
+  __device__ __forceinline__ void visit(float x0, float x1) {
 #pragma unroll
-  for (int k = 0; k < kSteps; ++k) {
-    const float4 a = embed[k * kStep + 2 * t], b = embed[k * kStep + 2 * t + 1];
-    const float row_a = a.w + a.z * z + a.y * y;
-    const float row_b = b.w + b.z * z + b.y * y;
-    hidden[k] =
-        sine<Precise>({row_a + a.x * x0, row_b + b.x * x0, row_a + a.x * x1, row_b + b.x * x1});
+    for (int k = 0; k < kSteps; ++k) {
+      const float2 a = embed_[2 * k], b = embed_[2 * k + 1];
+      hidden_[k] = sines({a.y + a.x * x0, b.y + b.x * x0, a.y + a.x * x1, b.y + b.x * x1});
+    }
+    first_.apply(hidden_);
+    second_.apply(hidden_);
   }
-#pragma unroll
-  for (int k = 0; k < kSteps; ++k) middle[k] = sine<Precise>(apply<Precise>(first, k, hidden));
-#pragma unroll
-  for (int k = 0; k < kSteps; ++k) hidden[k] = sine<Precise>(apply<Precise>(second, k, middle));
-}
 
-}  // namespace seqsweep::hyena::network
+  __device__ Fragment outputs(int step) const {
+    const auto weights = shared_.weight[step][threadIdx.x % kWarpSize];
+    const auto [a, b] = shared_.scale_and_bias[step * kStep / 2 + t()].values;
+    Fragment sum = {};
+#pragma unroll
+    for (int k = 0; k < kSteps; ++k) multiply_add<__half>(sum, hidden_[k], weights.values[k]);
+    return {sum.x * a.x + a.y, sum.y * b.x + b.y, sum.z * a.x + a.y, sum.w * b.x + b.y};
+  }
+
+ private:
+  __device__ static int g() { return threadIdx.x % kWarpSize / 4; }
+  __device__ static int t() { return threadIdx.x % 4; }
+
+  __device__ static float2 own_weights(Linear linear, int output, int k) {
+    const float* const pair = linear.weight + output * kFilterWidth + k * kStep + 2 * t();
+    return {pair[0], pair[1]};
+  }
+
+  __device__ static uint2 sines(Fragment angles) {
+    const Fragment v = sine<false>(angles);
+    return {word_of<__half>({v.x, v.y}), word_of<__half>({v.z, v.w})};
+  }
+
+  struct Hidden {
+    uint32_t weights[kSteps][kSteps];
+    float2 bias[kSteps];
+
+    __device__ __forceinline__ explicit Hidden(Linear linear) {
+#pragma unroll
+      for (int step = 0; step < kSteps; ++step) {
+        bias[step] = {linear.bias[step * kStep + 2 * t()], linear.bias[step * kStep + 2 * t() + 1]};
+#pragma unroll
+        for (int k = 0; k < kSteps; ++k) {
+          weights[step][k] = word_of<__half>(own_weights(linear, step * kStep + g(), k));
+        }
+      }
+    }
+
+    __device__ __forceinline__ void apply(uint2 (&values)[kSteps]) const {
+      Fragment sums[kSteps];
+#pragma unroll
+      for (int i = 0; i < kSteps * kSteps; ++i) {
+        const int k = i / kSteps, step = i % kSteps;
+        if (k == 0) sums[step] = {bias[step].x, bias[step].y, bias[step].x, bias[step].y};
+        multiply_add<__half>(sums[step], values[k], weights[step][k]);
+      }
+#pragma unroll
+      for (int step = 0; step < kSteps; ++step) values[step] = sines(sums[step]);
+    }
+  };
+
+  const Shared& shared_;
+  float2 embed_[2 * kSteps];  // the weight of x, and all that the row adds
+  Hidden first_, second_;
+  uint2 hidden_[kSteps];
+};
+
+}  // namespace seqsweep::hyena::filter

@@ -9,8 +9,9 @@ import torch.nn.functional as F
 
 from support.emulator.session import emulating, obstacle
 from support.tensor_errors import relative_error
-from sweep.ops import fftconv, loader
-from sweep.ops.selection import BackendError
+from sweep.backends import BackendError
+from sweep.ops import fftconv
+from sweep.ops.loading import loader
 
 PLANTED = Path(__file__).with_name("planted")
 FAULTS = re.findall(r"^  k(\w+),$", (PLANTED / "faults.cu").read_text(), re.MULTILINE)

@@ -11,12 +11,12 @@ from torch.nn.attention.flex_attention import create_block_mask
 from support.measuring import make_point
 from support.packages import only_these_files
 from support.tensor_errors import relative_error, worst_window_error
-from sweep.backends import FAMILIES, resolve
+from sweep.backends import FAMILIES, choose_backend
 from sweep.core.device import CARDS, Device
 from sweep.layers import Attention
-from sweep.ops import attention
-from sweep.ops.availability import load_failure
-from sweep.ops.rope import rotate
+from sweep.ops.attention import cores as attention
+from sweep.ops.attention.rope import rotate
+from sweep.ops.dispatch.availability import load_failure
 
 PARTS = ("num_blocks", "indices")
 H100, GB200 = CARDS["h100"].device, CARDS["gb200"].device
@@ -115,7 +115,7 @@ def test_flex_is_compiled_for_every_shape_of_a_sweep(monkeypatch):
 )
 def test_the_plan_knows_the_head_sizes_and_cards_of_a_backend(backend, size, device, cause):
     params = make_point("attention", hidden_dim=2 * size).params
-    found = resolve("attention", backend, params, device, lambda _: None)
+    found = choose_backend("attention", backend, params, device, lambda _: None)
     assert found.status == ("unsupported" if cause else None)
     assert (cause or "") in found.detail
 
@@ -126,7 +126,7 @@ def test_the_plan_knows_the_head_sizes_and_cards_of_a_backend(backend, size, dev
 )
 def test_auto_trains_on_fa4_only_where_its_backward_pass_compiles(size, backward, backend):
     params = make_point("attention", hidden_dim=2 * size, backward=backward).params
-    assert resolve("attention", "auto", params, H100, lambda _: None).backend == backend
+    assert choose_backend("attention", "auto", params, H100, lambda _: None).backend == backend
 
 
 @pytest.mark.parametrize(

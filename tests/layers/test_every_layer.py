@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from support.tensor_errors import relative_error
+from sweep.backends import BackendError
 from sweep.layers import Attention, Hyena, Mamba
-from sweep.ops.selection import BackendError
 
 LAYERS = {
     "hyena": lambda: Hyena(8, 2),

@@ -4,15 +4,17 @@ import math
 import pytest
 import torch
 
+from support.backends import implement
 from support.long_conv import placed, running, standing_in
 from support.measuring import make_bench, make_point
 from support.tensor_errors import relative_error, worst_window_error
-from sweep.backends.resolution import BackendError
+from sweep.backends import BackendError
 from sweep.layers import Hyena
 from sweep.layers import hyena as hyena_module
-from sweep.ops.hyena import grid_radii, hyena_filter
-from sweep.ops.hyena_whole import first_taps
-from sweep.workloads.mixer_bench import without_tf32
+from sweep.ops.hyena.op import WholeLayer
+from sweep.ops.hyena.plain import grid_radii, hyena_filter
+from sweep.ops.hyena.tiled import first_taps
+from sweep.workloads.shared.mixer_bench import without_tf32
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
@@ -101,7 +103,7 @@ def test_the_short_conv_runs_on_its_backend_where_it_is_causal(emulator):
 @pytest.mark.parametrize(
     ("backend", "chosen", "short_conv"),
     [
-        ("native_cufft", {}, "fused"),
+        ("native_cufft", {}, "native"),
         ("native_cufft", {"backward": True}, "native"),
         ("subq_ops", {}, "native"),
         ("subq_ops", {"data_dim": 2}, "torch"),
@@ -215,11 +217,11 @@ def test_a_cached_filter_follows_the_weights_and_the_extents(device, change):
 @torch.no_grad()
 def test_a_filter_cached_for_one_backend_is_not_handed_to_another(monkeypatch):
     for mark, name in enumerate(("native_tiled", "native_cufft")):
-        whole = hyena_module.WholeLayer(
+        whole = WholeLayer(
             forward=lambda x, weights, network, h, *_: h,
             filter=lambda *_, mark=mark: torch.tensor(mark),
         )
-        monkeypatch.setitem(hyena_module.WHOLE_LAYERS, name, whole)
+        implement(monkeypatch, "hyena", name, whole)
     layer, x = Hyena(4, 1, cache_filter=True, backend="native_tiled"), torch.randn(1, 20, 4)
     with standing_in():
         assert layer(x) == 0

@@ -5,18 +5,20 @@ import torch
 import torch.nn.functional as F
 
 from support.tensor_errors import relative_error, worst_window_error
-from sweep.layers import Mamba, mamba_block
-from sweep.ops.scan import CHUNK, selective_scan
+from sweep.backends.mamba import STATE_SIZE
+from sweep.layers import Mamba
+from sweep.ops.mamba import plain
+from sweep.ops.mamba.scan import CHUNK, selective_scan
 
 
 @pytest.fixture
 def one_chunk_pieces(monkeypatch):
-    monkeypatch.setattr(mamba_block, "CPU_PIECE_ELEMENTS", 1)
+    monkeypatch.setattr(plain, "CPU_PIECE_ELEMENTS", 1)
 
 
 def token_by_token(block, x):
     """Mamba2's recurrence as its paper states it."""
-    inner, state_size = block.inner_dim, mamba_block.STATE_SIZE
+    inner, state_size = block.inner_dim, STATE_SIZE
     gate, mixed, step = block.in_proj(x).split([inner, inner + 2 * state_size, block.heads], -1)
     mixed = F.silu(block.conv1d(F.pad(mixed.mT, (3, 0)))).mT
     values, b, c = mixed.split([inner, state_size, state_size], -1)

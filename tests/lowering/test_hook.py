@@ -16,8 +16,8 @@ from torch._inductor.utils import run_and_get_code
 from support.lowering import assert_agrees, counting, with_a_kernel
 from sweep import lowering
 from sweep.lowering import hook
-from sweep.ops.broadcast_matmul import broadcast_matmul_torch
-from sweep.ops.long_conv_torch import fftconv_torch
+from sweep.ops.broadcast_matmul.forms import broadcast_matmul_torch
+from sweep.ops.long_conv.plain import fftconv_torch
 
 CUDA = pytest.param("cuda", marks=pytest.mark.gpu)
 SLOW_CPU = pytest.param("cpu", marks=pytest.mark.slow)

@@ -1,8 +1,8 @@
 import pytest
 
 from support.rows import point, row, table
-from sweep.backends.backend import capability_from
-from sweep.backends.resolution import NEEDS_GPU
+from sweep.backends import NEEDS_GPU
+from sweep.backends.shared.backend import capability_from
 from sweep.core.gate import Gate
 from sweep.results.gates import evaluate
 

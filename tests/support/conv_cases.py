@@ -3,8 +3,8 @@
 import torch
 import torch.nn.functional as F
 
-from sweep.ops.conv import fp8_conv, nvfp4_conv
-from sweep.ops.conv_call import ConvCall
+from sweep.ops.low_precision.conv import fp8_conv, nvfp4_conv
+from sweep.ops.low_precision.conv_call import ConvCall
 from sweep.workloads.conv.reference import decode
 
 E4M3 = torch.float8_e4m3fn

@@ -8,9 +8,15 @@ from types import ModuleType
 import pytest
 import torch
 
+from support.backends import implement
 from sweep.backends import candidates
 from sweep.core.device import CARDS
-from sweep.ops import long_conv_cufft, long_conv_op, selection, short_conv
+from sweep.ops.dispatch import selection
+from sweep.ops.long_conv import cufft as long_conv_cufft
+from sweep.ops.long_conv import op as long_conv_op
+from sweep.ops.long_conv.kernels import LongConv
+from sweep.ops.long_conv.plain import convolve_torch
+from sweep.ops.short_conv.plain import causal_conv1d_torch
 
 
 def direct_convolution(u, h, shortcut, causal):
@@ -53,24 +59,18 @@ def standing_in():
         patch.setattr(long_conv_cufft, "transform_", _transform_)
         patch.setattr(long_conv_cufft, "convolve_", _convolve_)
         for backend in ("native_fused", "native_tiled"):  # The emulator runs the real ones.
-            patch.setitem(long_conv_op.KERNELS, backend, long_conv_op.KERNELS["torch_fft"])
-        patch.setitem(short_conv._FORMS, "native", short_conv.causal_conv1d_torch)
+            implement(patch, "fftconv", backend, LongConv(convolve=convolve_torch))
+        implement(patch, "causal_conv1d", "native", causal_conv1d_torch)
         patch.setitem(sys.modules, "subquadratic_ops_torch", ModuleType("subquadratic_ops_torch"))
         for function in (fused_fft_conv2d, fft_conv2d, fft_conv1d, fft_causal_conv1d):
             module = ModuleType(f"subquadratic_ops_torch.{function.__name__}")
             setattr(module, function.__name__, function)
             patch.setitem(sys.modules, module.__name__, module)
-        _forget_choices()
+        selection._choose.cache_clear()
         try:
             yield
         finally:
-            _forget_choices()
-
-
-def _forget_choices():
-    selection._choose.cache_clear()
-    long_conv_op._remembered_choice.cache_clear()
-    long_conv_op._load_failure.cache_clear()
+            selection._choose.cache_clear()
 
 
 def _axes(planes):

@@ -7,16 +7,16 @@ import pytest
 import torch
 from torch._dynamo.backends.debugging import aot_eager
 
+from support.backends import implement
 from support.long_conv import standing_in
 from support.tensor_errors import relative_error
 from sweep import lowering
 from sweep.backends import FAMILIES, Family
-from sweep.backends.backend import Limit
 from sweep.backends.fftconv import NATIVE_CUFFT, TORCH_FFT
+from sweep.backends.shared.backend import Limit
 from sweep.lowering.hook import lower
-from sweep.ops.long_conv_kernels import Kernels
-from sweep.ops.long_conv_op import KERNELS
-from sweep.ops.long_conv_torch import convolve_torch
+from sweep.ops.long_conv.kernels import LongConv
+from sweep.ops.long_conv.plain import convolve_torch
 
 
 def lowered(function, *, traced=False, **settings):
@@ -69,8 +69,10 @@ def with_a_kernel():
 
     short = Limit("takes at most 64 tokens an axis", lambda p, _: p["resolution"] <= 64)
     kernel = replace(NATIVE_CUFFT, limits=(*NATIVE_CUFFT.limits, short))
-    family = Family((kernel, TORCH_FFT), {"auto": (kernel.name, TORCH_FFT.name)})
+    family = Family(
+        FAMILIES["fftconv"].bench, (kernel, TORCH_FFT), {"auto": (kernel.name, TORCH_FFT.name)}
+    )
     with standing_in(), pytest.MonkeyPatch.context() as patch:
         patch.setitem(FAMILIES, "fftconv", family)
-        patch.setitem(KERNELS, kernel.name, Kernels(convolve))
+        implement(patch, "fftconv", kernel.name, LongConv(convolve=convolve))
         yield signals

@@ -6,7 +6,7 @@ from sweep.backends import FAMILIES
 from sweep.core.plan import Measure
 from sweep.core.point import Point
 from sweep.worker.measuring.checking import check
-from sweep.workloads.bench import builder
+from sweep.workloads.bench import bench_class
 from sweep.workloads.catalog import SPECS
 
 CPU = torch.device("cpu")
@@ -29,7 +29,8 @@ def backend_of(point):
 
 def make_bench(point, device=CPU):
     torch.manual_seed(0)
-    return builder(point.workload)(point, backend_of(point), device)
+    backend = backend_of(point)
+    return bench_class(point.workload, backend)(point, backend, device)
 
 
 def measure(measurer, point, enter=lambda phase: None, trace=None, **settings):

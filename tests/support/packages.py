@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from sweep.ops import availability
+from sweep.ops.dispatch import availability
 
 
 @contextmanager

@@ -39,9 +39,9 @@ class Probe(torch.nn.Module):
 def _kernels():
     """Finds the binary as the loader would on a Hopper card."""
     from sweep.core.resources import bundled
-    from sweep.ops.library import Library, library_names
-    from sweep.ops.loader import locate
-    from sweep.ops.toolchain import find_toolchain
+    from sweep.ops.loading.library import Library, library_names
+    from sweep.ops.loading.loader import locate
+    from sweep.ops.loading.toolchain import find_toolchain
 
     csrc = bundled("csrc")
     path, origin = locate(Library(csrc, library_names(csrc)[0], ("90a",), find_toolchain()))

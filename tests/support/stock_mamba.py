@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 
 from support.triton_kernels import interpreting
-from sweep.ops.scan import selective_scan
+from sweep.ops.mamba.scan import selective_scan
 
 FUSED_MODULE = "mamba_ssm.ops.triton.ssd_combined"
 

@@ -2,7 +2,7 @@ import pytest
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 
-from sweep.backends.resolution import BackendError
+from sweep.backends import BackendError
 from sweep.core.status import Status
 from sweep.worker.failure import outcome_of
 

@@ -3,12 +3,12 @@ import torch
 
 from support.measuring import CPU, checked, make_bench, make_point, measure, results_of
 from support.planning import experiment
-from sweep.backends import resolve
+from sweep.backends import choose_backend
 from sweep.core.device import CARDS, GIB
 from sweep.worker.measuring.measurer import Measurer
 from sweep.worker.measuring.observation import Observation
 from sweep.worker.outlook import Outlook
-from sweep.workloads.catalog import SPECS
+from sweep.workloads import catalog
 
 
 def point(backend, m=70, k=40, n=128, **chosen):
@@ -47,7 +47,7 @@ def test_eager_takes_the_memory_that_was_estimated():
     bench = make_bench(eager)
     with bench.mode():
         rise = Observation(bench.call, CPU, traced=False).memory_rise()
-    estimate = SPECS["broadcast_matmul"].costs.estimate(eager.params, "torch", CARDS["cpu"])
+    estimate = catalog.estimate("broadcast_matmul", "torch", eager.params, CARDS["cpu"])
     assert (bench.a.nbytes + bench.b.nbytes + rise) / GIB == pytest.approx(estimate.mem_gb, rel=0.1)
 
 
@@ -73,9 +73,11 @@ def test_the_experiment_skips_only_the_products_that_a_card_cannot_hold(workdir)
 )
 def test_native_is_for_hopper_and_aligned_rows(card, k, reason):
     params = point("native", k=k).params
-    resolution = resolve("broadcast_matmul", "native", params, CARDS[card].device, lambda _: None)
+    choice = choose_backend(
+        "broadcast_matmul", "native", params, CARDS[card].device, lambda _: None
+    )
     expected = [(reason, "unsupported")] if reason else []
-    assert [(r.reason, r.status) for r in resolution.rejected] == expected
+    assert [(r.reason, r.status) for r in choice.rejected] == expected
 
 
 @pytest.mark.gpu

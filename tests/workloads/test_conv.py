@@ -75,7 +75,7 @@ def test_a_wrong_result_is_a_mismatch(spoil):
 
 def test_work_counts_what_the_definition_needs():
     chosen = {"resolution": 16, "cached_frames": 2, "frames": 4, "in_channels": 64}
-    work = SPEC.costs.work(make_point("conv", "torch", **chosen).params)
+    work = SPEC.work(make_point("conv", "torch", **chosen).params)
     assert work.flops == 2 * 1024 * 64 * 27 * 64
     assert work.bytes == 6 * 256 * 64 + 64 * 27 * 64 + 2 * 64 + 2 * 1024 * 64
 

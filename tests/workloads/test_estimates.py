@@ -3,7 +3,7 @@ import pytest
 from support.measuring import CPU, make_bench, make_point
 from sweep.core.device import CARDS, GIB
 from sweep.worker.measuring.observation import Observation
-from sweep.workloads.catalog import SPECS
+from sweep.workloads import catalog
 
 
 @pytest.mark.parametrize(
@@ -23,7 +23,7 @@ def test_a_cpu_point_takes_little_more_memory_than_was_estimated(workload, chose
     bench = make_bench(point)
     with bench.mode():
         peak = bench.x.nbytes + Observation(bench.call, CPU, traced=False).memory_rise()
-    estimate = SPECS[workload].costs.estimate(point.params, point.requested, CARDS["cpu"])
+    estimate = catalog.estimate(workload, point.requested, point.params, CARDS["cpu"])
     assert 0.2 < peak / GIB / estimate.mem_gb < 1.5
 
 
@@ -47,5 +47,5 @@ SMALL_HEADS, LARGE_HEADS = {"hidden_dim": 8, "num_heads": 2}, {"hidden_dim": 512
 def test_attention_is_estimated_near_its_known_times(card, backend, heads, length, ms):
     """Those of the GB200 are published in NVIDIA-BioNeMo/nvSubquadratic."""
     point = make_point("attention", backend, resolution=length, **heads)
-    estimate = SPECS["attention"].costs.estimate(point.params, backend, CARDS[card])
+    estimate = catalog.estimate("attention", backend, point.params, CARDS[card])
     assert 0.95 < estimate.ms / ms < 1.4

@@ -4,13 +4,13 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-import sweep.layers.mamba_block
-import sweep.ops.attention
-import sweep.ops.hyena
-import sweep.ops.long_conv
-import sweep.ops.long_conv_op
+from support.backends import implement
 from support.long_conv import standing_in
 from support.measuring import checked, make_bench, make_point, results_of
+from sweep.ops.attention.cores import sdpa
+from sweep.ops.hyena import plain as hyena
+from sweep.ops.long_conv import function, op
+from sweep.ops.mamba import plain as mamba
 
 K, M = 2**10, 2**20
 
@@ -45,12 +45,12 @@ def dropped_high_frequencies(conv, u, h):
 
 def plant_in_long_conv(monkeypatch, fault):
     """In the layer only: `sweep.ops.fftconv` stays sound."""
-    sound = sweep.ops.hyena.fftconv_on
+    sound = hyena.fftconv_on
 
     def faulty(backend, u, h, shortcut, causal):
         return fault(lambda u, h: sound(backend, u, h, shortcut, causal), u, h)
 
-    monkeypatch.setattr(sweep.ops.hyena, "fftconv_on", faulty)
+    monkeypatch.setattr(hyena, "fftconv_on", faulty)
 
 
 @pytest.mark.parametrize("length", [K, M])
@@ -74,19 +74,19 @@ def test_the_noise_filter_finds_what_the_smooth_one_hides(monkeypatch):
 
 
 def test_the_convolution_is_given_white_noise_where_the_network_cannot_make_it(monkeypatch):
-    sound = sweep.ops.long_conv.fftconv_on
+    sound = function.fftconv_on
 
     def shifted(backend, u, h, shortcut, causal):
         return sound(backend, u, F.pad(h, (1, -1)), shortcut, causal)
 
-    monkeypatch.setattr(sweep.ops.long_conv, "fftconv_on", shifted)  # The layer stays sound.
+    monkeypatch.setattr(function, "fftconv_on", shifted)  # The layer stays sound.
     row, _ = checked(make_bench(make_point("hyena", resolution=128 * K)))
     assert row["status"] == "mismatch"
     assert "the convolution of white noise" in row["detail"]
 
 
 def test_a_backends_own_gradients_are_checked_on_white_noise(monkeypatch):
-    sound = sweep.ops.long_conv_op.gradients_by_convolving
+    sound = op.gradients_by_convolving
 
     def shifted(convolve, grad, u, h, *rest):
         return sound(convolve, grad, u, F.pad(h, (1, -1)), *rest)
@@ -96,7 +96,7 @@ def test_a_backends_own_gradients_are_checked_on_white_noise(monkeypatch):
         assert checked(make_bench(point))[0]["status"] == "ok"
         bench = make_bench(point)
         results = results_of(bench)
-        monkeypatch.setattr(sweep.ops.long_conv_op, "gradients_by_convolving", shifted)
+        monkeypatch.setattr(op, "gradients_by_convolving", shifted)
         row, _ = checked(bench, results)
     assert row["status"] == "mismatch"
     assert "the input's gradient in the convolution of white noise" in row["detail"]
@@ -110,12 +110,12 @@ def test_a_shift_along_one_axis_is_a_mismatch(monkeypatch, data_dim, resolution)
 
 
 def test_a_mamba_that_carries_no_state_between_pieces_is_a_mismatch(monkeypatch):
-    sound = sweep.layers.mamba_block.selective_scan
+    sound = mamba.selective_scan
 
     def forgetful(x, log_decay, b, c, state):
         return sound(x, log_decay, b, c, torch.zeros_like(state))
 
-    monkeypatch.setattr(sweep.layers.mamba_block, "selective_scan", forgetful)
+    monkeypatch.setattr(mamba, "selective_scan", forgetful)
     row, _ = checked(make_bench(make_point("mamba", resolution=16 * K)))
     assert row["rel_err"] < 2e-2
     assert row["status"] == "mismatch"
@@ -141,9 +141,9 @@ def _one_nan(core, q, k, v):
 @pytest.mark.parametrize("fault", [_rolled, _zeroed_tail, _dropped_far_keys, _one_nan])
 def test_a_faulty_attention_core_is_a_mismatch(monkeypatch, fault, length, how):
     def faulty(q, k, v, causal):
-        return fault(lambda *qkv: sweep.ops.attention.sdpa(*qkv, causal), q, k, v)
+        return fault(lambda *qkv: sdpa(*qkv, causal), q, k, v)
 
-    monkeypatch.setitem(sweep.ops.attention.CORES, "sdpa", faulty)
+    implement(monkeypatch, "attention", "sdpa", faulty)
     row, _ = checked(make_bench(make_point("attention", resolution=length)))
     assert (row["status"], row["checked"]) == ("mismatch", how)
 

@@ -2,16 +2,16 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-import sweep.ops.long_conv
 from support.long_conv import direct_convolution, placed, running
 from support.measuring import CPU, checked, make_bench, make_point, results_of
 from support.planning import points
 from support.tensor_errors import relative_error
-from sweep.backends import resolve
+from sweep.backends import choose_backend
 from sweep.core.device import CARDS, GIB
+from sweep.ops.long_conv import function
 from sweep.worker.measuring.observation import Observation
+from sweep.workloads import catalog
 from sweep.workloads.fftconv import reference
-from sweep.workloads.fftconv.spec import SPEC
 
 IMAGES = {"data_dim": 2, "resolution": 16, "batch_size": 2}
 
@@ -94,8 +94,8 @@ def test_an_h100_can_run_every_point_of_the_experiment(workdir):
     assert len(found) == 4 * 36
     for point in found:
         device = CARDS["h100"].device
-        resolution = resolve("fftconv", point.requested, point.params, device, lambda _: None)
-        assert resolution.backend == point.series
+        choice = choose_backend("fftconv", point.requested, point.params, device, lambda _: None)
+        assert choice.backend == point.series
 
 
 @pytest.mark.parametrize(
@@ -145,25 +145,25 @@ def one_channel_off(conv, u, h, shortcut):
     "fault", [shifted, mirrored, no_shortcut, first_filter_for_all, zeroed_corner, one_channel_off]
 )
 def test_a_planted_fault_is_a_mismatch(monkeypatch, fault):
-    sound = sweep.ops.long_conv.fftconv_on
+    sound = function.fftconv_on
 
     def faulty(backend, u, h, shortcut, causal):
         return fault(lambda *operands: sound(backend, *operands, causal), u, h, shortcut)
 
-    monkeypatch.setattr(sweep.ops.long_conv, "fftconv_on", faulty)
+    monkeypatch.setattr(function, "fftconv_on", faulty)
     row, _ = checked(bench_of(**IMAGES, hidden_dim=128, per_sample_filter=True))
     assert row["status"] == "mismatch"
 
 
 def test_the_shortcut_does_not_cover_a_lost_start_of_a_long_causal_output(monkeypatch):
-    sound = sweep.ops.long_conv.fftconv_on
+    sound = function.fftconv_on
 
     def faulty(backend, u, h, shortcut, causal):
         y = sound(backend, u, h, shortcut, causal)
         y[..., :4] = shortcut[:, None] * u[..., :4]
         return y
 
-    monkeypatch.setattr(sweep.ops.long_conv, "fftconv_on", faulty)
+    monkeypatch.setattr(function, "fftconv_on", faulty)
     row, _ = checked(bench_of(resolution=2**14, hidden_dim=2, causal=True))
     assert row["status"] == "mismatch" and "without the shortcut" in row["detail"]
 
@@ -188,5 +188,7 @@ def test_a_cpu_point_takes_little_more_memory_than_was_estimated(chosen):
     with bench.mode():
         peak = bench.operands[0].nbytes + Observation(bench.call, CPU, traced=False).memory_rise()
     assert (
-        0.3 < peak / GIB / SPEC.costs.estimate(bench.params, "torch_fft", CARDS["cpu"]).mem_gb < 1.5
+        0.3
+        < peak / GIB / catalog.estimate("fftconv", "torch_fft", bench.params, CARDS["cpu"]).mem_gb
+        < 1.5
     )

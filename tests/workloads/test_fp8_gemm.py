@@ -6,7 +6,7 @@ import torch
 
 from support.measuring import checked, make_bench, make_point, measure, results_of
 from support.planning import points
-from sweep.ops.fp8_gemm import fp8_linear_native, native_tiles
+from sweep.ops.low_precision.gemm import fp8_linear_native, native_tiles
 from sweep.worker.measuring.measurer import Measurer
 from sweep.worker.measuring.timing import Timer
 
@@ -73,7 +73,7 @@ def cold_microseconds(call):
 @pytest.mark.slow
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_the_chosen_tile_is_near_the_fastest(shape):
-    """With -s it prints the table from which to tune csrc/gemm/tiles.cu."""
+    """With -s it prints the table from which to tune csrc/low_precision/gemm/tiles.cu."""
     bench = make_bench(point_of("native", shape), torch.device("cuda"))
     x, w, one = bench.x, bench.w, torch.ones((), device="cuda")
     times = {

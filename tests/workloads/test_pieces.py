@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from sweep.workloads.pieces import beside
+from sweep.workloads.shared.pieces import beside
 
 RESULT = torch.arange(14).reshape(2, 7)
 

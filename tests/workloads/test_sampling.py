@@ -1,8 +1,8 @@
 import pytest
 import torch
 
+from sweep.workloads.attention.sampling import sampled_positions
 from sweep.workloads.bench import WINDOW
-from sweep.workloads.sampling import sampled_positions
 
 
 def test_a_short_output_is_not_sampled():

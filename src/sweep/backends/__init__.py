@@ -1,7 +1,29 @@
-"""Each backend's limits, the chains, and resolve(). Standard library only."""
+"""One file for each workload: its backends' limits and costs, and where their code is.
 
-from sweep.backends.backend import Backend, Family
-from sweep.backends.catalog import FAMILIES
-from sweep.backends.resolution import Rejection, Resolution, candidates, resolve
+Only the standard library is imported here.
+"""
 
-__all__ = ["FAMILIES", "Backend", "Family", "Rejection", "Resolution", "candidates", "resolve"]
+from sweep.backends.shared.backend import Backend, Family
+from sweep.backends.shared.catalog import FAMILIES
+from sweep.backends.shared.choice import (
+    NEEDS_GPU,
+    BackendError,
+    Chains,
+    Choice,
+    Rejection,
+    candidates,
+    choose_backend,
+)
+
+__all__ = [
+    "FAMILIES",
+    "NEEDS_GPU",
+    "Backend",
+    "BackendError",
+    "Chains",
+    "Choice",
+    "Family",
+    "Rejection",
+    "candidates",
+    "choose_backend",
+]

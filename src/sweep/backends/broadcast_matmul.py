@@ -1,6 +1,28 @@
 """The backends of a matrix product that is spelt as a sum over a broadcast product."""
 
-from sweep.backends.backend import NEEDS_CAPABILITY, Backend, Family, Limit
+from sweep.backends.shared.backend import NEEDS_CAPABILITY, Backend, Family, Limit
+from sweep.backends.shared.costs import Estimate, Work, busy_ms
+from sweep.core.device import GIB, Card
+from sweep.core.point import Params
+
+CALL_OVERHEAD_MS = 0.02
+ITEM_BYTES = 2
+# How much longer a fused reduction takes than the matrix units do, by the kind of device.
+REDUCTION_SLOWDOWN = {"cuda": 100, "cpu": 10}
+
+
+def _as_a_product(_: Params, work: Work, card: Card) -> Estimate:
+    return Estimate(CALL_OVERHEAD_MS + busy_ms(card, work.flops, work.bytes), work.bytes / GIB)
+
+
+def _as_written(p: Params, work: Work, card: Card) -> Estimate:
+    if p["compile"]:
+        slowed = Work(work.flops * REDUCTION_SLOWDOWN[card.device.kind], work.bytes)
+        return _as_a_product(p, slowed, card)
+    product = ITEM_BYTES * p["m"] * p["k"] * p["n"]  # It is written whole, and read again.
+    ms = busy_ms(card, work.flops, work.bytes + 2 * product)
+    return Estimate(CALL_OVERHEAD_MS + ms, (work.bytes + product) / GIB)
+
 
 ON_HOPPER = Limit(
     f"{NEEDS_CAPABILITY} 9.0",
@@ -17,6 +39,9 @@ MATRICES = Limit("needs m, k and n of 2 or more", lambda p, _: min(p["m"], p["k"
 NATIVE = Backend(
     "native",
     "our Hopper kernel: operands by TMA, and wgmma from that same shared memory",
+    "sweep.ops.broadcast_matmul.forms:broadcast_matmul_native",
+    _as_a_product,
+    bench="sweep.workloads.broadcast_matmul.bench:NativeBench",
     limits=(ON_HOPPER, IN_EIGHTS, AXES_FIT),
     gpu_only=True,
     triton=True,
@@ -26,10 +51,23 @@ NATIVE = Backend(
 LOWERED = Backend(
     "lowered",
     "the broadcast form under torch.compile with sweep.lowering",
+    "sweep.ops.broadcast_matmul.forms:broadcast_matmul_torch",
+    _as_a_product,
+    bench="sweep.workloads.broadcast_matmul.bench:LoweredBench",
     limits=(MATRICES,),
     compiles=True,
 )
-MATMUL = Backend("matmul", "torch.matmul")
-TORCH = Backend("torch", "the broadcast form as it is written", plain=True)
+MATMUL = Backend("matmul", "torch.matmul", "sweep.ops.broadcast_matmul.forms:matmul", _as_a_product)
+TORCH = Backend(
+    "torch",
+    "the broadcast form as it is written",
+    "sweep.ops.broadcast_matmul.forms:broadcast_matmul_torch",
+    _as_written,
+    plain=True,
+)
 
-FAMILY = Family((NATIVE, LOWERED, MATMUL, TORCH), {"auto": ("native", "torch")})
+FAMILY = Family(
+    "sweep.workloads.broadcast_matmul.bench:BroadcastMatmulBench",
+    (NATIVE, LOWERED, MATMUL, TORCH),
+    {"auto": ("native", "torch")},
+)

@@ -1,12 +1,33 @@
 """The backends of the short causal convolution."""
 
-from sweep.backends.backend import Backend, Family, Limit, capability_from
+from functools import partial
+
 from sweep.backends.fftconv import SUBQ_OPS as SUBQ_FFT
-from sweep.backends.fftconv import UP_TO_FP32
+from sweep.backends.shared.backend import UP_TO_FP32, Backend, Family, Limit, capability_from
+from sweep.backends.shared.costs import (
+    Estimate,
+    Work,
+    busy_ms,
+    elements,
+    item_bytes,
+)
+from sweep.core.device import GIB, Card
+from sweep.core.point import Params
 
 WIDTHS = (2, 3, 4)
 # Below this many elements, no limit depends on the batch or the length.
 LARGE_ELEMENTS = 2**31
+
+# Plain PyTorch pads a copy first, and its depthwise kernel is far from the memory's speed.
+PLAIN_SLOWDOWN = 6
+CALL_OVERHEAD_MS = 0.03
+
+
+def _estimate(p: Params, work: Work, card: Card, plain: bool = False) -> Estimate:
+    ms = busy_ms(card, 0, work.bytes) * (PLAIN_SLOWDOWN if plain else 1)
+    held = (4 if p["backward"] else 2) * (1.5 if plain else 1)
+    return Estimate(CALL_OVERHEAD_MS + ms, held * elements(p) * item_bytes(p) / GIB)
+
 
 OFFSETS_FIT = Limit(
     "needs fewer than 2^31 elements",
@@ -16,6 +37,8 @@ OFFSETS_FIT = Limit(
 NATIVE = Backend(
     "native",
     "one pass of 16-byte accesses, at any length",
+    "sweep.ops.short_conv.native:causal_conv1d_native",
+    _estimate,
     limits=(
         UP_TO_FP32,
         Limit(
@@ -25,12 +48,20 @@ NATIVE = Backend(
         capability_from(8),
     ),
     gpu_only=True,
-    library="causal_conv1d",
+    library="short_conv",
 )
-TORCH = Backend("torch", "a depthwise conv1d on a padded copy", plain=True)
+TORCH = Backend(
+    "torch",
+    "a depthwise conv1d on a padded copy",
+    "sweep.ops.short_conv.plain:causal_conv1d_torch",
+    partial(_estimate, plain=True),
+    plain=True,
+)
 DAO = Backend(
     "causal_conv1d",
     "Dao-AILab's kernels",
+    "sweep.ops.short_conv.dao:causal_conv1d_dao",
+    _estimate,
     limits=(
         UP_TO_FP32,
         OFFSETS_FIT,
@@ -49,13 +80,19 @@ DAO = Backend(
 SUBQ_OPS = Backend(
     "subq_ops",
     "NVIDIA's subquadratic-ops, which calls cuDNN's kernels",
+    "sweep.ops.short_conv.subq:causal_conv1d_subq",
+    _estimate,
     limits=(UP_TO_FP32, OFFSETS_FIT, capability_from(8)),
     gpu_only=True,
     # The package imports with any cuDNN. Our module does not, and says why.
-    imports=("subquadratic_ops_torch.causal_conv1d", "sweep.ops.short_conv_subq"),
+    imports=("subquadratic_ops_torch.causal_conv1d", "sweep.ops.short_conv.subq"),
     distributions=(*SUBQ_FFT.distributions, "nvidia-cudnn-frontend"),
     install="pip install subquadratic-ops-torch-cu13==0.3.1",
     compiles=True,
 )
 
-FAMILY = Family((NATIVE, TORCH, DAO, SUBQ_OPS), {"auto": ("native", "torch")})
+FAMILY = Family(
+    "sweep.workloads.causal_conv1d.bench:ShortConvBench",
+    (NATIVE, TORCH, DAO, SUBQ_OPS),
+    {"auto": ("native", "torch")},
+)

@@ -1,18 +1,28 @@
 """The backends of the long convolution."""
 
 import math
+from functools import partial
 
-from sweep.backends.backend import (
+from sweep.backends.shared.backend import (
     CAUSAL_IN_1D,
     NEEDS_CAPABILITY,
+    UP_TO_FP32,
     Backend,
     Family,
     Limit,
     capability_from,
 )
-from sweep.core.device import Device
-from sweep.core.fused_tile import Tile, has_tile, most_shared_bytes
+from sweep.backends.shared.costs import (
+    Estimate,
+    Work,
+    busy_ms,
+    passes,
+)
+from sweep.backends.shared.fused_tile import Tile, has_tile, most_shared_bytes
+from sweep.core.device import GIB, Card, Device
 from sweep.core.point import Params
+
+CALL_OVERHEAD_MS = 0.05
 
 
 def extents(p: Params) -> tuple[int, ...]:
@@ -44,7 +54,31 @@ def _tile_fits(p: Params, device: Device) -> bool:
     return device.capability is None or needed <= most_shared_bytes(device.capability)
 
 
-UP_TO_FP32 = Limit("needs bf16, fp16 or fp32", lambda p, _: p["dtype"] in ("bf16", "fp16", "fp32"))
+def tiled_scratch(p: Params) -> float:
+    """`native_tiled` holds four tensors for a group of channels: 2 GiB, or one channel's."""
+    channel = 16 * p["batch_size"] * math.prod(padded_extents(p))
+    return float(min(channel * p["hidden_dim"], max(channel, 2 * GIB)))
+
+
+def filters(p: Params) -> int:
+    return int(p["batch_size"]) if p["per_sample_filter"] else 1
+
+
+def _estimate(moved: float, held: float, p: Params, work: Work, card: Card) -> Estimate:
+    """A forward pass moves and holds so many bytes for each value of a padded signal or filter."""
+    padded = (p["batch_size"] + filters(p)) * p["hidden_dim"] * math.prod(padded_extents(p))
+    ms = CALL_OVERHEAD_MS * passes(p) + busy_ms(card, 0, work.bytes + moved * padded * passes(p))
+    return Estimate(ms, (work.bytes + held * padded * (2 if p["backward"] else 1)) / GIB)
+
+
+def _tiled_estimate(p: Params, work: Work, card: Card) -> Estimate:
+    held = tiled_scratch(p)
+    if p["backward"]:  # It also holds each sample's part of the filter's gradient.
+        held += held + 4 * p["batch_size"] * p["hidden_dim"] * math.prod(taps(p))
+    passing = _estimate(14, 0, p, work, card)
+    return Estimate(passing.ms, passing.mem_gb + held / GIB)
+
+
 # Offsets have 64 bits, but a position along one padded axis has 32.
 AXIS_FITS = Limit("takes at most 512M tokens an axis", lambda p, _: p.get("resolution", 1) <= 2**29)
 # A pass counts the columns of a plane in 32 bits.
@@ -52,10 +86,18 @@ PLANE_FITS = Limit(
     "takes at most 2^31 padded tokens", lambda p, _: math.prod(padded_extents(p)) <= 2**31
 )
 
-TORCH_FFT = Backend("torch_fft", "torch.fft in fp32", plain=True)
+TORCH_FFT = Backend(
+    "torch_fft",
+    "torch.fft in fp32",
+    "sweep.ops.long_conv.plain:PLAIN",
+    partial(_estimate, 90, 16),
+    plain=True,
+)
 NATIVE_FUSED = Backend(
     "native_fused",
     "transforms, product and inverse in one launch, in the input's dtype",
+    "sweep.ops.long_conv.fused:FUSED",
+    partial(_estimate, 8, 0),  # It moves only the operands. The 8 stands for its arithmetic.
     limits=(
         Limit(
             "takes at most 64 tokens an axis in 2D, or 8192 with the filter's reach in 1D",
@@ -67,23 +109,27 @@ NATIVE_FUSED = Backend(
         Limit(f"{NEEDS_CAPABILITY} 9.0 to 11.0 for the shared memory of its tile", _tile_fits),
     ),
     gpu_only=True,
-    library="fused_conv",
+    library="long_conv/fused",
     compiles=True,
 )
 NATIVE_TILED = Backend(
     "native_tiled",
     "our own transforms, in a few passes with padding and product folded in",
+    "sweep.ops.long_conv.tiled.planning:TILED",
+    _tiled_estimate,
     limits=(UP_TO_FP32, AXIS_FITS, PLANE_FITS, capability_from(8)),
     gpu_only=True,
-    library="tiled_rows",
+    library="long_conv/tiled/rows",
     compiles=True,
 )
 NATIVE_CUFFT = Backend(
     "native_cufft",
-    "cuFFT transforms, with all else fused into our kernels",
+    "cuFFT transforms of two channels at once, and our product",
+    "sweep.ops.long_conv.cufft:CUFFT",
+    partial(_estimate, 50, 5),
     limits=(UP_TO_FP32, AXIS_FITS, capability_from(8)),
     gpu_only=True,
-    library="hyena",
+    library="long_conv/cufft",
 )
 
 
@@ -108,6 +154,8 @@ _SUBQ_INSTALL = "pip install --no-deps subquadratic-ops-torch-cu13==0.3.1 'apach
 SUBQ_OPS_FUSED = Backend(
     "subq_ops_fused",
     "NVIDIA's fused 2D kernel, in the input's dtype",
+    "sweep.ops.long_conv.subq:FUSED",
+    partial(_estimate, 8, 2),
     limits=(
         Limit("is for 2D", lambda p, _: p["data_dim"] == 2),
         Limit("takes at most 64 tokens an axis", lambda p, _: p["resolution"] <= 64),
@@ -127,6 +175,8 @@ SUBQ_OPS_FUSED = Backend(
 SUBQ_OPS = Backend(
     "subq_ops",
     "NVIDIA's FFT convolution kernels, in fp32",
+    "sweep.ops.long_conv.subq:GENERAL",
+    partial(_estimate, 40, 10),
     limits=(
         Limit("is for 1D and 2D", lambda p, _: p["data_dim"] <= 2),
         Limit(
@@ -156,4 +206,4 @@ CHAINS = {
     "subq_auto": ("subq_ops_fused", "subq_ops", "torch_fft"),
 }
 
-FAMILY = Family(BACKENDS, CHAINS, (CAUSAL_IN_1D,))
+FAMILY = Family("sweep.workloads.fftconv.bench:FftconvBench", BACKENDS, CHAINS, (CAUSAL_IN_1D,))

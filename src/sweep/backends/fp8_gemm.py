@@ -1,6 +1,8 @@
 """The backends of the fp8 matrix product."""
 
-from sweep.backends.backend import (
+from functools import partial
+
+from sweep.backends.shared.backend import (
     FORWARD_ONLY,
     NEEDS_CAPABILITY,
     Backend,
@@ -8,6 +10,24 @@ from sweep.backends.backend import (
     Limit,
     capability_from,
 )
+from sweep.backends.shared.costs import (
+    Estimate,
+    Work,
+    busy_ms,
+)
+from sweep.core.device import GIB, Card
+from sweep.core.point import Params
+
+CALL_OVERHEAD_MS = 0.02
+# The plain form writes each operand in fp32 and reads it again, and likewise the result.
+FP32_BYTES = 4
+
+
+def _estimate(p: Params, work: Work, card: Card, copied_bytes: int = 0) -> Estimate:
+    copies = copied_bytes * ((p["m"] + p["n"]) * p["k"] + p["m"] * p["n"])
+    ms = busy_ms(card, work.flops, work.bytes + 2 * copies)
+    return Estimate(CALL_OVERHEAD_MS + ms, (work.bytes + copies) / GIB)
+
 
 # Offsets have 64 bits, but a position along one axis has 32.
 AXES_FIT = Limit(
@@ -29,16 +49,33 @@ HAS_FP8 = Limit(
 NATIVE = Backend(
     "native",
     "our GEMV for m = 1, and our tensor-core tiles for more rows",
+    "sweep.ops.low_precision.gemm:fp8_linear_native",
+    _estimate,
+    bench="sweep.workloads.fp8_gemm.bench:NativeBench",
     limits=(FORWARD_ONLY, AXES_FIT, WARPS_FOR_GEMV, capability_from(9)),
     gpu_only=True,
-    library="gemm",
+    library="low_precision/gemm",
 )
 SCALED_MM = Backend(
     "scaled_mm",
     "torch._scaled_mm (cuBLASLt), with fast accumulation",
+    "sweep.ops.low_precision.gemm:fp8_linear_scaled_mm",
+    _estimate,
+    bench="sweep.workloads.fp8_gemm.bench:ScaledMmBench",
     limits=(FORWARD_ONLY, IN_SIXTEENS, NO_WARPS, HAS_FP8),
     gpu_only=True,
 )
-TORCH = Backend("torch", "a cast to fp32, then torch.mm", limits=(NO_WARPS,), plain=True)
+TORCH = Backend(
+    "torch",
+    "a cast to fp32, then torch.mm",
+    "sweep.ops.low_precision.gemm:fp8_linear_torch",
+    partial(_estimate, copied_bytes=FP32_BYTES),
+    limits=(NO_WARPS,),
+    plain=True,
+)
 
-FAMILY = Family((NATIVE, SCALED_MM, TORCH), {"auto": ("native", "torch")})
+FAMILY = Family(
+    "sweep.workloads.fp8_gemm.bench:Fp8GemmBench",
+    (NATIVE, SCALED_MM, TORCH),
+    {"auto": ("native", "torch")},
+)

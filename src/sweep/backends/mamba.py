@@ -1,7 +1,26 @@
 """The backends of the Mamba layer, and the sizes that mamba-ssm's kernels can take."""
 
-from sweep.backends.backend import CAUSAL_IN_1D, Backend, Family, Limit, capability_from
-from sweep.backends.fftconv import UP_TO_FP32
+from dataclasses import replace
+from functools import partial
+
+from sweep.backends.shared.backend import (
+    CAUSAL_IN_1D,
+    UP_TO_FP32,
+    Backend,
+    Family,
+    Limit,
+    capability_from,
+)
+from sweep.backends.shared.costs import (
+    Estimate,
+    Work,
+    elements,
+    item_bytes,
+    layer_estimate,
+    passes,
+    tokens,
+)
+from sweep.core.device import Card
 from sweep.core.point import Params
 
 # The defaults of mamba-ssm's Mamba2.
@@ -53,17 +72,44 @@ def _piece_fits(p: Params) -> bool:
     return _offsets_fit(p, min(p["seq_len"], piece + OVERLAP))
 
 
-def _stock(name: str, summary: str, *limits: Limit) -> Backend:
-    return Backend(
-        name,
-        summary,
+def steps(p: Params) -> float:
+    """Tokens times directions."""
+    return tokens(p) * (1 if p["causal"] else 2)
+
+
+def _estimate(p: Params, work: Work, card: Card, step_bytes: float, held: float) -> Estimate:
+    """A GPU's bytes for each step are fitted to an H200's times."""
+    traffic = steps(p) * step_bytes
+    return layer_estimate(p, card, work.flops / passes(p), traffic, 14 * elements(p) + held)
+
+
+def _plain_estimate(p: Params, work: Work, card: Card) -> Estimate:
+    width, on_cpu = _inner(p) + 2 * STATE_SIZE, card.device.kind == "cpu"
+    # The scan holds one piece at a time, and computes it again for the gradients.
+    held = min(12 * width * tokens(p), 2**24 if on_cpu else 2**30)
+    return _estimate(p, work, card, 360 * width if on_cpu else 100 * width + 500 * _inner(p), held)
+
+
+def _stock_estimate(p: Params, work: Work, card: Card, in_pieces: bool = False) -> Estimate:
+    """It holds the projection, the outputs of the conv, the scan and the norm, and the chunks'."""
+    inner, length = _inner(p), p["seq_len"]
+    if in_pieces:
+        length = min(length, piece_length(p["batch_size"], inner, p["mamba_headdim"]))
+    channels = projected_channels(inner, p["mamba_headdim"]) + 3.5 * inner + 2 * STATE_SIZE
+    held = p["batch_size"] * length * (item_bytes(p) * channels + 4 * STOCK_CHUNK)
+    return _estimate(p, work, card, 80 * (inner + 2 * STATE_SIZE), held)
+
+
+def _on_mamba_ssm(backend: Backend) -> Backend:
+    return replace(
+        backend,
         limits=(
             UP_TO_FP32,
             Limit(
                 "needs expand x hidden_dim to be a multiple of 8, up to 16K",
                 lambda p, _: _inner(p) % 8 == 0 and _inner(p) <= _NORM_CHANNELS,
             ),
-            *limits,
+            *backend.limits,
             capability_from(8),
         ),
         gpu_only=True,
@@ -84,19 +130,48 @@ def _stock(name: str, summary: str, *limits: Limit) -> Backend:
     )
 
 
-MAMBA_SSM = _stock(
-    "mamba_ssm",
-    "mamba-ssm's fused Mamba2 on the whole sequence",
-    Limit(f"takes at most {_CONV_TOKENS:,} tokens", lambda p, _: p["seq_len"] <= _CONV_TOKENS),
-    Limit("needs each tensor below 2^31 elements", lambda p, _: _offsets_fit(p, p["seq_len"])),
+MAMBA_SSM = _on_mamba_ssm(
+    Backend(
+        "mamba_ssm",
+        "mamba-ssm's fused Mamba2 on the whole sequence",
+        "sweep.ops.mamba.stock:whole",
+        _stock_estimate,
+        bench="sweep.workloads.mamba.bench:StockBench",
+        limits=(
+            Limit(
+                f"takes at most {_CONV_TOKENS:,} tokens", lambda p, _: p["seq_len"] <= _CONV_TOKENS
+            ),
+            Limit(
+                "needs each tensor below 2^31 elements", lambda p, _: _offsets_fit(p, p["seq_len"])
+            ),
+        ),
+    )
 )
-SEGMENTED = _stock(
-    "segmented",
-    "the same kernels on pieces of the sequence, with the state carried across",
-    Limit("needs a batch whose pieces stay below 2^31 elements", lambda p, _: _piece_fits(p)),
+SEGMENTED = _on_mamba_ssm(
+    Backend(
+        "segmented",
+        "the same kernels on pieces of the sequence, with the state carried across",
+        "sweep.ops.mamba.stock:segmented",
+        partial(_stock_estimate, in_pieces=True),
+        bench="sweep.workloads.mamba.bench:SegmentedBench",
+        limits=(
+            Limit(
+                "needs a batch whose pieces stay below 2^31 elements", lambda p, _: _piece_fits(p)
+            ),
+        ),
+    )
 )
-TORCH = Backend("torch", "a chunked scan in PyTorch, linear in memory", plain=True)
+TORCH = Backend(
+    "torch",
+    "a chunked scan in PyTorch, linear in memory",
+    "sweep.ops.mamba.plain:in_pieces",
+    _plain_estimate,
+    plain=True,
+)
 
 FAMILY = Family(
-    (MAMBA_SSM, SEGMENTED, TORCH), {"auto": ("mamba_ssm", "segmented", "torch")}, (CAUSAL_IN_1D,)
+    "sweep.workloads.mamba.bench:MambaBench",
+    (MAMBA_SSM, SEGMENTED, TORCH),
+    {"auto": ("mamba_ssm", "segmented", "torch")},
+    (CAUSAL_IN_1D,),
 )

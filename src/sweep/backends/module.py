@@ -1,5 +1,7 @@
 """The one backend of a user's own layer."""
 
-from sweep.backends.backend import Backend, Family
+from sweep.backends.shared.backend import Backend, Family
 
-FAMILY = Family((Backend("module", "the user's own nn.Module"),), {})
+FAMILY = Family(
+    "sweep.workloads.module.bench:ModuleBench", (Backend("module", "the user's own nn.Module"),), {}
+)

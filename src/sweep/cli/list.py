@@ -3,8 +3,7 @@
 import argparse
 from pathlib import Path
 
-from sweep.backends import FAMILIES, Backend
-from sweep.backends.resolution import NEEDS_GPU
+from sweep.backends import FAMILIES, NEEDS_GPU, Backend
 from sweep.cli import text
 from sweep.core.errors import InputError
 from sweep.planning import search

@@ -10,7 +10,7 @@ from sweep.cli.plan_text import describe_plan
 from sweep.control.start import preview
 from sweep.control.user_code import user_files
 from sweep.core.plan import Plan
-from sweep.core.row import IDENTITY, RESOLUTION, Row
+from sweep.core.row import BACKEND, IDENTITY, Row
 from sweep.planning.compose import compose
 from sweep.planning.experiment import Experiment, read_experiment
 from sweep.planning.forecast import Forecast, forecast
@@ -67,11 +67,11 @@ def _as_json(plan: Plan, forecasts: Sequence[Forecast]) -> str:
 def _columns(plan: Plan, forecast: Forecast) -> Row:
     estimate = forecast.estimate
     return {
-        **dict.fromkeys(IDENTITY | RESOLUTION),
-        **identity(plan, forecast.point, forecast.resolution.backend),
+        **dict.fromkeys(IDENTITY | BACKEND),
+        **identity(plan, forecast.point, forecast.choice.backend),
         "run_id": None,
-        **forecast.resolution.columns(),
-        "status": forecast.resolution.status or "pending",
+        **forecast.choice.columns(),
+        "status": forecast.choice.status or "pending",
         "predicted_ms": estimate.ms if estimate else None,
         "predicted_mem_gb": estimate.mem_gb if estimate else None,
     }

@@ -29,14 +29,14 @@ def _each_point(forecasts: Sequence[Forecast]) -> str:
     notes: dict[str, int] = {}
     rows = [("series", "case", "tokens", "backend", "est. time", "est. GiB", "")]
     for forecast in forecasts:
-        point, resolution, estimate = forecast.point, forecast.resolution, forecast.estimate
-        why = resolution.detail and f" [{notes.setdefault(resolution.detail, len(notes) + 1)}]"
+        point, choice, estimate = forecast.point, forecast.choice, forecast.estimate
+        why = choice.detail and f" [{notes.setdefault(choice.detail, len(notes) + 1)}]"
         rows.append(
             (
                 point.series,
                 labels(point),
                 text.shape(point.params),
-                f"{resolution.backend or resolution.status}{why}",
+                f"{choice.backend or choice.status}{why}",
                 format_ms(estimate.ms) if estimate else "",
                 f"{estimate.mem_gb:,.2f}" if estimate else "",
                 "" if forecast.fits else "may not fit",
@@ -47,9 +47,9 @@ def _each_point(forecasts: Sequence[Forecast]) -> str:
 
 
 def _each_series(forecasts: Sequence[Forecast]) -> str:
-    groups = Counter((forecast.point.series, forecast.resolution) for forecast in forecasts)
+    groups = Counter((forecast.point.series, forecast.choice) for forecast in forecasts)
     rows = [
-        (series, f"{count:,}", f"{resolution.backend or resolution.status}", resolution.detail)
-        for (series, resolution), count in groups.items()
+        (series, f"{count:,}", f"{choice.backend or choice.status}", choice.detail)
+        for (series, choice), count in groups.items()
     ]
     return text.table([("series", "points", "backend", "passed over"), *rows])

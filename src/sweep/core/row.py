@@ -33,7 +33,7 @@ IDENTITY = {
     "case_name": Kind.TEXT,
     "mixer": Kind.TEXT,
 }
-RESOLUTION = {
+BACKEND = {
     "requested": Kind.TEXT,
     "backend": Kind.TEXT,
     "short_conv": Kind.TEXT,
@@ -82,7 +82,7 @@ PROVENANCE = {
     "versions": Kind.TEXT_MAP,
     "started_at": Kind.TIME,
 }
-COLUMNS = IDENTITY | RESOLUTION | OUTCOME | TIME | COST | ACCURACY | PROVENANCE
+COLUMNS = IDENTITY | BACKEND | OUTCOME | TIME | COST | ACCURACY | PROVENANCE
 
 METRICS = ("ms", "device_ms")
 

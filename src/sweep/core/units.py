@@ -1,4 +1,4 @@
-"""Sizes and times as people read them."""
+"""Sizes and times: rounded, and as people read them."""
 
 
 def format_size(size: int) -> str:
@@ -14,3 +14,7 @@ def format_ms(ms: float) -> str:
         if ms >= start:
             return f"{ms / unit:.3g} {name}" if ms < 999 * unit else f"{ms / unit:,.0f} {name}"
     return f"{ms:.3g} ms"
+
+
+def rounded_up(count: int, step: int) -> int:
+    return -(-count // step) * step

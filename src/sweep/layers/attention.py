@@ -3,9 +3,14 @@
 from torch import Tensor, nn
 
 from sweep.layers.checks import check_data_dim, check_input, check_sizes
-from sweep.ops.attention import CORES
-from sweep.ops.rope import unit_heads
-from sweep.ops.selection import check_requested, choose, compute_dtype, needs_gradients
+from sweep.ops.attention.rope import unit_heads
+from sweep.ops.dispatch.selection import (
+    check_requested,
+    choose,
+    compute_dtype,
+    implementation,
+    needs_gradients,
+)
 
 
 class Attention(nn.Module):
@@ -61,7 +66,7 @@ class Attention(nn.Module):
         heads = self.qkv_proj(x).unflatten(-1, (3 * self.num_heads, -1))
         qk, v = heads.split(2 * self.num_heads, dim=-2)
         q, k = unit_heads(qk, self.rope).flatten(1, -3).chunk(2, dim=-2)
-        mixed = CORES[backend](q, k, v.flatten(1, -3), self.causal)
+        mixed = implementation("attention", backend)(q, k, v.flatten(1, -3), self.causal)
         y: Tensor = self.out_proj(mixed.reshape(x.shape))
         return y
 

@@ -1,18 +1,24 @@
 """Hyena in one to three dimensions."""
 
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from sweep.backends.hyena import NVSUBQ, TOO_MANY_TOKENS
+from sweep.backends import causal_conv1d
+from sweep.backends.hyena import FILTER_WIDTH, TOO_MANY_TOKENS
 from sweep.layers.checks import check_data_dim, check_input, check_sizes
 from sweep.layers.filter_cache import FilterCache
-from sweep.ops import hyena_cufft, hyena_tiled
-from sweep.ops.hyena import (
-    FILTER_WIDTH,
+from sweep.ops.dispatch.selection import (
+    check_requested,
+    choose,
+    compute_dtype,
+    implementation,
+    needs_gradients,
+)
+from sweep.ops.hyena.op import WholeLayer, hyena_op
+from sweep.ops.hyena.plain import (
     NORM_EPS,
     FilterWeights,
     TokenWeights,
@@ -20,28 +26,14 @@ from sweep.ops.hyena import (
     hyena_filter,
     hyena_torch,
 )
-from sweep.ops.hyena_whole import Forward
-from sweep.ops.selection import check_requested, choose, compute_dtype, needs_gradients
 
 GRIDS = ("single", "double")
 
 
-class WholeLayer(NamedTuple):
-    """A backend's forward pass of every step, and the form in which it keeps a filter."""
-
-    forward: Forward
-    filter: Callable[[FilterWeights, torch.Size, str, bool, torch.dtype], Tensor]
-
-
-WHOLE_LAYERS = {
-    "native_tiled": WholeLayer(hyena_tiled.hyena_tiled, hyena_tiled.filter_spectrum),
-    "native_cufft": WholeLayer(hyena_cufft.hyena_cufft, hyena_cufft.filter_spectrum),
-}
-
-
 def whole_layer(backend: str, backward: bool) -> WholeLayer | None:
     """None where the layer is plain PyTorch around the backend's long convolution."""
-    return None if backward else WHOLE_LAYERS.get(backend)
+    found = implementation("hyena", backend)
+    return found if isinstance(found, WholeLayer) and not backward else None
 
 
 class Hyena(nn.Module):
@@ -72,8 +64,6 @@ class Hyena(nn.Module):
         check_data_dim("Hyena", data_dim, causal)
         check_requested("hyena", backend)
         check_requested("causal_conv1d", short_conv_backend)
-        if backend == NVSUBQ.name:
-            raise ValueError(f"Hyena: {backend!r} is {NVSUBQ.summary}, which only a sweep can run")
         if grid not in GRIDS:
             raise ValueError(f"Hyena: grid must be 'single' or 'double', not {grid!r}")
         self.hidden_dim = hidden_dim
@@ -112,6 +102,10 @@ class Hyena(nn.Module):
             needs_gradients(network) or torch.compiler.is_exporting()
         )
         h = self._cached_filter(network, whole, extents, dtype) if cached else None
+        if whole is not None and torch.compiler.is_compiling():
+            settings = (self.grid, self.causal, dtype, backend)
+            y: Tensor = hyena_op(x, list(weights), list(network), h, *settings)
+            return y
         if whole is not None:
             return whole.forward(x, weights, network, h, self.grid, self.causal, dtype)
         if h is None:
@@ -122,7 +116,7 @@ class Hyena(nn.Module):
     def chosen_short_conv(self, x: Tensor, dtype: torch.dtype) -> str:
         """The backend of the short conv for this input, where that is a step of its own."""
         if not self.causal:
-            return "torch"
+            return causal_conv1d.TORCH.name
         # Only other packages' kernels limit the batch. Without it a compiled graph takes any.
         batch = 1 if self.short_conv_backend == "auto" else x.shape[0]
         return choose(

@@ -1,10 +1,25 @@
 """Mamba over tokens in raster order."""
 
+import math
+from typing import cast
+
+import torch
 from torch import Tensor, nn
 
+from sweep.backends.mamba import CONV_WIDTH, STATE_SIZE
 from sweep.layers.checks import check_input, check_sizes
-from sweep.layers.mamba_block import MambaBlock
-from sweep.ops.selection import check_requested, choose, compute_dtype, needs_gradients
+from sweep.ops.dispatch.selection import (
+    check_requested,
+    choose,
+    compute_dtype,
+    implementation,
+    needs_gradients,
+)
+from sweep.ops.mamba.weights import Weights
+
+NORM_EPS = 1e-5
+STEP_RANGE = (0.001, 0.1)
+RATE_RANGE = (1.0, 16.0)
 
 
 class Mamba(nn.Module):
@@ -52,14 +67,45 @@ class Mamba(nn.Module):
             causal=self.causal,
             backward=needs_gradients((x, self.core_layer.in_proj.weight)),
         )
-        tokens = x.flatten(1, -2)
-        if backend != "torch":
-            tokens = tokens.to(dtype)  # Once for both directions, and before the flip.
-        y: Tensor = self.core_layer(tokens, backend)
-        if self.core_layer_rev is not None:
-            y = y + self.core_layer_rev(tokens.flip(1), backend).flip(1)
+        blocks = [
+            one.weights() for one in (self.core_layer, self.core_layer_rev) if one is not None
+        ]
+        y: Tensor = implementation("mamba", backend)(x.flatten(1, -2), blocks, dtype)
         return y.reshape(x.shape)
 
     def extra_repr(self) -> str:
         """The settings that the submodules do not show."""
         return f"headdim={self.headdim}, causal={self.causal}, backend={self.backend!r}"
+
+
+class MambaBlock(nn.Module):
+    """The parameters of one Mamba2 block, with the names and the defaults of mamba-ssm's."""
+
+    def __init__(self, hidden_dim: int, headdim: int, expand: int) -> None:
+        super().__init__()
+        self.inner_dim = expand * hidden_dim
+        self.headdim = headdim
+        self.heads = self.inner_dim // headdim
+        conv_dim = self.inner_dim + 2 * STATE_SIZE
+        self.in_proj = nn.Linear(hidden_dim, self.inner_dim + conv_dim + self.heads, bias=False)
+        self.conv1d = nn.Conv1d(conv_dim, conv_dim, CONV_WIDTH, groups=conv_dim)
+        steps = torch.empty(self.heads).uniform_(*map(math.log, STEP_RANGE)).exp()
+        self.dt_bias = nn.Parameter(steps.expm1().log())
+        self.A_log = nn.Parameter(torch.empty(self.heads).uniform_(*RATE_RANGE).log())
+        self.D = nn.Parameter(torch.ones(self.heads))
+        self.norm = nn.RMSNorm(self.inner_dim, eps=NORM_EPS)
+        self.out_proj = nn.Linear(self.inner_dim, hidden_dim, bias=False)
+
+    def weights(self) -> Weights:
+        """As the backends take them."""
+        return Weights(
+            in_proj=self.in_proj.weight,
+            conv=self.conv1d.weight.squeeze(1),
+            conv_bias=cast(Tensor, self.conv1d.bias),
+            step_bias=self.dt_bias,
+            log_rate=self.A_log,
+            skip=self.D,
+            norm=self.norm.weight,
+            norm_eps=NORM_EPS,
+            out_proj=self.out_proj.weight,
+        )

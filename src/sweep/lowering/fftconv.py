@@ -18,9 +18,9 @@ from sweep.lowering.replacements import convolve
 from sweep.lowering.spectra import INVERSE, Transform, factors, read_transform
 from sweep.lowering.tally import Skip
 from sweep.lowering.trace import CASTS, Trace, axis_order, example_size, holds, input_of, name_of
-from sweep.ops.geometry import filter_center
-from sweep.ops.long_conv_op import call_settings
-from sweep.ops.selection import resolve_call
+from sweep.ops.dispatch.selection import choice_for_call
+from sweep.ops.long_conv.geometry import filter_center
+from sweep.ops.long_conv.op import call_settings
 
 _HALVES = (torch.bfloat16, torch.float16)
 _CHAIN = "auto"
@@ -151,8 +151,8 @@ def _backend(y: Tensor, u: Sequence[int], h: Sequence[int], causal: bool) -> str
     """The backend that the chain gives. Where its choice rests on symbolic sizes, the chain."""
     u_shape, h_shape = (torch.Size(map(example_size, shape)) for shape in (u, h))
     settings = call_settings(u_shape, h_shape, causal, y.requires_grad)
-    resolution = resolve_call("fftconv", _CHAIN, y.device, y.dtype, u_shape[2:], **settings)
-    if resolution.backend is None or FAMILIES["fftconv"][resolution.backend].plain:
-        raise Skip(f"no kernel takes it ({resolution.detail})")
+    choice = choice_for_call("fftconv", _CHAIN, y.device, y.dtype, u_shape[2:], **settings)
+    if choice.backend is None or FAMILIES["fftconv"][choice.backend].plain:
+        raise Skip(f"no kernel takes it ({choice.detail})")
     is_static = all(isinstance(size, int) for size in (*u[1:], *h))
-    return resolution.backend if is_static else _CHAIN
+    return choice.backend if is_static else _CHAIN

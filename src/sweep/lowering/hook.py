@@ -18,7 +18,7 @@ from torch.fx import Graph
 from sweep.lowering import fftconv, matmul, replacements
 from sweep.lowering.tally import REWRITES, SKIPS, Skip
 from sweep.lowering.trace import Trace
-from sweep.ops import long_conv_op
+from sweep.ops.long_conv import op
 
 PATTERNS = {"matmul": matmul, "fftconv": fftconv}
 
@@ -83,5 +83,5 @@ def _after(configured: Any) -> _Pass:
 @functools.cache
 def _traced_source_hash() -> str:
     """Of the code that a rewritten graph only names, but that ends up in its compiled form."""
-    sources = (Path(str(module.__file__)).read_bytes() for module in (replacements, long_conv_op))
+    sources = (Path(str(module.__file__)).read_bytes() for module in (replacements, op))
     return hashlib.sha256(b"".join(sources)).hexdigest()

@@ -10,10 +10,23 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from sweep.core.errors import suggest
 from sweep.core.resources import bundled
-from sweep.ops.library import Library, ensure_built, library_names, samples
-from sweep.ops.loader import cache_folder, present_architectures
-from sweep.ops.toolchain import BuildError, find_toolchain
+from sweep.ops.loading.library import Library, ensure_built, library_names, samples
+from sweep.ops.loading.loader import cache_folder, present_architectures
+from sweep.ops.loading.toolchain import BuildError, find_toolchain
+
+# What `--only` took in release 0.1, and the folders that hold those kernels now.
+FORMER_NAMES = {
+    "causal_conv1d": ("short_conv",),
+    "conv": ("low_precision/conv",),
+    "fused_conv": ("long_conv/fused",),
+    "gemm": ("low_precision/gemm",),
+    "hyena": ("hyena", "long_conv/cufft"),
+    "tiled_columns": ("long_conv/tiled/columns",),
+    "tiled_layer": ("hyena",),
+    "tiled_rows": ("long_conv/tiled/rows",),
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -47,8 +60,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser.error(f"{error}: name the architectures with --arch")
     csrc = bundled("csrc")
     try:
+        names = _libraries(library_names(csrc), options.only)
+    except ValueError as error:
+        parser.error(str(error))
+    try:
         toolchain = find_toolchain()
-        for name in options.only or library_names(csrc):
+        for name in names:
             for constants, architectures in itertools.product(samples(csrc, name), targets):
                 library = Library(csrc, name, architectures, toolchain, constants)
                 print(ensure_built(library, options.out or cache_folder()), flush=True)
@@ -56,6 +73,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(error, file=sys.stderr)
         return 1
     return 0
+
+
+def _libraries(known: Sequence[str], only: Sequence[str] | None) -> list[str]:
+    """Those in or below the folders that `only` names."""
+    chosen: list[str] = []
+    for word in only or known:
+        folders = FORMER_NAMES.get(word, (word,))
+        found = [name for name in known if any(Path(name).is_relative_to(f) for f in folders)]
+        if not found:
+            raise ValueError(f"--only: csrc/ has no kernels in {word!r}. {suggest(word, known)}")
+        chosen += found
+    return list(dict.fromkeys(chosen))
 
 
 def _targets(architectures: Sequence[str], together: bool) -> list[tuple[str, ...]]:

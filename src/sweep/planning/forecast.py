@@ -6,13 +6,13 @@ from functools import cache
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 
-from sweep.backends import FAMILIES, Backend, Resolution, resolve
+from sweep.backends import FAMILIES, Backend, Choice, choose_backend
+from sweep.backends.shared.costs import Estimate
 from sweep.core.device import card_like
 from sweep.core.plan import LONGEST_WARM_UP_S, Plan
 from sweep.core.point import Point
-from sweep.workloads.catalog import SPECS
-from sweep.workloads.defaults import CONSTANT_DEFAULTS
-from sweep.workloads.spec import Estimate
+from sweep.workloads import catalog
+from sweep.workloads.catalog import CONSTANT_DEFAULTS
 
 POINT_OVERHEAD_S = 1.0  # building the layer, sampling and checking
 COMPILE_S = 30.0  # of torch.compile
@@ -23,7 +23,7 @@ FRESH_PROCESS_S = 6.0
 @dataclass(frozen=True, slots=True)
 class Forecast:
     point: Point
-    resolution: Resolution
+    choice: Choice
     estimate: Estimate | None  # None without a backend or a cost model
     fits: bool  # the budget and the device's memory, as far as is known
     seconds: float  # of a worker's time
@@ -36,20 +36,19 @@ def forecast(plan: Plan, points: Sequence[Point], *, look_for_packages: bool) ->
     forecasts = []
     for point in points:
         params = {**CONSTANT_DEFAULTS[point.workload], **point.params}
-        resolution = resolve(
+        choice = choose_backend(
             point.workload, point.requested, params, plan.device, load, plan.chains
         )
-        costs = SPECS[point.workload].costs
-        if resolution.backend is None:
-            forecasts.append(Forecast(point, resolution, None, True, 0.0))
+        if choice.backend is None:
+            forecasts.append(Forecast(point, choice, None, True, 0.0))
             continue
-        estimate = costs.estimate(params, resolution.backend, card) if costs else None
+        estimate = catalog.estimate(point.workload, choice.backend, params, card)
         fits = estimate is None or (
             estimate.ms <= 1e3 * plan.measure.budget_s and estimate.mem_gb <= plan.device.memory_gb
         )
-        backend = FAMILIES[point.workload][resolution.backend]
+        backend = FAMILIES[point.workload][choice.backend]
         seconds = _seconds(plan, point, backend, estimate) if fits else 0.0
-        forecasts.append(Forecast(point, resolution, estimate, fits, seconds))
+        forecasts.append(Forecast(point, choice, estimate, fits, seconds))
     return forecasts
 
 

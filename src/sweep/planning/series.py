@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from sweep.backends import FAMILIES, candidates
-from sweep.backends.resolution import Chains
+from sweep.backends import FAMILIES, Chains, candidates
 from sweep.core.errors import InputError, suggest
 from sweep.planning import values
 from sweep.planning.module_template import read_template

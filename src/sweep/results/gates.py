@@ -8,8 +8,8 @@ from typing import Literal
 
 import pyarrow as pa
 
-from sweep.backends.backend import NEEDS_CAPABILITY
-from sweep.backends.resolution import NEEDS_GPU
+from sweep.backends import NEEDS_GPU
+from sweep.backends.shared.backend import NEEDS_CAPABILITY
 from sweep.core.gate import Gate
 from sweep.core.row import COLUMNS, Row
 from sweep.core.status import Status

@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sweep.results.imported import NEVER_ASSUMED
-from sweep.workloads.defaults import CONSTANT_DEFAULTS
+from sweep.workloads.catalog import CONSTANT_DEFAULTS
 
 
 def with_later_parameters(table: pa.Table) -> pa.Table:

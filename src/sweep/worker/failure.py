@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from sweep.backends.resolution import BackendError
+from sweep.backends import BackendError
 from sweep.core.row import Row
 from sweep.core.status import Status
 

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Mapping
 
+from sweep.backends.shared.costs import Estimate
 from sweep.core.device import GIB, Device, card_like
 from sweep.core.plan import Plan
 from sweep.core.point import Point
@@ -11,8 +12,8 @@ from sweep.core.prediction import Measured, predict_ms, too_large, too_slow
 from sweep.core.row import Row
 from sweep.core.status import Status
 from sweep.worker import host_memory
+from sweep.workloads import catalog
 from sweep.workloads.catalog import SPECS
-from sweep.workloads.spec import Estimate
 
 # The rest of the host's free memory is left for the check, and for the estimate's error.
 HOST_SHARE = 0.5
@@ -55,8 +56,7 @@ class Outlook:
         return measured
 
     def _estimate(self, point: Point, backend: str) -> Estimate | None:
-        costs = SPECS[point.workload].costs
-        return costs.estimate(point.params, backend, card_like(self._device)) if costs else None
+        return catalog.estimate(point.workload, backend, point.params, card_like(self._device))
 
     def _room_gb(self) -> float:
         if self._device.kind == "cuda":
@@ -65,5 +65,5 @@ class Outlook:
 
 
 def _size(point: Point) -> float:
-    costs = SPECS[point.workload].costs
-    return point.seq_len or (costs.work(point.params).flops if costs else 0)
+    work = SPECS[point.workload].work
+    return point.seq_len or (work(point.params).flops if work else 0)

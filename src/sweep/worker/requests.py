@@ -8,18 +8,16 @@ from typing import Any
 
 import torch
 
-from sweep.backends import FAMILIES, resolve
-from sweep.backends.resolution import NEEDS_GPU, Chains
+from sweep.backends import FAMILIES, NEEDS_GPU, Chains, choose_backend
 from sweep.core.plan import Measure
 from sweep.core.point import Point
 from sweep.core.row import Row
 from sweep.core.status import Status
-from sweep.ops.availability import load_failure
-from sweep.ops.device import describe
-from sweep.ops.toolchain import toolchain_failure
+from sweep.ops.dispatch.availability import describe, load_failure
+from sweep.ops.loading.toolchain import toolchain_failure
 from sweep.worker.failure import outcome_of
 from sweep.worker.measuring.measurer import Measurer
-from sweep.workloads.bench import builder
+from sweep.workloads.bench import bench_class
 
 
 class Requests:
@@ -60,7 +58,9 @@ class Requests:
         for point in points:
             backend = FAMILIES[point.workload][point.requested]
             try:
-                builder(point.workload)(point, backend, torch.device(self._device.kind))
+                bench_class(point.workload, backend)(
+                    point, backend, torch.device(self._device.kind)
+                )
             except (Exception, SystemExit) as error:
                 if outcome_of(error)["status"] != Status.ERROR:
                     raise
@@ -70,8 +70,8 @@ class Requests:
                 return
         raise faults[0]
 
-    def resolve(self, point: Point, chains: Chains) -> Row:
-        return resolve(
+    def choose_backend(self, point: Point, chains: Chains) -> Row:
+        return choose_backend(
             point.workload, point.requested, point.params, self._device, load_failure, chains
         ).columns()
 

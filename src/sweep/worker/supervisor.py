@@ -97,7 +97,7 @@ class Supervisor:
 
     def _resolve_and_measure(self, point: Point, row: Row) -> None:
         started = time.monotonic()
-        row |= self._station.ask("resolve", point, self._plan.chains)
+        row |= self._station.ask("choose_backend", point, self._plan.chains)
         loading_s = time.monotonic() - started
         if row["backend"] is not None:
             row |= self._outlook.columns(point, row["backend"], self._rows.refresh())

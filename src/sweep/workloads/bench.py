@@ -1,21 +1,20 @@
 """What a workload hands to the worker: a call to time, and the values that it should have given.
 
-A workload's `bench.py` has one function, `build(point, backend, device) -> Bench`. The worker
-seeds torch's generators before it calls that.
+A bench is built as `Bench(point, backend, device)`, after the worker has seeded torch's generators.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from enum import Enum, auto
-from importlib import import_module
-from typing import Any, Protocol
+from pkgutil import resolve_name
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from sweep.backends import Backend
+from sweep.backends import FAMILIES, Backend
 from sweep.core.point import Point
 from sweep.core.row import Row
 
@@ -87,10 +86,10 @@ class Bench(ABC):
         return {}
 
 
-class Builder(Protocol):
-    def __call__(self, point: Point, backend: Backend, device: torch.device) -> Bench: ...
+BenchClass = Callable[[Point, Backend, torch.device], Bench]
 
 
-def builder(workload: str) -> Builder:
-    build: Builder = import_module(f"sweep.workloads.{workload}.bench").build
-    return build
+def bench_class(workload: str, backend: Backend) -> BenchClass:
+    """Imports it."""
+    found: BenchClass = resolve_name(backend.bench or FAMILIES[workload].bench)
+    return found

@@ -5,6 +5,10 @@ from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
+from sweep.backends import FAMILIES
+from sweep.backends.shared.costs import Estimate
+from sweep.core.device import Card
+from sweep.core.point import Params, Scalar
 from sweep.workloads.spec import Parameter, Spec
 
 SPECS: dict[str, Spec] = {
@@ -40,3 +44,20 @@ PARAMETER_COLUMNS: dict[str, type] = {
     **{name: parameter.type for name, parameter in PARAMETERS.items()},
     **dict.fromkeys(DERIVED, int),
 }
+
+
+# These stand in where an earlier release's plan or row lacks a parameter.
+CONSTANT_DEFAULTS: dict[str, dict[str, Scalar]] = {
+    name: {
+        parameter.name: parameter.default
+        for parameter in spec.parameters
+        if parameter.default is not None and not callable(parameter.default)
+    }
+    for name, spec in SPECS.items()
+}
+
+
+def estimate(workload: str, backend: str, params: Params, card: Card) -> Estimate | None:
+    """None where the workload or the backend has no cost model."""
+    work, of_backend = SPECS[workload].work, FAMILIES[workload][backend].estimate
+    return of_backend(params, work(params), card) if work and of_backend else None

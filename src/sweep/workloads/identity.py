@@ -1,5 +1,6 @@
 """The columns of a row that its point settles."""
 
+from sweep.backends import FAMILIES
 from sweep.core.plan import Plan
 from sweep.core.point import Point
 from sweep.core.row import SCHEMA, Row
@@ -7,7 +8,7 @@ from sweep.workloads.catalog import SPECS
 
 
 def identity(plan: Plan, point: Point, backend: str | None = None) -> Row:
-    """`backend` is the resolved one, where there is one."""
+    """`backend` is the chosen one, where there is one."""
     return {
         "schema": SCHEMA,
         "run_id": plan.run_id,
@@ -16,7 +17,13 @@ def identity(plan: Plan, point: Point, backend: str | None = None) -> Row:
         "series": point.series,
         "workload": point.workload,
         "case_name": point.case_name,
-        "mixer": SPECS[point.workload].mixer(backend or point.requested),
+        "mixer": _mixer(point.workload, backend or point.requested),
         **point.params,
         "requested": point.requested,
     }
+
+
+def _mixer(workload: str, name: str) -> str | None:
+    """`name` may be a chain's."""
+    family = FAMILIES[workload]
+    return (name in family.names and family[name].mixer) or SPECS[workload].mixer

@@ -1,9 +1,9 @@
-"""What is known of a workload without torch: its parameters and its costs."""
+"""What is known of a workload without torch: its parameters and its least work."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from sweep.core.device import Card
+from sweep.backends.shared.costs import Work
 from sweep.core.point import Params, Scalar
 
 
@@ -28,35 +28,13 @@ class Parameter:
 
 
 @dataclass(frozen=True)
-class Work:
-    """The least that one call must do, on any backend."""
-
-    flops: float
-    bytes: float
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """What one call is expected to cost on a backend. Good to a small factor."""
-
-    ms: float
-    mem_gb: float
-
-
-@dataclass(frozen=True)
-class Costs:
-    work: Callable[[Params], Work]
-    estimate: Callable[[Params, str, Card], Estimate]
-
-
-@dataclass(frozen=True)
 class Spec:
     name: str
     summary: str
     parameters: Sequence[Parameter]
-    costs: Costs | None
+    work: Callable[[Params], Work] | None
     derived: Mapping[str, Callable[[Params], int]] = field(default_factory=dict)
     # The parameter at fault and what is wrong with it, where the values do not go together.
     conflict: Callable[[Params], tuple[str, str] | None] = lambda _: None
-    mixer: Callable[[str], str | None] = lambda _: None  # from the backend's name
+    mixer: str | None = None  # its name in nvSubquadratic's results
     cache: str = "warm"

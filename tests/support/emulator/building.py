@@ -13,9 +13,9 @@ from filelock import FileLock
 
 from support.emulator.rewriting import to_cpp
 from sweep.core.resources import bundled
-from sweep.ops.library import COMPILE_FLAGS, Library, macro_flags, with_headers
-from sweep.ops.loader import cache_folder
-from sweep.ops.toolchain import find_toolchain, run_tool
+from sweep.ops.loading.library import COMPILE_FLAGS, Library, macro_flags, with_headers
+from sweep.ops.loading.loader import cache_folder
+from sweep.ops.loading.toolchain import find_toolchain, run_tool
 
 RUNTIME = Path(__file__).parent / "runtime"
 STAND_INS = Path(__file__).parent / "standins"
@@ -63,7 +63,7 @@ def library_binary(library: Library) -> Path:
     def make(output: Path) -> None:
         run_tool(["g++", *inputs, *_LINK_FLAGS, "-o", output])
 
-    return _cached(f"{library.name}.so", (), inputs, make)
+    return _cached(f"{Path(library.name).name}.so", (), inputs, make)
 
 
 def _object(source: Path, library: Library) -> Path:

@@ -11,10 +11,11 @@ import pytest
 import torch
 
 from support.emulator.building import library_binary, runtime_binary
-from sweep.core.device import GIB
-from sweep.ops import device, loader
-from sweep.ops.library import Constants, Library
-from sweep.ops.toolchain import find_toolchain, toolchain_failure
+from sweep.core.device import GIB, Device
+from sweep.ops.dispatch import availability
+from sweep.ops.loading import loader
+from sweep.ops.loading.library import Constants, Library
+from sweep.ops.loading.toolchain import find_toolchain, toolchain_failure
 
 # The most shared memory that a block can ask for, in KiB, by compute capability.
 _SHARED_KIB = {(8, 0): 163, (8, 6): 99, (8, 9): 99, (9, 0): 227, (10, 0): 227, (12, 0): 99}
@@ -86,10 +87,10 @@ def obstacle() -> str | None:
 def emulating() -> Iterator[Session]:
     """Ops stay registered afterwards, but nothing chooses them, and a launch fails."""
     session = Session()
-    real = device.describe
+    real = availability.describe
     filling = torch.are_deterministic_algorithms_enabled()
 
-    def describe(tensor_device: torch.device) -> device.Device:
+    def describe(tensor_device: torch.device) -> Device:
         return real(torch.device("cuda") if session._settings.active else tensor_device)
 
     with pytest.MonkeyPatch.context() as patch:

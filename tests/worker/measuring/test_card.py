@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from sweep.core.device import CARDS, Device
-from sweep.ops.fp8_gemm import E4M3
+from sweep.ops.low_precision.gemm import E4M3
 from sweep.worker.measuring.monitor import throttling
 from sweep.worker.measuring.probe import Ceilings, probe, slowness
 

@@ -8,9 +8,10 @@ import torch
 
 import sweep.ops.hyena
 import sweep.ops.long_conv
+from support.backends import implement
 from support.measuring import checked, make_bench, make_point, measure, warning_kinds
 from support.user_layers import config
-from sweep.ops import attention
+from sweep.ops.attention import cores as attention
 from sweep.worker.measuring.measurer import Measurer
 
 pytestmark = pytest.mark.gpu
@@ -47,7 +48,7 @@ def test_attention_meets_its_core_on_few_tokens_before_the_clock_starts(backward
         lengths.append(q.shape[1])
         return attention.sdpa(q, *others)
 
-    monkeypatch.setitem(attention.CORES, "sdpa", note_length)
+    implement(monkeypatch, "attention", "sdpa", note_length)
     make_bench(make_point("attention", hidden_dim=128, resolution=2**16, backward=backward), GPU)
     assert len(lengths) == 1 and lengths[0] <= 1024
 

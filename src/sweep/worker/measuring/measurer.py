@@ -20,8 +20,8 @@ from sweep.core.device import GIB
 from sweep.core.plan import LONGEST_WARM_UP_S, Measure
 from sweep.core.point import Point
 from sweep.core.row import Row
-from sweep.ops import loader
-from sweep.ops.device import describe
+from sweep.ops.dispatch.availability import describe
+from sweep.ops.loading import loader
 from sweep.worker.measuring.checking import check
 from sweep.worker.measuring.clock import synchronize
 from sweep.worker.measuring.monitor import Monitor
@@ -30,7 +30,7 @@ from sweep.worker.measuring.probe import Ceilings, probe, slowness
 from sweep.worker.measuring.residue import drop_workspaces, held_bytes, release
 from sweep.worker.measuring.timing import Timer
 from sweep.worker.measuring.warnings import RowWarning
-from sweep.workloads.bench import Bench, builder
+from sweep.workloads.bench import Bench, bench_class
 from sweep.workloads.catalog import SPECS
 
 SEED = 0
@@ -68,7 +68,7 @@ class Measurer:
 
         It starts in the phase "setup", and tells `enter` of the phases "measure" and "check".
         """
-        builder(point.workload)  # Imports are the process's cost, not this point's.
+        bench_class(point.workload, backend)  # Imports are the process's cost, not this point's.
         release(self._device)
         # What has survived so far is mostly torch itself, and would slow every later collection.
         gc.freeze()
@@ -134,7 +134,7 @@ class Measurer:
 
     def _set_up(self, point: Point, backend: Backend, enter: Callable[[str], None]) -> Bench:
         torch.manual_seed(SEED)
-        bench = builder(point.workload)(point, backend, self._device)
+        bench = bench_class(point.workload, backend)(point, backend, self._device)
         prepares = point.params.get("compile") or backend.compiles or bench.primes
         if bench.foreign and not prepares:
             enter("measure")  # A budget of its own: a hang need not wait for the setup's limit.
@@ -145,10 +145,10 @@ class Measurer:
         return bench
 
     def _rates(self, point: Point, bench: Bench, ms: float) -> Row:
-        costs = SPECS[point.workload].costs
-        if costs is None:
+        work_of = SPECS[point.workload].work
+        if work_of is None:
             return dict.fromkeys(("flops", "bytes", "tflops", "gbps", "roofline_fraction"))
-        work = costs.work(point.params)
+        work = work_of(point.params)
         ceilings = self._ceilings
         floor_ms = ceilings.floor_ms(work.flops, work.bytes, bench.arithmetic) if ceilings else None
         return {

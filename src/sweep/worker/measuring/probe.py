@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import torch
 
 from sweep.core.device import CARDS, Device
-from sweep.ops.fp8_gemm import E4M3, fp8_linear_scaled_mm
+from sweep.ops.low_precision.gemm import scaled_mm
+from sweep.ops.low_precision.quantization import E4M3
 from sweep.worker.measuring import warnings
 from sweep.worker.measuring.clock import Action, elapsed_ms
 from sweep.worker.measuring.warnings import RowWarning
@@ -72,7 +73,7 @@ def _matmul_tflops(dtype: torch.dtype, device: torch.device) -> float:
 def _fp8_tflops(device: torch.device) -> float:
     a, b = torch.randn(2, MATRIX_SIDE, MATRIX_SIDE, device=device).to(E4M3)
     one = torch.ones((), device=device)
-    ms = _typical_ms(lambda: fp8_linear_scaled_mm(a, b, one, one), device)
+    ms = _typical_ms(lambda: scaled_mm(a, b, one, one), device)
     return 2 * MATRIX_SIDE**3 / ms / 1e9
 
 

@@ -6,27 +6,23 @@ import torch
 from torch import Tensor
 
 from sweep.backends import Backend
-from sweep.core.point import Params, Point
+from sweep.core.point import Point
 from sweep.layers import Attention
-from sweep.ops.attention import CORES
-from sweep.ops.rope import unit_heads
+from sweep.ops.attention.rope import unit_heads
+from sweep.ops.dispatch.selection import implementation
 from sweep.workloads.attention.reference import attention
-from sweep.workloads.bench import Bench
-from sweep.workloads.mixer_bench import MixerBench, Weights
-from sweep.workloads.pieces import piece_elements
-from sweep.workloads.sampling import sampled_positions
+from sweep.workloads.attention.sampling import sampled_positions
+from sweep.workloads.shared.mixer_bench import MixerBench, Weights
+from sweep.workloads.shared.pieces import piece_elements
 
 # The check is full while its scores fill at most this many pieces: about a tenth of a second.
 MOST_PIECES = 64
 WAKING_TOKENS = 256
 
 
-def build(point: Point, backend: Backend, device: torch.device) -> Bench:
-    return AttentionBench(point.params, backend, device)
-
-
 class AttentionBench(MixerBench):
-    def __init__(self, p: Params, backend: Backend, device: torch.device) -> None:
+    def __init__(self, point: Point, backend: Backend, device: torch.device) -> None:
+        p = point.params
         layer = Attention(
             p["hidden_dim"], p["data_dim"], p["num_heads"], causal=p["causal"], backend=backend.name
         )
@@ -58,6 +54,6 @@ class AttentionBench(MixerBench):
         qk, v = heads.split(2 * count, dim=-2)
         parts = (*unit_heads(qk, layer.rope).chunk(2, dim=-2), v)
         q, k, v = (part.flatten(1, -3)[:, :WAKING_TOKENS] for part in parts)
-        mixed = CORES[layer.backend](q, k, v, layer.causal)
+        mixed = implementation("attention", layer.backend)(q, k, v, layer.causal)
         if backward:
             torch.autograd.grad(mixed, heads, torch.ones_like(mixed))

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import torch
 from torch import Tensor
 
-from sweep.workloads.pieces import piece_elements, transient
+from sweep.workloads.shared.pieces import piece_elements, transient
 
 QUERY_BLOCK = 1024
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from sweep.workloads.pieces import piece_elements
+from sweep.workloads.shared.pieces import piece_elements
 
 
 def product_rows(a: Tensor, b: Tensor) -> Iterator[Tensor]:

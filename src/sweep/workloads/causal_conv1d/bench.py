@@ -8,16 +8,12 @@ import torch
 from torch import Tensor
 
 from sweep.backends import Backend
-from sweep.core.point import Params, Point
-from sweep.ops.short_conv import causal_conv1d
+from sweep.core.point import Point
+from sweep.ops.short_conv.function import causal_conv1d
 from sweep.workloads.bench import Bench, Check, Comparison
 from sweep.workloads.causal_conv1d import reference
-from sweep.workloads.mixer_bench import DTYPES, LIMITS, without_tf32
-from sweep.workloads.pieces import beside
-
-
-def build(point: Point, backend: Backend, device: torch.device) -> Bench:
-    return ShortConvBench(point.params, backend.name, device)
+from sweep.workloads.shared.mixer_bench import DTYPES, LIMITS, without_tf32
+from sweep.workloads.shared.pieces import beside
 
 
 class ShortConvBench(Bench):
@@ -25,7 +21,8 @@ class ShortConvBench(Bench):
 
     arithmetic = torch.float32
 
-    def __init__(self, p: Params, backend: str, device: torch.device) -> None:
+    def __init__(self, point: Point, backend: Backend, device: torch.device) -> None:
+        p = point.params
         draw = functools.partial(torch.randn, device=device, dtype=DTYPES[p["dtype"]])
         shape = (p["batch_size"], p["hidden_dim"], p["resolution"])
         self.operands = tuple(
@@ -36,7 +33,7 @@ class ShortConvBench(Bench):
         self.limit = LIMITS[p["dtype"]]
 
         def forward(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-            return causal_conv1d(x, weight, bias, backend=backend)
+            return causal_conv1d(x, weight, bias, backend=backend.name)
 
         self.forward = torch.compile(forward, dynamic=False) if p["compile"] else forward
 

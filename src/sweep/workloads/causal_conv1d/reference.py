@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sweep.workloads.pieces import piece_elements
+from sweep.workloads.shared.pieces import piece_elements
 
 
 def output(x: Tensor, weight: Tensor, bias: Tensor) -> Iterator[Tensor]:

@@ -10,12 +10,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sweep.backends import Backend
-from sweep.backends.conv import CUDNN_BF16, NATIVE, NATIVE_RAW
-from sweep.core.point import Params, Point
+from sweep.backends.conv import extents
+from sweep.core.point import Point
 from sweep.core.row import Row
-from sweep.ops import loader
-from sweep.ops.conv import (
-    conv_torch,
+from sweep.ops.dispatch.selection import implementation
+from sweep.ops.loading import loader
+from sweep.ops.low_precision.conv import (
     finish,
     fp8_conv,
     native_arguments,
@@ -23,12 +23,11 @@ from sweep.ops.conv import (
     native_plans,
     nvfp4_conv,
 )
-from sweep.ops.conv_call import ConvCall, Operand
-from sweep.ops.quantization import E4M3, quantize_fp8, quantize_nvfp4
+from sweep.ops.low_precision.conv_call import ConvCall, Operand
+from sweep.ops.low_precision.quantization import E4M3, quantize_fp8, quantize_nvfp4
 from sweep.workloads.bench import Bench, Check, Comparison
 from sweep.workloads.conv import reference
-from sweep.workloads.conv.spec import extents
-from sweep.workloads.pieces import beside
+from sweep.workloads.shared.pieces import beside
 
 DEVIATION = 0.1  # of the operands and the residual
 BIAS_DEVIATION = 0.01
@@ -38,14 +37,11 @@ LIMIT = 2e-2
 Run = Callable[[], Any]  # returns the result, unless that is in `out`
 
 
-def build(point: Point, backend: Backend, device: torch.device) -> Bench:
-    return ConvBench(point.params, backend, device)
-
-
 class ConvBench(Bench):
     primes = True  # cuDNN tries its algorithms, and `native` ranks its plans.
 
-    def __init__(self, p: Params, backend: Backend, device: torch.device) -> None:
+    def __init__(self, point: Point, backend: Backend, device: torch.device) -> None:
+        p = point.params
         self.p, self.backend, self.device = p, backend, device
         # NVFP4 is multiplied in 16 bits on every backend.
         self.arithmetic = E4M3 if p["dtype"] == "fp8" else torch.bfloat16
@@ -82,20 +78,13 @@ class ConvBench(Bench):
         (y,) = results
         dtype = torch.float64 if self.device.type == "cuda" else torch.float32
         x, w = self._operands()
-        if self.backend is CUDNN_BF16:
-            y = finish(y.movedim(1, -1), ALPHA, self.bias, self.residual)
         y = y if self.residual is None else y.movedim(1, -1)
         pieces = self._beside_reference(y, x.to(dtype), w.to(dtype), ALPHA)
         errors = torch.stack([(got - wanted).square().sum() for got, wanted in pieces])
         mse = errors.sum() / y.numel()
         self.row["mse"] = float(mse) if mse.isfinite() else None
 
-        alpha = ALPHA
-        if self.backend is not CUDNN_BF16:
-            call = self._quantized(x, w)
-            frames = [call.x] if call.cached is None else [call.cached, call.x]
-            x = torch.cat([reference.decode(part, dtype) for part in frames], 1)
-            w, alpha = reference.decode(call.w, dtype), float(call.alpha)
+        x, w, alpha = self._as_multiplied(x, w, dtype)
         pieces = self._beside_reference(y, x.to(dtype), w.to(dtype), alpha)
         yield Comparison("the output", pieces, LIMIT, axes=("sample", "positions"))
 
@@ -133,12 +122,17 @@ class ConvBench(Bench):
         settings = (p["stride"], self.sizes.padding, p["dilation"], alpha, self.out)
         return ConvCall(p["dtype"], frames, weights, self.bias, cached, self.residual, *settings)
 
+    def _as_multiplied(
+        self, x: Tensor, w: Tensor, dtype: torch.dtype
+    ) -> tuple[Tensor, Tensor, float]:
+        """The values that the quantised operands stand for, and their alpha."""
+        call = self._quantized(x, w)
+        frames = [call.x] if call.cached is None else [call.cached, call.x]
+        x = torch.cat([reference.decode(part, dtype) for part in frames], 1)
+        return x, reference.decode(call.w, dtype), float(call.alpha)
+
     def _timed(self) -> Run:
         p, (x, w) = self.p, self._operands()
-        if self.backend is CUDNN_BF16:
-            conv = F.conv3d if p["data_dim"] == 3 else F.conv2d
-            views = x.movedim(-1, 1), w.movedim(-1, 1)  # PyTorch's channels-last format
-            return partial(conv, *views, None, p["stride"], self.sizes.padding, p["dilation"])
         call = self._quantized(x, w)
         if self.backend.library:
             self.row["variant"] = native_plans(call)[0]
@@ -148,26 +142,8 @@ class ConvBench(Bench):
 
     def _bound(self, call: ConvCall) -> Run:
         """The backend's function with its arguments at hand, as a model would have them."""
-        fast = self.p["fast_accum"]
-        if self.backend is NATIVE_RAW:
-            op, arguments = native_op(call.format), native_arguments(call, fast)
-            return lambda: op(*arguments)
-        if self.backend is not NATIVE:
-            return lambda: conv_torch(call)
-        _, x, w, bias, cached, residual, stride, padding, dilation, alpha, out = call
-        if call.format == "nvfp4":
-            x_pair, w_pair = (x[0], x[1]), (w[0], w[1])
-            cached_pair = None if cached is None else (cached[0], cached[1])
-            return lambda: nvfp4_conv(
-                x_pair, w_pair, bias, cached_frames=cached_pair, residual=residual, stride=stride,
-                padding=padding, dilation=dilation, alpha=alpha, out=out, backend="native",
-            )  # fmt: skip
-        values, weights, earlier = x[0], w[0], None if cached is None else cached[0]
-        return lambda: fp8_conv(
-            values, weights, bias, cached_frames=earlier, residual=residual, stride=stride,
-            padding=padding, dilation=dilation, alpha=alpha, fast_accum=fast, out=out,
-            backend="native",
-        )  # fmt: skip
+        form, fast = implementation("conv", self.backend.name), self.p["fast_accum"]
+        return lambda: form(call, fast)
 
     def _beside_reference(
         self, y: Tensor, x: Tensor, w: Tensor, alpha: float
@@ -181,3 +157,51 @@ class ConvBench(Bench):
             expected = (piece + part for part, piece in beside(residual, expected, 1))
         for got, wanted in beside(y, expected, 1):
             yield got.flatten(1, -2), wanted.flatten(1, -2)
+
+
+class NativeBench(ConvBench):
+    """Through the public op."""
+
+    def _bound(self, call: ConvCall) -> Run:
+        fast, name = self.p["fast_accum"], self.backend.name
+        _, x, w, bias, cached, residual, stride, padding, dilation, alpha, out = call
+        if call.format == "nvfp4":
+            x_pair, w_pair = (x[0], x[1]), (w[0], w[1])
+            cached_pair = None if cached is None else (cached[0], cached[1])
+            return lambda: nvfp4_conv(
+                x_pair, w_pair, bias, cached_frames=cached_pair, residual=residual, stride=stride,
+                padding=padding, dilation=dilation, alpha=alpha, out=out, backend=name,
+            )  # fmt: skip
+        values, weights, earlier = x[0], w[0], None if cached is None else cached[0]
+        return lambda: fp8_conv(
+            values, weights, bias, cached_frames=earlier, residual=residual, stride=stride,
+            padding=padding, dilation=dilation, alpha=alpha, fast_accum=fast, out=out,
+            backend=name,
+        )  # fmt: skip
+
+
+class RawBench(ConvBench):
+    """Through the registered op alone."""
+
+    def _bound(self, call: ConvCall) -> Run:
+        op, arguments = native_op(call.format), native_arguments(call, self.p["fast_accum"])
+        return lambda: op(*arguments)
+
+
+class CudnnBench(ConvBench):
+    """Only the sums are timed, and nothing is quantised."""
+
+    def check(self, results: Sequence[Tensor], may_call: bool) -> Check:
+        y = finish(results[0].movedim(1, -1), ALPHA, self.bias, self.residual)
+        return super().check((y,), may_call)
+
+    def _as_multiplied(
+        self, x: Tensor, w: Tensor, dtype: torch.dtype
+    ) -> tuple[Tensor, Tensor, float]:
+        return x, w, ALPHA
+
+    def _timed(self) -> Run:
+        p, (x, w) = self.p, self._operands()
+        conv = F.conv3d if p["data_dim"] == 3 else F.conv2d
+        views = x.movedim(-1, 1), w.movedim(-1, 1)  # PyTorch's channels-last format
+        return partial(conv, *views, None, p["stride"], self.sizes.padding, p["dilation"])

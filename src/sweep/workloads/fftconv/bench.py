@@ -15,15 +15,19 @@ from sweep.backends.fftconv import extents, taps
 from sweep.core.point import Params, Point
 from sweep.core.row import Row
 from sweep.ops import fftconv
+from sweep.ops.dispatch.selection import implementation
+from sweep.ops.long_conv.geometry import Window
 from sweep.workloads.bench import WINDOW, Bench, Check, Comparison, Omission, Spread
 from sweep.workloads.fftconv import reference
-from sweep.workloads.fftconv.variant import variant
-from sweep.workloads.mixer_bench import DTYPES, LIMITS, ONE_MORE_CALL
-from sweep.workloads.pieces import piece_elements
+from sweep.workloads.shared.mixer_bench import DTYPES, LIMITS, ONE_MORE_CALL
+from sweep.workloads.shared.pieces import piece_elements
 
 
-def build(point: Point, backend: Backend, device: torch.device) -> Bench:
-    return FftconvBench(point.params, backend.name, device)
+def variant(backend: Backend, p: Params, device: torch.device) -> str | None:
+    """The sizes of the backend's transforms, if it tells them."""
+    sizes = implementation("fftconv", backend.name).sizes
+    window = Window.of(extents(p), taps(p), p["causal"])
+    return None if sizes is None else "x".join(map(str, sizes(window, taps(p), device)))
 
 
 class FftconvBench(Bench):
@@ -34,9 +38,10 @@ class FftconvBench(Bench):
 
     arithmetic = torch.float32  # of every backend's transforms
 
-    def __init__(self, p: Params, backend: str, device: torch.device) -> None:
+    def __init__(self, point: Point, backend: Backend, device: torch.device) -> None:
+        p = point.params
         self.params, self._backend = p, backend
-        convolve = functools.partial(fftconv, causal=p["causal"], backend=backend)
+        convolve = functools.partial(fftconv, causal=p["causal"], backend=backend.name)
         self.forward = torch.compile(convolve, dynamic=False) if p["compile"] else convolve
 
         def noise(shape: Sequence[int], scale: float) -> Tensor:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from sweep.workloads.pieces import piece_elements
+from sweep.workloads.shared.pieces import piece_elements
 
 
 def long_conv(u: Tensor, h: Tensor, shortcut: Tensor, causal: bool) -> Tensor:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from torch import Tensor
 
-from sweep.workloads.pieces import piece_elements
+from sweep.workloads.shared.pieces import piece_elements
 
 
 def product(x: Tensor, w: Tensor) -> Iterator[Tensor]:

@@ -2,19 +2,18 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 
 from sweep.backends import Backend, causal_conv1d
-from sweep.backends.hyena import NVSUBQ
 from sweep.core.point import Params, Point
 from sweep.core.row import Row
 from sweep.layers import Hyena
 from sweep.layers.hyena import whole_layer
-from sweep.workloads.bench import Bench, Check, Spread
-from sweep.workloads.fftconv.bench import FftconvBench
-from sweep.workloads.fftconv.variant import variant
+from sweep.workloads.bench import Check, Spread
+from sweep.workloads.fftconv.bench import FftconvBench, variant
 from sweep.workloads.hyena.reference import (
     NETWORK,
     NETWORK_LAYERS,
@@ -23,7 +22,7 @@ from sweep.workloads.hyena.reference import (
     grid_half,
     hyena,
 )
-from sweep.workloads.mixer_bench import MixerBench, Weights
+from sweep.workloads.shared.mixer_bench import MixerBench, Weights
 
 # The peer rounds its filter's coordinates to 16 bits under autocast.
 PEER_LIMIT = 1e-1
@@ -33,12 +32,6 @@ PEER_WINDOWS = 4
 PEER_LEAST_WINDOW = 1024
 # The share of the limit that rounding the coordinates to fp32 may use up under the noise filter.
 ROUNDING_SHARE = 0.25
-
-
-def build(point: Point, backend: Backend, device: torch.device) -> Bench:
-    if backend.name == NVSUBQ.name:
-        return PeerBench(point.params, device)
-    return OwnBench(point.params, backend, device)
 
 
 class HyenaBench(MixerBench):
@@ -53,11 +46,12 @@ class HyenaBench(MixerBench):
 class OwnBench(HyenaBench):
     """`sweep.layers.Hyena`, on any of its backends."""
 
-    def __init__(self, params: Params, backend: Backend, device: torch.device) -> None:
+    def __init__(self, point: Point, backend: Backend, device: torch.device) -> None:
+        params = point.params
         layer = _initial_layer(params, backend.name)
         super().__init__(layer, params, device)
         self.primes = params["cache_filter"] and not params["backward"]
-        self._backend = backend
+        self._point, self._backend = point, backend
         fused = whole_layer(backend.name, params["backward"]) is not None
         # Choosing builds the kernel, or fails for want of a package, before anything is timed.
         self._short_conv = "fused" if fused else layer.chosen_short_conv(self.x, self.arithmetic)
@@ -66,7 +60,7 @@ class OwnBench(HyenaBench):
     def columns(self) -> Row:
         return {
             "short_conv": self._short_conv,
-            "variant": variant(self._backend.name, self.params, self.x.device),
+            "variant": variant(self._backend, self.params, self.x.device),
         }
 
     def check(self, results: Sequence[Tensor], may_call: bool) -> Check:
@@ -90,7 +84,8 @@ class OwnBench(HyenaBench):
     def _check_convolution_alone(self, backward: bool) -> Check:
         """Where the network cannot give white noise, the backend's convolution is handed some."""
         settings = {"backward": backward, "compile": False, "per_sample_filter": False}
-        alone = FftconvBench({**self.params, **settings}, self._backend.name, self.x.device)
+        point = replace(self._point, params={**self.params, **settings})
+        alone = FftconvBench(point, self._backend, self.x.device)
         return alone.check_without_shortcut("in the convolution of white noise")
 
     def _make_filter_noise(self) -> None:
@@ -109,10 +104,11 @@ class OwnBench(HyenaBench):
 class PeerBench(HyenaBench):
     """nvSubquadratic's layer, with the weights and the input that ours gets."""
 
-    def __init__(self, params: Params, device: torch.device) -> None:
+    def __init__(self, point: Point, backend: Backend, device: torch.device) -> None:
         from sweep.workloads.hyena.peer import keep_filter, peer_layer
 
-        weights = _initial_layer(params, "torch_fft").state_dict()
+        params = point.params
+        weights = _initial_layer(params, "auto").state_dict()
         with torch.random.fork_rng(devices=[]):
             layer = peer_layer(params, device)
         layer.load_state_dict(weights)
@@ -124,7 +120,7 @@ class PeerBench(HyenaBench):
                 keep_filter(layer, params)
 
     def columns(self) -> Row:
-        return {"short_conv": "torch"}
+        return {"short_conv": causal_conv1d.TORCH.name}
 
 
 def _initial_layer(p: Params, backend: str) -> Hyena:

@@ -12,9 +12,9 @@ from nvsubquadratic.modules.sequence_mixer import QKVSequenceMixer
 from nvsubquadratic.ops import fftconv
 from torch import nn
 
+from sweep.backends.hyena import FILTER_WIDTH
 from sweep.core.point import Params
 from sweep.workloads.hyena.reference import grid_half
-from sweep.workloads.hyena.spec import FILTER_WIDTH
 
 
 def peer_layer(p: Params, device: torch.device) -> nn.Module:

@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sweep.workloads.fftconv import reference as fftconv
-from sweep.workloads.pieces import piece_elements, transient
+from sweep.workloads.shared.pieces import piece_elements, transient
 
 NETWORK = "mixer.global_conv.kernel."
 NETWORK_LAYERS = ("positional_embedding.linear", "hidden_linears.0", "hidden_linears.1")

@@ -7,12 +7,12 @@ from torch import Tensor
 
 from sweep.backends import Backend
 from sweep.backends.mamba import EXPAND, STATE_SIZE, piece_length
-from sweep.core.point import Params, Point
+from sweep.core.point import Point
 from sweep.core.row import Row
 from sweep.layers import Mamba
-from sweep.workloads.bench import Bench, Check
+from sweep.workloads.bench import Check
 from sweep.workloads.mamba.reference import mamba
-from sweep.workloads.mixer_bench import MixerBench, Weights
+from sweep.workloads.shared.mixer_bench import MixerBench, Weights
 
 # mamba-ssm's fp32 kernels multiply in TF32.
 FP32_LIMIT = 3e-3
@@ -20,12 +20,9 @@ FP32_LIMIT = 3e-3
 TUNING_TOKENS = 2**16
 
 
-def build(point: Point, backend: Backend, device: torch.device) -> Bench:
-    return MambaBench(point.params, backend, device)
-
-
 class MambaBench(MixerBench):
-    def __init__(self, p: Params, backend: Backend, device: torch.device) -> None:
+    def __init__(self, point: Point, backend: Backend, device: torch.device) -> None:
+        p = point.params
         layer = Mamba(
             p["hidden_dim"],
             headdim=p["mamba_headdim"],
@@ -35,14 +32,6 @@ class MambaBench(MixerBench):
         )
         super().__init__(layer, p, device)
         self.limit = max(self.limit, FP32_LIMIT)
-        self._backend = backend
-        if backend.compiles:
-            self._tune(layer)
-
-    def columns(self) -> Row:
-        if self._backend.name != "segmented":
-            return {}
-        return {"variant": f"pieces of {self._piece_length(self.params['batch_size'])}"}
 
     def reference(self, weights: Weights, x: Tensor, positions: Tensor | None) -> Iterable[Tensor]:
         return mamba(weights, x, self.params["causal"])
@@ -51,22 +40,6 @@ class MambaBench(MixerBench):
         yield from super().check(results, may_call)
         subject = "the output under a long memory"
         yield from self.check_again(subject, self._lengthen_memory, may_call)
-
-    def _piece_length(self, batch: int) -> int:
-        return piece_length(batch, EXPAND * self.params["hidden_dim"], self.params["mamba_headdim"])
-
-    def _tune(self, layer: Mamba) -> None:
-        """mamba-ssm keeps the tiles that were fastest in its first call, for every length.
-
-        A sweep begins with its shortest point, where that choice would be made by noise.
-        """
-        length = min(TUNING_TOKENS, self._piece_length(1))
-        x = self.x.new_empty(1, length, layer.hidden_dim).normal_()
-        with self.mode():
-            with self._autocast():
-                y = layer(x.requires_grad_(self.params["backward"]))
-            if y.requires_grad:
-                torch.autograd.grad(y, x, torch.randn_like(y))
 
     def _lengthen_memory(self) -> None:
         """At first the skip `D` is nearly all of the output, and a lost state stays in tolerance.
@@ -78,3 +51,32 @@ class MambaBench(MixerBench):
                 weight.zero_()
             elif name.endswith(".conv1d.bias"):
                 weight[-2 * STATE_SIZE :] += 0.5
+
+
+class StockBench(MambaBench):
+    """On mamba-ssm's kernels."""
+
+    def __init__(self, point: Point, backend: Backend, device: torch.device) -> None:
+        super().__init__(point, backend, device)
+        self._tune()
+
+    def _piece_length(self, batch: int) -> int:
+        return piece_length(batch, EXPAND * self.params["hidden_dim"], self.params["mamba_headdim"])
+
+    def _tune(self) -> None:
+        """mamba-ssm keeps the tiles that were fastest in its first call, for every length.
+
+        A sweep begins with its shortest point, where that choice would be made by noise.
+        """
+        length = min(TUNING_TOKENS, self._piece_length(1))
+        x = self.x.new_empty(1, length, self.x.shape[-1]).normal_()
+        with self.mode():
+            with self._autocast():
+                y = self.layer(x.requires_grad_(self.params["backward"]))
+            if y.requires_grad:
+                torch.autograd.grad(y, x, torch.randn_like(y))
+
+
+class SegmentedBench(StockBench):
+    def columns(self) -> Row:
+        return {"variant": f"pieces of {self._piece_length(self.params['batch_size'])}"}

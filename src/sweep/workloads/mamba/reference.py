@@ -16,7 +16,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sweep.backends.mamba import CONV_WIDTH, STATE_SIZE
-from sweep.workloads.pieces import piece_elements, transient
+from sweep.workloads.shared.pieces import piece_elements, transient
 
 RUN = 47
 # exp of this vanishes in any sum, yet is not subnormal, which a CPU is very slow with.

@@ -10,19 +10,15 @@ from torch.nn.parameter import is_lazy
 
 from sweep.backends import Backend
 from sweep.core.point import Point
-from sweep.workloads.bench import Bench, Check, Omission
-from sweep.workloads.mixer_bench import MixerBench, Weights, without_tf32
-from sweep.workloads.pieces import piece_elements
-
-
-def build(point: Point, backend: Backend, device: torch.device) -> Bench:
-    return ModuleBench(point, device)
+from sweep.workloads.bench import Check, Omission
+from sweep.workloads.shared.mixer_bench import MixerBench, Weights, without_tf32
+from sweep.workloads.shared.pieces import piece_elements
 
 
 class ModuleBench(MixerBench):
     foreign = True
 
-    def __init__(self, point: Point, device: torch.device) -> None:
+    def __init__(self, point: Point, backend: Backend, device: torch.device) -> None:
         assert point.module is not None
         super().__init__(_instantiate(point.module), point.params, device)
         self._reference = point.reference

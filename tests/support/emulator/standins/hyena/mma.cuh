@@ -1,7 +1,7 @@
-// mma.m16n8k8 in tf32, which ignores the 13 lowest bits of each operand.
+// mma.m16n8k8 in fp16, bf16 or tf32, which ignores the 13 lowest bits of each operand.
 #pragma once
 
-#include <cuda_runtime.h>
+#include "common/words.cuh"
 
 namespace seqsweep::hyena {
 
@@ -24,6 +24,14 @@ using Fragment = float4;
       }
     }
   }
+}
+
+// Values of 16 bits are exact in tf32, and that product's stand-in has the same layout.
+template <typename T>
+void multiply_add(Fragment& sum, uint2 in, uint32_t weight) {
+  float numbers[6];
+  from_word<T>(numbers, in.x), from_word<T>(numbers + 2, in.y), from_word<T>(numbers + 4, weight);
+  multiply_add(sum, {numbers[0], numbers[1], numbers[2], numbers[3]}, {numbers[4], numbers[5]});
 }
 
 }  // namespace seqsweep::hyena

@@ -1,0 +1,97 @@
+// Evaluates the filter network at every tap.
+//
+// Math:   h(t) = out(sin(second(sin(first(sin(embed(t / radius))))))), from t = -radius, or from 0
+//         when causal. The embedding is in fp32.
+// Layout: planes of taps.
+// Work:   a warp takes 16 neighbouring taps at a time, as the rows of tensor-core products, and
+//         goes through one stretch of the planes. A block serves up to 128 channels.
+#pragma once
+
+#include <algorithm>
+
+#include "hyena/network.cuh"
+
+namespace seqsweep::hyena {
+namespace filter {
+
+using Evaluator = std::conditional_t<kTokenValues == Values::fp32, PreciseNetwork, HalfNetwork>;
+
+// A block loads the weights once, so a warp takes up to this many tiles if that leaves enough
+// warps.
+constexpr int kLongestStretch = 64;
+constexpr int kEnoughWarps = 2048;
+
+// Tiles of 16 taps, in raster order.
+struct Stretches {
+  unsigned tiles, tiles_in_row, length;
+};
+
+__device__ inline float coordinate(int index, int radius) {
+  // A grid of one point has it at its start.
+  if (radius == 0) return -1.f;
+  const float offset = float(kCausal ? index : index - radius);
+  return kTokenValues == Values::fp32 ? offset / float(radius) : offset * (1.f / float(radius));
+}
+
+__global__ void __launch_bounds__(kThreads, 2)
+    hyena_filter(Planes taps, Network network, Stretches stretches) {
+  __shared__ Evaluator::Shared shared;
+  const int first_channel = blockIdx.y * kBlockChannels;
+  const int channels = min(taps.channels - first_channel, int{kBlockChannels});
+  network.out.weight += first_channel * kFilterWidth;
+  network.out.bias += first_channel;
+  Evaluator evaluator(shared, network, channels);
+  __syncthreads();
+
+  const int g = threadIdx.x % kWarpSize / 4, t = threadIdx.x % 4;
+  const Int3 radius = network.radius;
+  const int last_x = kCausal ? radius.x : 2 * radius.x;
+  const int64_t volume = taps.size.volume();
+  // In 1D a block's warps take turns, so that their stores are neighbours.
+  constexpr int kSharing = kRank == 1 ? kWarps : 1;
+  const unsigned warp = blockIdx.x * kWarps + threadIdx.x / kWarpSize;
+  unsigned tile = warp / kSharing * kSharing * stretches.length + warp % kSharing;
+  const unsigned end = min(tile + kSharing * stretches.length, stretches.tiles);
+  while (tile < end) {
+    const unsigned row = kRank == 1 ? 0 : tile / stretches.tiles_in_row;
+    const unsigned row_end = min(end, (row + 1) * stretches.tiles_in_row);
+    Int3 at = {kRank == 3 ? int(row / taps.size.y) : 0, int(kRank == 3 ? row % taps.size.y : row),
+               int(tile - row * stretches.tiles_in_row) * kRows + 2 * g};
+    evaluator.enter_row(coordinate(at.z, radius.z), coordinate(at.y, radius.y));
+    PlaneValue* first =
+        static_cast<PlaneValue*>(taps.data) + taps.offset_of(0, first_channel + 2 * t, at);
+#pragma unroll 1
+    for (; tile < row_end; tile += kSharing, at.x += kSharing * kRows, first += kSharing * kRows) {
+      evaluator.visit(coordinate(at.x, radius.x), coordinate(at.x + 1, radius.x));
+      const int own_channels = at.x < taps.size.x ? channels - 2 * t : 0;
+      const auto put = [&](PlaneValue* place, float here, float next) {
+        const float pair[] = {at.x <= last_x ? here : 0.f, at.x < last_x ? next : 0.f};
+        *reinterpret_cast<Words<PlaneValue, 2>*>(place) = narrowed<PlaneValue, 2>(pair);
+      };
+      PlaneValue* to = first;
+#pragma unroll 4
+      for (int step = 0; step * kStep < channels; ++step, to += kStep * volume) {
+        const Fragment h = evaluator.outputs(step);
+        if (step * kStep < own_channels) put(to, h.x, h.z);
+        if (step * kStep + 1 < own_channels) put(to + volume, h.y, h.w);
+      }
+    }
+  }
+}
+
+}  // namespace filter
+
+void generate_filter(Planes taps, Network network, cudaStream_t stream) {
+  using namespace filter;
+  const unsigned in_row = ceil_div(taps.size.x, kRows);
+  const unsigned tiles = grid_size(int64_t{taps.size.z} * taps.size.y * in_row);
+  const int groups = ceil_div(taps.channels, kBlockChannels);
+  const int length =
+      std::clamp<int64_t>(int64_t{tiles} * groups / kEnoughWarps, 1, kLongestStretch);
+  const Stretches stretches{tiles, in_row, unsigned(length)};
+  const dim3 grid(ceil_div(tiles, kWarps * length), groups);
+  hyena_filter<<<grid, kThreads, 0, stream>>>(taps, network, stretches);
+  check_cuda(cudaGetLastError(), "hyena_filter");
+}
+
+}  // namespace seqsweep::hyena

@@ -1,0 +1,99 @@
+// The steps before and after the long convolution at hidden size 8, projections included.
+//
+// Math:   gate:   u = norm(conv(Wq x) * conv(Wk x)).
+//         output: y = Wout (convolved * conv(Wv x)). Computing v again is cheaper than keeping it.
+//         Wout is applied in tf32, or as three tf32 products for fp32. The norm is in fp32.
+// Layout and work: see march.cuh.
+#pragma once
+
+#include "common/launch.cuh"
+#include "hyena/narrow_conv.cuh"
+
+namespace seqsweep::hyena {
+namespace narrow {
+
+__device__ inline float channel_mean(float2 own) {
+  float sum = own.x + own.y;
+  sum += __shfl_xor_sync(kWholeWarp, sum, 1);
+  sum += __shfl_xor_sync(kWholeWarp, sum, 2);
+  return sum * (1.f / kChannels);
+}
+
+__global__ void __launch_bounds__(kThreads, kRank == 1 || (kMerged && kRank == 2) ? 4 : 3)
+    hyena_narrow_gate(Planes u, NarrowInput input, Norm norm, Marches marches) {
+  const int channel = own_channel();
+  const float2 weight = {norm.weight[channel], norm.weight[channel + 1]};
+  const float2 bias = {norm.bias[channel], norm.bias[channel + 1]};
+  const auto finish = [&](int sample, Int3 at, const float2(&parts)[2][kTokens]) {
+    float even[kTokens], odd[kTokens];
+#pragma unroll
+    for (int i = 0; i < kTokens; ++i) {
+      float2 value = {parts[0][i].x * parts[1][i].x, parts[0][i].y * parts[1][i].y};
+      const float mean = channel_mean(value);
+      value = {value.x - mean, value.y - mean};
+      const float scale = rsqrtf(channel_mean({value.x * value.x, value.y * value.y}) + norm.eps);
+      even[i] = value.x * scale * weight.x + bias.x;
+      odd[i] = value.y * scale * weight.y + bias.y;
+    }
+    PlaneValue* const to = static_cast<PlaneValue*>(u.data) + u.offset_of(sample, channel, at);
+    store_run(to, u.size.x - at.x, even);
+    store_run(to + u.size.volume(), u.size.x - at.x, odd);
+  };
+  convolve<0, 2>(u.size, input, marches, [](int, Int3) {}, finish);
+}
+
+__global__ void __launch_bounds__(kThreads, 4)
+    hyena_narrow_output(TokenValue* y, Planes convolved, NarrowInput input, const float* out_weight,
+                        Marches marches) {
+  const Int3 size = convolved.size;
+  const float2 matrix = matrix_part(out_weight);
+  Run<PlaneValue, kTokens> even_run, odd_run;
+  const auto begin = [&](int sample, Int3 at) {
+    const PlaneValue* const from = static_cast<const PlaneValue*>(convolved.data) +
+                                   convolved.offset_of(sample, own_channel(), at);
+    even_run.load(from, size.x - at.x);
+    odd_run.load(from + size.volume(), size.x - at.x);
+    if (kMerged && at.y + kRowsAhead < size.y && at.x < size.x) {
+      prefetch_into_l2(from + int64_t{kRowsAhead} * size.x + threadIdx.x / 4 % 2 * size.volume());
+    }
+  };
+  const auto finish = [&](int sample, Int3 at, const float2(&v)[1][kTokens]) {
+    float even[kTokens], odd[kTokens];
+    even_run.get(even);
+    odd_run.get(odd);
+    float2 gated[kTokens], result[kTokens];
+#pragma unroll
+    for (int i = 0; i < kTokens; ++i) gated[i] = {even[i] * v[0][i].x, odd[i] * v[0][i].y};
+    project(result, gated, matrix);
+    TokenValue* const to =
+        y + (sample * size.volume() + size.offset_of(at)) * kChannels + own_channel();
+#pragma unroll
+    for (int i = 0; i < kTokens; ++i) {
+      const float pair[] = {result[i].x, result[i].y};
+      if (at.x + i < size.x) {
+        *reinterpret_cast<Words<TokenValue, 2>*>(to + i * kChannels) =
+            narrowed<TokenValue, 2>(pair);
+      }
+    }
+  };
+  convolve<2, 1>(size, input, marches, begin, finish);
+}
+
+}  // namespace narrow
+
+void narrow_gate(Planes u, NarrowInput input, Norm norm, cudaStream_t stream) {
+  using namespace narrow;
+  const Marches marches = marches_over(u);
+  launch(hyena_narrow_gate, "hyena_narrow_gate", ceil_div(marches.total, kWarps), kThreads, {},
+         stream, u, input, norm, marches);
+}
+
+void narrow_output(void* y, Planes convolved, NarrowInput input, const float* out_weight,
+                   cudaStream_t stream) {
+  using namespace narrow;
+  const Marches marches = marches_over(convolved);
+  launch(hyena_narrow_output, "hyena_narrow_output", ceil_div(marches.total, kWarps), kThreads, {},
+         stream, static_cast<TokenValue*>(y), convolved, input, out_weight, marches);
+}
+
+}  // namespace seqsweep::hyena

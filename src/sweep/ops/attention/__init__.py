@@ -1,0 +1,1 @@
+"""Attention's core, and its rotary embedding."""

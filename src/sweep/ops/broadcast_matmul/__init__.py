@@ -1,0 +1,1 @@
+"""A matrix product that is spelt as a sum over a broadcast product."""

@@ -1,0 +1,1 @@
+"""What every op needs between its caller and its backend."""

@@ -1,0 +1,1 @@
+"""Hyena as functions of its weights."""

@@ -1,0 +1,1 @@
+"""Compiles the libraries of csrc/, and loads them."""

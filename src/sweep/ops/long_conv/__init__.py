@@ -1,0 +1,1 @@
+"""The long convolution: `fftconv` and its backends."""

@@ -1,0 +1,1 @@
+"""Products and convolutions of fp8 and NVFP4 operands."""

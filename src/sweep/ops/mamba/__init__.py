@@ -1,0 +1,1 @@
+"""Mamba2 as functions of its weights."""

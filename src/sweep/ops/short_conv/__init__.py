@@ -1,0 +1,1 @@
+"""The short causal convolution: `causal_conv1d` and its backends."""

@@ -1,0 +1,266 @@
+"""The whole Hyena layer on native_tiled against float64, on a GPU and on the emulator."""
+
+import copy
+import math
+from typing import NamedTuple
+
+import pytest
+import torch
+
+from support.tensor_errors import relative_error, worst_window_error
+from sweep.layers import Hyena
+from sweep.ops.hyena import plain as hyena
+from sweep.ops.hyena import tiled as hyena_tiled
+from sweep.ops.loading import loader
+from sweep.ops.long_conv.tiled import convolution as tiled_convolution
+from sweep.ops.long_conv.tiled import planning as long_conv_tiled
+from sweep.ops.long_conv.tiled.schedule import LONGEST_COLUMN, lengths_up_to
+
+FP32, FP16, BF16 = torch.float32, torch.float16, torch.bfloat16
+LIMITS = {FP32: 1e-4, FP16: 2e-2, BF16: 2e-2}
+
+
+class Case(NamedTuple):
+    extents: tuple[int, ...]
+    dtype: torch.dtype
+    widths: tuple[int, ...] = (8, 11, 70)
+    batch: int = 2
+    grid: str = "single"
+    causal: bool | None = None
+
+
+QUICK = Case((55, 16), FP32, (8, 9), 1)
+# Aligned and ragged rows at each rank. Past 512 channels in bf16, the gate's tile overflows.
+SMALL = [
+    Case((1,), FP32, (8, 1, 2)),
+    Case((61,), FP32, (8, 300)),
+    Case((64,), BF16, (8, 9, 515)),
+    Case((64,), FP16, causal=False),
+    Case((47,), FP32, grid="double"),
+    Case((1, 61), BF16),
+    Case((16, 16), BF16),
+    Case((10, 24), FP16, (8, 11)),
+    Case((15, 13), BF16, (8, 515), 1),
+    Case((12, 12), FP32, grid="double"),
+    Case((8, 7, 16), BF16, (8, 21)),
+    Case((7, 8, 15), FP32, (8, 21)),
+]
+LONG = [
+    Case((2**24,), BF16, (8,), 1),
+    Case((2**20,), BF16, (8, 130), 1),
+    Case((2**20 - 3,), FP32, (8, 33), 1),
+    Case((1024, 1024), BF16, (8, 64), 1),
+    Case((64, 64, 64), BF16, (8, 512), 1),
+    Case((301, 1800), BF16, (8, 20), 1),
+    Case((40, 41, 330), BF16, (8, 20), 1),
+    Case((63, 64, 61), FP32, (8, 20), 3),
+]
+# Each length of a column, with bf16 between the passes.
+EVERY_LENGTH = [Case((4 * n // 3, 16), BF16, (8,), 1) for n in lengths_up_to(LONGEST_COLUMN)[1:]]
+BOTH = [pytest.param("cuda", marks=pytest.mark.gpu), "cpu"]
+SLOW_ON_CPU = [BOTH[0], pytest.param("cpu", marks=pytest.mark.slow)]
+
+
+def placed(cases, device, *marks):
+    return [
+        pytest.param(device, case, width, marks=marks, id=f"{name}-{width}-{device}")
+        for case in cases
+        for name in ["x".join(map(str, case.extents)) + f"-{long_conv_tiled.VALUES[case.dtype]}"]
+        for width in case.widths
+    ]
+
+
+@pytest.fixture(scope="module")
+def built():
+    """Compiles side by side what the cases would compile one by one."""
+    binaries = []
+    for case in (QUICK, *SMALL, *LONG):
+        causal = len(case.extents) == 1 if case.causal is None else case.causal
+        settings = (case.grid, causal, case.dtype, torch.device("cuda"))
+        binaries += hyena_tiled.binaries(case.extents, *settings)
+    loader.load_together(binaries)
+
+
+@pytest.fixture
+def device(request):
+    request.getfixturevalue("emulator" if request.param == "cpu" else "built")
+    torch.manual_seed(0)
+    return request.param
+
+
+def layer_and_input(case, width, device, **options):
+    """A layer scaled for its extents, with no weight left at 0 or 1."""
+    settings = {"grid": case.grid, "causal": case.causal, "backend": "native_tiled"}
+    layer = Hyena(width, len(case.extents), **settings, **options).requires_grad_(False)
+    for name, weight in layer.named_parameters():
+        if name.endswith("bias") or "norm" in name:
+            weight += 0.2 * torch.randn_like(weight)
+    radii = hyena.grid_radii(case.extents, case.grid)
+    for weight in layer.mixer.global_conv.kernel.out_linear.parameters():
+        weight *= math.prod(radius + 1 for radius in radii) ** -0.5
+    return layer.to(device), torch.randn(case.batch, *case.extents, width, device=device)
+
+
+def in_float64(layer, x):
+    plain = copy.deepcopy(layer).double()
+    plain.backend, plain.cache_filter = "torch_fft", False
+    return plain(x.double())
+
+
+def run(layer, x, dtype):
+    with torch.autocast(x.device.type, dtype, enabled=dtype != FP32):
+        return layer(x)
+
+
+@pytest.mark.parametrize(
+    ("device", "case", "width"),
+    [
+        *placed([QUICK], "cpu"),
+        *placed(SMALL, "cpu", pytest.mark.slow),
+        *placed([QUICK, *SMALL, *LONG], "cuda", pytest.mark.gpu),
+        *placed(EVERY_LENGTH, "cuda", pytest.mark.gpu, pytest.mark.slow),
+    ],
+    indirect=["device"],
+)
+def test_it_matches_float64_in_every_window(device, case, width):
+    layer, x = layer_and_input(case, width, device)
+    if device == "cuda":  # A value that no kernel writes then shows up as NaN.
+        poison = [torch.full((n,), torch.nan, device=device) for n in [1 << 17] * 16 + [1 << 24]]
+        del poison
+    y = run(layer, x, case.dtype)
+    assert y.dtype == case.dtype
+    assert worst_window_error(y, in_float64(layer, x)) < LIMITS[case.dtype]
+
+
+@pytest.mark.parametrize("device", SLOW_ON_CPU, indirect=True)
+def test_small_weights_of_the_projection_and_the_short_conv_do_not_underflow_fp16(device):
+    layer, x = layer_and_input(Case((10, 24), FP16), 8, device)
+    for weight in (layer.qkv_proj.weight, layer.mixer.short_conv.weight):
+        weight *= 0.003
+    x *= 1000
+    assert worst_window_error(run(layer, x, FP16), in_float64(layer, x)) < LIMITS[FP16]
+
+
+@pytest.mark.parametrize("device", SLOW_ON_CPU, indirect=True)
+@pytest.mark.parametrize("factor", [1e-9, 1e9])
+def test_the_filters_last_weights_may_lie_outside_the_range_of_fp16(device, factor):
+    layer, x = layer_and_input(Case((16, 16), BF16), 8, device)
+    conv = layer.mixer.global_conv
+    for weight in (conv.shortcut, *conv.kernel.out_linear.parameters()):
+        weight *= factor
+    assert worst_window_error(run(layer, x, BF16), in_float64(layer, x)) < LIMITS[BF16]
+
+
+@pytest.mark.parametrize("device", BOTH, indirect=True)
+def test_a_small_image_takes_six_launches(device, monkeypatch):
+    layer, x = layer_and_input(QUICK, 8, device)
+    launched = []
+    monkeypatch.setattr(loader, "op", lambda _, name, __: lambda *_: launched.append(name))
+    layer(x)
+    assert launched == [
+        *("narrow_gate", "generate_filter", "transform_both"),
+        *("convolve_rows", "invert_columns", "narrow_output"),
+    ]
+
+
+@pytest.mark.parametrize("device", BOTH, indirect=True)
+def test_a_cached_filter_serves_a_batch_in_several_groups(device, monkeypatch):
+    monkeypatch.setattr(tiled_convolution, "GROUP_BYTES", 30_000)
+    layer, x = layer_and_input(QUICK._replace(batch=2), 5, device, cache_filter=True)
+    layer(x[:1])
+    monkeypatch.setattr(hyena_tiled, "_filter", None)
+    assert relative_error(layer(x), in_float64(layer, x)) < LIMITS[FP32]
+
+
+@pytest.mark.parametrize("device", SLOW_ON_CPU, indirect=True)
+@pytest.mark.parametrize("extents", [(700_001,), (301, 1800), (40, 41, 330)])
+def test_a_warp_of_the_narrow_kernels_marches_over_many_rows(device, extents):
+    """Only a long input gives marches of more than one row, the last of them shorter."""
+    layer, x = layer_and_input(Case(extents, FP32, batch=1), 8, device)
+    weights, causal = layer._token_weights(), len(extents) == 1
+    constants = hyena_tiled.binaries(extents, "single", causal, FP32, x.device)[0]
+    convolved = torch.randn(1, 8, *extents, device=device)
+    u, y = torch.full_like(convolved, torch.nan), torch.full_like(x, torch.nan)
+    inputs, norm = (x, weights.qkv, weights.short_conv), (weights.norm_weight, weights.norm_bias)
+    loader.op(constants[0], "narrow_gate", constants[1])(u, *inputs, *norm, hyena.NORM_EPS)
+    loader.op(constants[0], "narrow_output", constants[1])(y, convolved, *inputs, weights.out)
+
+    qkv = (x.double() @ weights.qkv.double().T).movedim(-1, 1)
+    convolution = getattr(torch.nn.functional, f"conv{len(extents)}d")
+    qkv = convolution(qkv, weights.short_conv.double(), padding=2 if causal else 1, groups=24)
+    q, k, v = qkv[..., : extents[-1]].movedim(1, -1).chunk(3, dim=-1)
+    normed = torch.layer_norm(q * k, (8,), *(part.double() for part in norm), hyena.NORM_EPS)
+    assert worst_window_error(u.movedim(1, -1), normed) < LIMITS[FP32]
+    expected = (convolved.movedim(1, -1) * v) @ weights.out.double().T
+    assert worst_window_error(y, expected) < LIMITS[FP32]
+
+
+@pytest.mark.parametrize("device", SLOW_ON_CPU, indirect=True)
+@pytest.mark.parametrize("width", [8, 12])
+def test_the_input_may_be_strided_start_anywhere_or_be_in_bf16(device, width):
+    layer, x = layer_and_input(Case((16, 16), BF16), width, device)
+    strided = x.movedim(-1, 1).contiguous().movedim(1, -1)
+    shifted = torch.cat([x.new_zeros(1), x.flatten()])[1:].view(x.shape)
+    for view in (strided, shifted):
+        assert relative_error(run(layer, view, BF16), in_float64(layer, x)) < LIMITS[BF16]
+    layer, x = layer.bfloat16(), x.bfloat16()
+    assert relative_error(layer(x), in_float64(layer, x)) < LIMITS[BF16]
+
+
+@pytest.mark.parametrize("device", SLOW_ON_CPU, indirect=True)
+@pytest.mark.parametrize("width", [8, 12])
+def test_torch_compile_gives_the_eager_result(device, width):
+    torch.compiler.reset()
+    layer, x = layer_and_input(QUICK, width, device)
+    compiled = torch.compile(layer, fullgraph=True, backend="aot_eager")
+    with torch.inference_mode():
+        assert torch.equal(compiled(x), layer(x))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("width", [8, 12])
+@pytest.mark.parametrize("cache_filter", [False, True])
+def test_a_captured_graph_replays_on_new_input(width, cache_filter):
+    layer, x = layer_and_input(QUICK, width, "cuda", cache_filter=cache_filter)
+    layer(x)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        y = layer(x)
+    x.normal_()
+    graph.replay()
+    assert relative_error(y, in_float64(layer, x)) < LIMITS[FP32]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("width", "batch"), [(8, 2**20 + 8), (64, 2**17 + 1)])
+def test_offsets_past_2_to_the_31_are_right(width, batch):
+    torch.cuda.empty_cache()
+    if torch.cuda.mem_get_info()[0] < 48 * 2**30:
+        pytest.skip("needs 48 GiB of free GPU memory")
+    layer, x = layer_and_input(Case((16, 16), BF16, batch=batch), width, "cuda")
+    last = run(layer, x, BF16)[-1:].clone()
+    assert worst_window_error(last, in_float64(layer, x[-1:])) < LIMITS[BF16]
+
+
+@pytest.mark.gpu
+def test_auto_runs_these_kernels_when_no_gradient_is_needed():
+    layer = Hyena(8, 2).cuda()
+    with torch.inference_mode(), torch.profiler.profile() as profile:
+        layer(torch.randn(1, *QUICK.extents, 8, device="cuda"))
+    assert any(event.name.startswith("seqsweep::narrow_gate") for event in profile.events())
+
+
+@pytest.mark.gpu
+def test_the_result_is_an_ordinary_contiguous_tensor():
+    layer, x = layer_and_input(QUICK, 8, "cuda")
+    y = layer(x)
+    assert y.is_contiguous() and y.device == x.device and not y.is_inference()
+    with torch.inference_mode():
+        assert layer(x).is_inference()
+
+
+@pytest.mark.gpu
+def test_running_out_of_memory_raises_torchs_own_error():
+    layer, x = layer_and_input(QUICK, 8, "cuda")
+    with pytest.raises(torch.OutOfMemoryError):
+        layer(x.expand(2**27, -1, -1, -1))
