@@ -90,6 +90,26 @@ def test_the_examples_of_experiments_run(sweep):
     assert sorted(row["taps"] for row in rows if row["series"] == "smooth") == [3, 3, 7, 7]
 
 
+def test_a_backend_and_a_workload_added_by_the_recipe_run(sweep):
+    tree = sweep.cwd / "clone"
+    for folder in ("src", "configs", "sweeps", "containers", "jobs", "csrc"):
+        shutil.copytree(DOCS.parent / folder, tree / folder)
+    for _, body in blocks("extending.md"):
+        name, _, place = body.partition("\n")[0].removeprefix("# ").partition(", above ")
+        if place:
+            added = re.search(r"^(\w+) = ", body, re.MULTILINE)[1]
+            text = (tree / name).read_text()
+            body = text.replace(f"\n{place} = (", f"\n{body}{place} = ({added}, ")
+        sweep.write(tree / name, body)
+    sweep.env["PYTHONPATH"] = str(tree / "src")
+
+    assert "direct" in sweep("plan", "+experiment=toys").stdout
+    sweep("+experiment=toys", "measure.budget_s=2", "output=run")
+    found = {(r["workload"], r["backend"], r["status"], r["checked"]) for r in sweep.results("run")}
+    ran = [("fftconv", "direct"), ("hyena", "direct"), ("softmax", "torch")]
+    assert found == {(*one, "ok", "full") for one in ran}
+
+
 def test_each_bundled_experiment_is_listed_with_its_points(workdir):
     table = re.findall(
         r"^\| `(\w+)` \| (\d+) \|", (DOCS / "experiments.md").read_text(), re.MULTILINE

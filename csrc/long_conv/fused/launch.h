@@ -1,6 +1,6 @@
 // The kernels of native_fused, as the binding sees them.
 //
-// A binary serves one tile, whose constants come from sweep/core/fused_tile.py.
+// A binary serves one tile, whose constants come from sweep/ops/long_conv/fused.py.
 #pragma once
 
 #include <cuda_runtime_api.h>

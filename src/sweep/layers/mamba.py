@@ -6,8 +6,9 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from sweep.backends.mamba import CONV_WIDTH, STATE_SIZE
+from sweep.backends.mamba import CONV_WIDTH, STATE_SIZE, TORCH
 from sweep.layers.checks import check_input, check_sizes
+from sweep.layers.submodules import as_built
 from sweep.ops.dispatch.selection import (
     check_requested,
     choose,
@@ -15,7 +16,7 @@ from sweep.ops.dispatch.selection import (
     implementation,
     needs_gradients,
 )
-from sweep.ops.mamba.weights import Weights
+from sweep.ops.mamba.weights import Weights, each_way
 
 NORM_EPS = 1e-5
 STEP_RANGE = (0.001, 0.1)
@@ -67,10 +68,13 @@ class Mamba(nn.Module):
             causal=self.causal,
             backward=needs_gradients((x, self.core_layer.in_proj.weight)),
         )
-        blocks = [
-            one.weights() for one in (self.core_layer, self.core_layer_rev) if one is not None
-        ]
-        y: Tensor = implementation("mamba", backend)(x.flatten(1, -2), blocks, dtype)
+        blocks = [block for block in (self.core_layer, self.core_layer_rev) if block is not None]
+        tokens = x.flatten(1, -2)
+        if all(as_built(block, MambaBlock) for block in blocks):
+            weights = [block.weights() for block in blocks]
+            y: Tensor = implementation("mamba", backend)(tokens, weights, dtype)
+        else:
+            y = each_way(lambda tokens, block: block(tokens, backend), tokens, blocks)
         return y.reshape(x.shape)
 
     def extra_repr(self) -> str:
@@ -79,7 +83,7 @@ class Mamba(nn.Module):
 
 
 class MambaBlock(nn.Module):
-    """The parameters of one Mamba2 block, with the names and the defaults of mamba-ssm's."""
+    """A causal map of `[B, L, C]`: one Mamba2 block, with the names and defaults of mamba-ssm's."""
 
     def __init__(self, hidden_dim: int, headdim: int, expand: int) -> None:
         super().__init__()
@@ -95,6 +99,11 @@ class MambaBlock(nn.Module):
         self.D = nn.Parameter(torch.ones(self.heads))
         self.norm = nn.RMSNorm(self.inner_dim, eps=NORM_EPS)
         self.out_proj = nn.Linear(self.inner_dim, hidden_dim, bias=False)
+
+    def forward(self, x: Tensor, backend: str = TORCH.name) -> Tensor:
+        """Scan the tokens from first to last."""
+        y: Tensor = implementation("mamba", backend)(x, [self.weights()], compute_dtype(x))
+        return y
 
     def weights(self) -> Weights:
         """As the backends take them."""

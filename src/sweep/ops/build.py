@@ -60,12 +60,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser.error(f"{error}: name the architectures with --arch")
     csrc = bundled("csrc")
     try:
-        names = _libraries(library_names(csrc), options.only)
-    except ValueError as error:
-        parser.error(str(error))
-    try:
         toolchain = find_toolchain()
-        for name in names:
+        for name in _libraries(library_names(csrc), options.only):
             for constants, architectures in itertools.product(samples(csrc, name), targets):
                 library = Library(csrc, name, architectures, toolchain, constants)
                 print(ensure_built(library, options.out or cache_folder()), flush=True)
@@ -82,7 +78,7 @@ def _libraries(known: Sequence[str], only: Sequence[str] | None) -> list[str]:
         folders = FORMER_NAMES.get(word, (word,))
         found = [name for name in known if any(Path(name).is_relative_to(f) for f in folders)]
         if not found:
-            raise ValueError(f"--only: csrc/ has no kernels in {word!r}. {suggest(word, known)}")
+            raise BuildError(f"--only: csrc/ has no kernels in {word!r}. {suggest(word, known)}")
         chosen += found
     return list(dict.fromkeys(chosen))
 

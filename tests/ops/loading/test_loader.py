@@ -240,3 +240,29 @@ def test_the_command_refuses_what_is_no_architecture(capsys):
     with pytest.raises(SystemExit, match="2"):
         build.main(["--arch", "hopper"])
     assert "'hopper' is no architecture" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("word", "libraries"),
+    [
+        ("long_conv/tiled", {"long_conv/tiled/columns", "long_conv/tiled/rows"}),
+        ("causal_conv1d", {"short_conv"}),
+        ("conv", {"low_precision/conv"}),
+        ("fused_conv", {"long_conv/fused"}),
+        ("gemm", {"low_precision/gemm"}),
+        ("hyena", {"long_conv/cufft"}),
+        ("tiled_columns", {"long_conv/tiled/columns"}),
+        ("tiled_layer", {"hyena"}),
+        ("tiled_rows", {"long_conv/tiled/rows"}),
+    ],
+)
+def test_only_takes_a_folder_or_a_released_name(nvcc, monkeypatch, word, libraries):
+    built = set()
+    monkeypatch.setattr(build, "ensure_built", lambda library, _: built.add(library.name))
+    assert build.main(["--arch", "90a", "--only", word]) == 0
+    assert libraries <= built and "low_precision/conv" not in built - libraries
+
+
+def test_only_names_the_nearest_library(nvcc, capsys):
+    assert build.main(["--arch", "90a", "--only", "shortconv"]) == 1
+    assert "Did you mean short_conv?" in capsys.readouterr().err

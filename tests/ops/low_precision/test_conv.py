@@ -146,7 +146,7 @@ def test_nvfp4_operands_must_be_whole_pairs(device):
 def test_native_refuses_what_it_cannot_load(device):
     with pytest.raises(RuntimeError, match="multiple of 16"):
         public_op(make_call("fp8", (1, 4, 4, 24), 8, (1, 1), device=device), backend="native")
-    with pytest.raises(ValueError, match="only a series of the workload"):
+    with pytest.raises(ValueError, match="only a sweep can run"):
         public_op(pointwise("fp8", device), backend="cudnn_bf16")
 
 

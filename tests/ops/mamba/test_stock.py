@@ -49,7 +49,7 @@ def in_float64(layer):
 
 
 def golden_error(backend, device):
-    path = Path(__file__).parents[1] / "golden" / "mamba_2d.npz"
+    path = Path(__file__).parents[2] / "golden" / "mamba_2d.npz"
     tensors = {key: torch.from_numpy(a).to(device) for key, a in np.load(path).items()}
     x, y = tensors.pop("x"), tensors.pop("y")
     layer = Mamba(8, headdim=8, backend=backend).to(device)

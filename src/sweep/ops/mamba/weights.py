@@ -5,10 +5,12 @@ and a second, if there is one, backwards. Their outputs are added. Products run 
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
+
+Block = TypeVar("Block")
 
 
 class Weights(NamedTuple):
@@ -33,9 +35,7 @@ class Weights(NamedTuple):
         return -self.log_rate.to(dtype).exp()
 
 
-def each_way(
-    block: Callable[[Tensor, Weights], Tensor], x: Tensor, blocks: Sequence[Weights]
-) -> Tensor:
+def each_way(scan: Callable[[Tensor, Block], Tensor], x: Tensor, blocks: Sequence[Block]) -> Tensor:
     """The layer, from a function that scans from the first token to the last."""
-    y = block(x, blocks[0])
-    return y if len(blocks) == 1 else y + block(x.flip(1), blocks[1]).flip(1)
+    y = scan(x, blocks[0])
+    return y if len(blocks) == 1 else y + scan(x.flip(1), blocks[1]).flip(1)
