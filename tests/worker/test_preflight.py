@@ -65,7 +65,7 @@ def test_a_module_too_large_to_build_is_left_to_its_rows(workdir):
 def test_a_module_that_ends_the_process_is_left_to_its_rows(workdir, monkeypatch):
     asked = []
 
-    def die(station, name, points):
+    def die(child, name, points):
         asked.append(len(points))
         raise Died("was killed by SIGKILL")
 
@@ -75,7 +75,7 @@ def test_a_module_that_ends_the_process_is_left_to_its_rows(workdir, monkeypatch
 
 
 def test_a_run_without_a_module_asks_the_child_nothing(workdir):
-    preflight.check_modules(experiment("+experiment=reach_hidden8").plan, station=None)
+    preflight.check_modules(experiment("+experiment=reach_hidden8").plan, child=None)
 
 
 def test_a_node_with_another_card_does_not_extend_a_run():

@@ -7,7 +7,7 @@ from sweep.backends import choose_backend
 from sweep.core.device import CARDS, GIB
 from sweep.worker.measuring.measurer import Measurer
 from sweep.worker.measuring.observation import Observation
-from sweep.worker.outlook import Outlook
+from sweep.worker.skipping import SkipPolicy
 from sweep.workloads import catalog
 
 
@@ -53,11 +53,11 @@ def test_eager_takes_the_memory_that_was_estimated():
 
 def test_the_experiment_skips_only_the_products_that_a_card_cannot_hold(workdir):
     plan = experiment("+experiment=broadcast_matmul").plan
-    outlook = Outlook(plan, CARDS["h100"].device, budget_s=60)
+    skipping = SkipPolicy(plan, CARDS["h100"].device, budget_s=60)
     skipped = [
         (p.series, p.params["m"])
         for p in plan.points
-        if outlook.columns(p, p.requested, {}).get("status") == "skipped"
+        if skipping.columns(p, p.requested, {}).get("status") == "skipped"
     ]
     assert len(plan.points) == 30 and skipped == [("eager", 4096), ("eager", 8192)]
 

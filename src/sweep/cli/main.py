@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from sweep.core.errors import InputError, SweepError, describe_os_error, suggest
-from sweep.core.garbage import collect_rarely
+from sweep.core.gc_tuning import collect_rarely
 
 COMMANDS = {
     "plan": "show each point's backend, time and memory; run nothing",

@@ -4,7 +4,7 @@ import argparse
 import json
 import sys
 
-from sweep.cli.attend import await_end, stopped_short
+from sweep.cli.waiting import await_end, stopped_short
 from sweep.control.rerun import rerun
 from sweep.core.run_folder import LatestRows, RunFolder
 from sweep.core.status import FAILURES

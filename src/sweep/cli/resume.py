@@ -2,7 +2,7 @@
 
 import argparse
 
-from sweep.cli.attend import attend
+from sweep.cli.waiting import wait_and_summarise
 from sweep.control.start import resume
 from sweep.core.errors import InputError, suggest
 from sweep.core.run_folder import RunFolder
@@ -25,4 +25,4 @@ def run(args: argparse.Namespace) -> int:
     for name in retry:
         if name not in set(Status):
             raise InputError(f"--retry: no status {name!r}. {suggest(name, Status)}")
-    return attend(resume(RunFolder.open(args.run), retry), wait=args.wait)
+    return wait_and_summarise(resume(RunFolder.open(args.run), retry), wait=args.wait)

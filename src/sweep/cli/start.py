@@ -2,9 +2,9 @@
 
 import argparse
 
-from sweep.cli.attend import attend
 from sweep.cli.overrides import add_overrides
 from sweep.cli.plan_text import describe_plan
+from sweep.cli.waiting import wait_and_summarise
 from sweep.control.start import start
 from sweep.planning.compose import compose
 from sweep.planning.experiment import read_experiment
@@ -24,4 +24,4 @@ def run(args: argparse.Namespace) -> int:
     plan = experiment.plan
     forecasts = forecast(plan, plan.points, look_for_packages=experiment.launcher.shares_python)
     print(describe_plan(plan, forecasts), end="\n\n", flush=True)
-    return attend(start(experiment), wait=experiment.wait)
+    return wait_and_summarise(start(experiment), wait=experiment.wait)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from sweep.control.lock import locked
-from sweep.core.garbage import collect_rarely
+from sweep.core.gc_tuning import collect_rarely
 from sweep.core.run_folder import RunFolder
 from sweep.results.collate import collate_run
 from sweep.results.gates import Verdict, evaluate

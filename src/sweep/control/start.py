@@ -4,8 +4,7 @@ import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from sweep.control import extension
-from sweep.control.environment import as_found
+from sweep.control.changes import changes, extend, with_environment
 from sweep.control.frozen_code import Code, current_code, differences, digest, freeze, frozen_code
 from sweep.control.jobs import live_jobs
 from sweep.control.lock import locked
@@ -42,7 +41,7 @@ def start(experiment: Experiment, code: Code | None = None) -> Started:
     run, launcher = experiment.run, experiment.launcher
     _refuse_foreign_folder(run)
     code = code or current_code(experiment.plan, shares_python=launcher.shares_python)
-    asked = replace(as_found(experiment.plan, launcher), code_hash=digest(code))
+    asked = replace(with_environment(experiment.plan, launcher), code_hash=digest(code))
     launcher.check(run, _merged(run, asked, code))
     with locked(run):
         plan = _merged(run, asked, code)  # Another command may have got here first.
@@ -60,7 +59,7 @@ def resume(run: RunFolder, retry: Collection[str]) -> Started:
         plan = run.read_plan()
         launcher = launcher_for(plan.cluster)
         _refuse_edited_code(run, plan, frozen_code(run))
-        _refuse_changes(run, list(extension.changes(plan, as_found(plan, launcher))))
+        _refuse_changes(run, list(changes(plan, with_environment(plan, launcher))))
         started = _decide(run, plan, launcher, plan.points, retry)
         if started.launch is not None:
             launcher.check(run, plan)
@@ -70,7 +69,7 @@ def resume(run: RunFolder, retry: Collection[str]) -> Started:
 def preview(experiment: Experiment) -> Started:
     """What `start` would submit. Writes nothing."""
     run, asked = experiment.run, experiment.plan
-    plan = extension.extend(run.read_plan(), asked) if run.exists() else asked
+    plan = extend(run.read_plan(), asked) if run.exists() else asked
     return _decide(run, plan, experiment.launcher, asked.points)
 
 
@@ -84,8 +83,8 @@ def _merged(run: RunFolder, asked: Plan, code: Code) -> Plan:
         return replace(asked, code_hash=digest(frozen))
     old = run.read_plan()
     _refuse_edited_code(run, old, frozen)
-    _refuse_changes(run, [*found, *extension.changes(old, asked)])
-    return extension.extend(old, asked)
+    _refuse_changes(run, [*found, *changes(old, asked)])
+    return extend(old, asked)
 
 
 def _decide(
@@ -148,9 +147,9 @@ def _refuse_edited_code(run: RunFolder, plan: Plan, frozen: Code) -> None:
         )
 
 
-def _refuse_changes(run: RunFolder, changes: Sequence[str]) -> None:
-    if changes:
+def _refuse_changes(run: RunFolder, found: Sequence[str]) -> None:
+    if found:
         raise InputError(
-            f"output: {run.root} was measured differently: {'; '.join(changes)}. "
+            f"output: {run.root} was measured differently: {'; '.join(found)}. "
             "Name a new output, so that old times do not pass for new ones."
         )

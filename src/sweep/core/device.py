@@ -1,4 +1,4 @@
-"""The device that points are resolved for and measured on."""
+"""The device that points are planned for and measured on."""
 
 import platform
 from collections.abc import Mapping

@@ -9,11 +9,11 @@ from pathlib import Path
 from sweep.core.errors import SweepError, describe_os_error
 from sweep.core.run_folder import RunFolder
 from sweep.worker import preflight
+from sweep.worker.child_process import PersistentChild
 from sweep.worker.command import EXIT_UNFINISHED
+from sweep.worker.device_lock import device_lock
 from sweep.worker.interrupts import Interrupted, Interrupts
-from sweep.worker.station import Station
 from sweep.worker.supervisor import supervise
-from sweep.worker.turn import turn
 
 
 def main() -> int:
@@ -28,7 +28,7 @@ def main() -> int:
     args = parser.parse_args()
     run = RunFolder(args.run)
     try:
-        with turn(args.turn, interrupts):
+        with device_lock(args.turn, interrupts):
             _work(run, args.launch, args.shard, interrupts)
     except Interrupted:
         return EXIT_UNFINISHED
@@ -46,13 +46,13 @@ def main() -> int:
 
 def _work(run: RunFolder, number: int, shard: int | None, interrupts: Interrupts) -> None:
     plan, launch = run.read_plan(), run.read_launch(number)
-    with closing(Station(plan.device.kind, launch.measure, interrupts)) as station:
+    with closing(PersistentChild(plan.device.kind, launch.measure, interrupts)) as child:
         if shard is None:
-            preflight.check_kernels(plan, station)
-            preflight.check_required(plan, station)
-            preflight.check_modules(plan, station)
+            preflight.check_kernels(plan, child)
+            preflight.check_required(plan, child)
+            preflight.check_modules(plan, child)
         else:
-            supervise(run, plan, launch, shard, station)
+            supervise(run, plan, launch, shard, child)
 
 
 sys.exit(main())

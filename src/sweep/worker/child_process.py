@@ -1,4 +1,4 @@
-"""The supervisor's hold on one measuring child: it keeps the clock and watches the memory."""
+"""The supervisor's hold on the measuring child."""
 
 import json
 import os
@@ -11,7 +11,8 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
-from sweep.core.device import GIB
+from sweep.core.device import GIB, Device
+from sweep.core.errors import SweepError
 from sweep.core.plan import Measure
 from sweep.core.row import Row
 from sweep.core.status import Status
@@ -22,6 +23,9 @@ from sweep.worker.lifetime import dying_with_parent
 POLL_S = 0.05
 GRACE_S = 0.5  # past the budget, for a call that ended in time to be reported
 MEMORY_SHARE = 0.8  # of what the host could give the child, before it is stopped
+
+# A short measure.setup_limit_s is meant for points, not for importing torch.
+OPENING = Measure(budget_s=0.0)
 
 # On a busy CPU, OpenMP's spinning threads make a call of 1 ms take 300.
 CHILD_DEFAULTS = {"OMP_WAIT_POLICY": "PASSIVE"}
@@ -40,6 +44,8 @@ class Died(Exception):
 
 
 class ChildProcess:
+    """One child, with its time limits and its use of the host's memory watched."""
+
     def __init__(self, interrupts: Interrupts) -> None:
         self._interrupts = interrupts
         ours, theirs = socket.socketpair()
@@ -122,3 +128,44 @@ def timed_out(phase: str, settings: Measure) -> Row:
     else:
         detail = f"its {phase} ran past measure.setup_limit_s={settings.setup_limit_s:g}"
     return {"status": Status.TIMEOUT, "detail": detail}
+
+
+class PersistentChild:
+    """Keeps one child on a device between points, and replaces it after a failure."""
+
+    def __init__(self, kind: str, settings: Measure, interrupts: Interrupts) -> None:
+        self._kind = kind
+        self._settings = settings
+        self._interrupts = interrupts
+        self._open: tuple[ChildProcess, Device] | None = None
+
+    def open(self) -> Device:
+        """Starts a child unless there is one. If that fails, no point is to blame."""
+        return self._opened()[1]
+
+    def ask(self, name: str, *arguments: object) -> Any:
+        """After any failure the next request goes to a clean process."""
+        child, _ = self._opened()
+        try:
+            return child.ask(self._settings, name, *arguments)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        if self._open is not None:
+            self._open[0].stop()
+            self._open = None
+
+    def _opened(self) -> tuple[ChildProcess, Device]:
+        if self._open is None:
+            child = ChildProcess(self._interrupts)
+            try:
+                found = child.ask(OPENING, "open", self._kind)
+            except BaseException as error:
+                child.stop()
+                if isinstance(error, Failed | Died):
+                    raise SweepError(f"the measuring process did not start: {error}") from error
+                raise
+            self._open = child, Device.from_json(found)
+        return self._open

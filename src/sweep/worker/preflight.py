@@ -10,28 +10,27 @@ from sweep.core.plan import Plan
 from sweep.core.point import Point
 from sweep.core.row import Row
 from sweep.core.status import Status
-from sweep.worker.child_process import Died, Failed
-from sweep.worker.station import Station
+from sweep.worker.child_process import Died, Failed, PersistentChild
 
 
-def check_required(plan: Plan, station: Station) -> None:
+def check_required(plan: Plan, child: PersistentChild) -> None:
     for workload in sorted({point.workload for point in plan.points}):
         for name in FAMILIES[workload].names:
-            if name in plan.require and (failure := _load(station, workload, name)):
+            if name in plan.require and (failure := _load(child, workload, name)):
                 raise SweepError(f"require: the backend {name} does not load: {failure}")
 
 
-def check_kernels(plan: Plan, station: Station) -> None:
+def check_kernels(plan: Plan, child: PersistentChild) -> None:
     """A node without a compiler is no fault: its rows say that they fell back, and why."""
-    if not station.ask("can_build"):
+    if not child.ask("can_build"):
         return
     for workload, requested in sorted({(p.workload, p.requested) for p in plan.points}):
         for backend in candidates(workload, requested, plan.chains):
-            if backend.library and (failure := _load(station, workload, backend.name)):
+            if backend.library and (failure := _load(child, workload, backend.name)):
                 raise SweepError(f"the kernels of {backend.name} do not build: {failure}")
 
 
-def check_modules(plan: Plan, station: Station) -> None:
+def check_modules(plan: Plan, child: PersistentChild) -> None:
     """A module that builds at none of its settings would waste its jobs.
 
     One that builds at some is left to its rows. So is one that runs out of memory or time, or ends
@@ -45,7 +44,7 @@ def check_modules(plan: Plan, station: Station) -> None:
     for series, shortest in by_series.items():
         try:
             with suppress(Died):
-                station.ask("build_any", list(shortest.values()))
+                child.ask("build_any", list(shortest.values()))
         except Failed as error:
             if error.outcome["status"] == Status.ERROR:
                 raise SweepError(
@@ -64,9 +63,9 @@ def check_same_device(device: Device, earlier: Iterable[Row]) -> None:
         )
 
 
-def _load(station: Station, workload: str, name: str) -> str | None:
+def _load(child: PersistentChild, workload: str, name: str) -> str | None:
     try:
-        failure: str | None = station.ask("load", workload, name)
+        failure: str | None = child.ask("load", workload, name)
     except Failed as error:
         return str(error)
     except Died as error:

@@ -14,16 +14,17 @@ from sweep.core.row import COLUMNS, Row
 from sweep.core.run_folder import LatestRows, RunFolder
 from sweep.core.status import Status
 from sweep.worker import preflight
-from sweep.worker.child_process import Died, Failed, timed_out
+from sweep.worker.child_process import Died, Failed, PersistentChild, timed_out
 from sweep.worker.interrupts import Interrupted
-from sweep.worker.outlook import Outlook
 from sweep.worker.repeats import combine
-from sweep.worker.station import Station
+from sweep.worker.skipping import SkipPolicy
 from sweep.worker.tries import MOST_DEATHS, Tries
 from sweep.workloads.identity import identity
 
 
-def supervise(run: RunFolder, plan: Plan, launch: Launch, shard: int, station: Station) -> None:
+def supervise(
+    run: RunFolder, plan: Plan, launch: Launch, shard: int, child: PersistentChild
+) -> None:
     """Does only what has no row yet, so a shard may be started any number of times."""
     rows = LatestRows(run)
     written = rows.refresh()
@@ -32,31 +33,31 @@ def supervise(run: RunFolder, plan: Plan, launch: Launch, shard: int, station: S
     if not missing:
         return
     ours = {key for one in launch.shards for key in one.attempts}
-    preflight.check_same_device(station.open(), (r for k, r in written.items() if k not in ours))
-    preflight.check_required(plan, station)
-    supervisor = Supervisor(run, plan, launch, station, rows)
+    preflight.check_same_device(child.open(), (r for k, r in written.items() if k not in ours))
+    preflight.check_required(plan, child)
+    supervisor = Supervisor(run, plan, launch, child, rows)
     points = {point.id: point for point in plan.points}
     for key in missing:
-        supervisor.settle(points[key], attempts[key])
+        supervisor.run_point(points[key], attempts[key])
 
 
 class Supervisor:
     def __init__(
-        self, run: RunFolder, plan: Plan, launch: Launch, station: Station, rows: LatestRows
+        self, run: RunFolder, plan: Plan, launch: Launch, child: PersistentChild, rows: LatestRows
     ) -> None:
         self._run = run
         self._plan = plan
         self._settings = launch.measure
-        self._station = station
+        self._child = child
         self._rows = rows
-        self._device = station.open()
-        self._outlook = Outlook(plan, self._device, launch.measure.budget_s)
+        self._device = child.open()
+        self._skipping = SkipPolicy(plan, self._device, launch.measure.budget_s)
         self._tries = Tries(run)
         self._file = Appender(run.rows)
         self._has_measured = False
-        self._guest: str | None = None  # the series whose own module the child has run
+        self._users_series: str | None = None  # the series whose own module the child has run
 
-    def settle(self, point: Point, attempt: int) -> None:
+    def run_point(self, point: Point, attempt: int) -> None:
         print(f"{point.id}: {point.series} {dict(point.params)}", flush=True)
         row: Row = {"started_at": datetime.now(UTC).isoformat()}
         death = "was lost, and its worker with it"
@@ -74,14 +75,14 @@ class Supervisor:
 
     def _try(self, point: Point, attempt: int, row: Row) -> None:
         """Fills in `row` as it goes, so that a failure keeps what was known before it."""
-        if self._guest not in (None, point.series):
-            self._station.close()  # That module may have changed torch's global settings.
-        self._guest = point.series if point.module else None
-        self._station.open()
+        if self._users_series not in (None, point.series):
+            self._child.close()  # That module may have changed torch's global settings.
+        self._users_series = point.series if point.module else None
+        self._child.open()
         self._tries.started(point.id, attempt)
         is_first = not self._has_measured
         try:
-            self._resolve_and_measure(point, row)
+            self._choose_backend_and_measure(point, row)
         except Failed as failure:
             row |= failure.outcome
         except Interrupted as interruption:
@@ -95,12 +96,12 @@ class Supervisor:
             self._tries.interrupted(point.id, attempt)
             raise
 
-    def _resolve_and_measure(self, point: Point, row: Row) -> None:
+    def _choose_backend_and_measure(self, point: Point, row: Row) -> None:
         started = time.monotonic()
-        row |= self._station.ask("choose_backend", point, self._plan.chains)
+        row |= self._child.ask("choose_backend", point, self._plan.chains)
         loading_s = time.monotonic() - started
         if row["backend"] is not None:
-            row |= self._outlook.columns(point, row["backend"], self._rows.refresh())
+            row |= self._skipping.columns(point, row["backend"], self._rows.refresh())
         if row["status"] is not None:
             return
         self._has_measured = True
@@ -114,9 +115,9 @@ class Supervisor:
 
     def _measure(self, point: Point, backend: str, repeat: int) -> Row:
         if repeat:
-            self._station.close()
+            self._child.close()
         trace = self._run.trace_file(point.id) if self._plan.trace else None
-        result: Row = self._station.ask("measure", point, backend, self._settings, trace)
+        result: Row = self._child.ask("measure", point, backend, self._settings, trace)
         if result["ms"] > 1e3 * self._settings.budget_s:
             raise Failed(timed_out("measure", self._settings))
         return result

@@ -1,6 +1,6 @@
 """Reading what a site's commands print."""
 
-from sweep.launch.slurm.commands import meddling
+from sweep.launch.slurm.commands import variables_to_drop
 from sweep.launch.slurm.policy import Qos, combine
 from sweep.launch.slurm.queue import parse_queue
 from sweep.launch.slurm.site import Partition, parse_partitions
@@ -43,4 +43,4 @@ def test_a_notice_is_not_a_job_and_only_a_waiting_job_has_a_reason():
 def test_an_allocations_variables_go_but_the_way_to_the_cluster_stays():
     kept = ["SLURM_CONF", "SBATCH_RESERVATION", "PATH"]
     dropped = ["SBATCH_QOS", "SLURM_ARRAY_TASK_ID", "SLURM_MEM_PER_CPU", "SQUEUE_STATES"]
-    assert meddling(dict.fromkeys(kept + dropped, ""), flags=["--qos"]) == dropped
+    assert variables_to_drop(dict.fromkeys(kept + dropped, ""), flags=["--qos"]) == dropped

@@ -51,20 +51,20 @@ def test_two_workers_never_share_a_gpu():
 
 def test_a_worker_that_keeps_dying_is_given_up():
     doomed = worker("import os; os.kill(os.getpid(), 9)")
-    assert step.attend([doomed, worker("")], NEVER, []) == 75
+    assert step.run_workers([doomed, worker("")], NEVER, []) == 75
     assert doomed.starts == 1 + step.MOST_RESTARTS
 
 
 def test_a_fault_is_not_restarted_and_lets_the_others_finish(tmp_path):
     faulty, slow = worker("exit(1)"), worker("import time; time.sleep(0.5)")
-    assert step.attend([faulty, slow], NEVER, []) == 1
+    assert step.run_workers([faulty, slow], NEVER, []) == 1
     assert (faulty.starts, slow.process.returncode) == (1, 0)
 
 
 def test_only_a_worker_that_had_the_whole_limit_is_told_of_it():
     whole, restarted = worker("import time; time.sleep(60)"), worker("import time; time.sleep(60)")
     restarted.starts = 1
-    assert step.attend([whole, restarted], time.time(), []) == 75
+    assert step.run_workers([whole, restarted], time.time(), []) == 75
     assert whole.process.returncode == -signal.SIGUSR2
     assert restarted.process.returncode == -signal.SIGTERM
 

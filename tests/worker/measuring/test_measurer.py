@@ -34,7 +34,7 @@ def own(name, reference=None, params=None, **arguments):
 
 
 @pytest.mark.parametrize("workload", ["hyena", "attention", "mamba"])
-def test_a_row_has_exactly_the_columns_that_a_measurement_settles(measurer, workload):
+def test_a_row_has_exactly_the_columns_that_a_measurement_fills(measurer, workload):
     row = measure(measurer, make_point(workload), budget_s=5)
     others = {"status", "detail", "warnings", "short_conv", "variant", "kernel_origin", "kernels"}
     predictions = {"predicted_ms", "predicted_mem_gb"}

@@ -14,7 +14,7 @@ from pathlib import Path
 from submitit import SlurmExecutor
 from submitit.core.utils import FailedJobError, FailedSubmissionError
 
-from sweep.launch.slurm.commands import Refused, meddling
+from sweep.launch.slurm.commands import Refused, variables_to_drop
 from sweep.launch.slurm.flags import Flag, directive, name_of
 
 
@@ -75,7 +75,7 @@ class _Executor(SlurmExecutor):
         return self._submit_command(self._batch.command).job_id
 
     def _make_submission_command(self, submission_file_path: Path) -> list[str]:
-        dropped = meddling(os.environ, [name_of(flag) for flag in self._batch.flags])
+        dropped = variables_to_drop(os.environ, [name_of(flag) for flag in self._batch.flags])
         after = [f"--dependency={self._dependency}"] if self._dependency else []
         unset = [word for name in dropped for word in ("-u", name)]
         return ["env", *unset, "sbatch", *after, str(submission_file_path)]

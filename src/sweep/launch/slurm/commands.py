@@ -10,7 +10,7 @@ PATIENCE_S = 120
 
 # An enclosing allocation's variables would leak into the job, SBATCH_* beat the script's own
 # lines, and SQUEUE_* hide jobs.
-_MEDDLING = (
+_DROPPED_PREFIXES = (
     *("SLURM_", "SLURMD_", "SBATCH_", "SRUN_", "SQUEUE_", "SINFO_", "SCANCEL_", "PYXIS_"),
     *("SUBMITIT_", "CUDA_VISIBLE_DEVICES"),
 )
@@ -29,15 +29,17 @@ class Refused(SweepError):
         self.reason = reason
 
 
-def meddling(environment: Mapping[str, str], flags: Collection[str] = ()) -> list[str]:
-    """The variables to drop. A default such as SBATCH_QOS stays, unless `flags` name its flag."""
+def variables_to_drop(environment: Mapping[str, str], flags: Collection[str] = ()) -> list[str]:
+    """A default such as SBATCH_QOS stays, unless `flags` name its flag."""
     kept = {*_FINDING_THE_CLUSTER, *(k for k, flag in _SITE_DEFAULTS.items() if flag not in flags)}
-    return sorted(name for name in environment if name.startswith(_MEDDLING) and name not in kept)
+    return sorted(
+        name for name in environment if name.startswith(_DROPPED_PREFIXES) and name not in kept
+    )
 
 
 def slurm(command: Sequence[str], flags: Collection[str] = (), stdin: str = "") -> str:
     """Returns what the command printed on both streams, or raises Refused."""
-    dropped = meddling(os.environ, flags)
+    dropped = variables_to_drop(os.environ, flags)
     try:
         done = subprocess.run(
             command,

@@ -16,7 +16,7 @@ from sweep.launch.slurm import checks
 from sweep.launch.slurm.batch import Batch, submit
 from sweep.launch.slurm.commands import slurm
 from sweep.launch.slurm.flags import Request, sbatch_flags
-from sweep.launch.slurm.queue import ENDING_PATIENCE_S, Queued, queued, refuse_hopeless
+from sweep.launch.slurm.queue import ENDING_PATIENCE_S, Queued, queued, refuse_unstartable
 from sweep.launch.slurm.recipe import IMAGE_PYTHON, PINS_FILE, TOKEN_MOUNT, Recipe
 from sweep.launch.slurm.srun import (
     container_step,
@@ -111,7 +111,7 @@ def ensure_build(
         batch = build_batch(cluster, recipe, image, request)
         job_id = submit(batch, image.build_folder)
         try:
-            refuse_hopeless(job.reason for job in queued([image.job_name]))
+            refuse_unstartable(job.reason for job in queued([image.job_name]))
         except SweepError:
             slurm(["scancel", job_id])
             raise

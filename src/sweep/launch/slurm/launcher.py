@@ -18,10 +18,10 @@ from sweep.launch.slurm.batch import render, submit
 from sweep.launch.slurm.commands import Refused
 from sweep.launch.slurm.detection import has_slurm
 from sweep.launch.slurm.image_build import OwnImage, build_batch, check_build, ensure_build
-from sweep.launch.slurm.queue import refuse_hopeless
+from sweep.launch.slurm.queue import refuse_unstartable
 from sweep.launch.slurm.recipe import Recipe, image_path, read_recipe
 from sweep.launch.slurm.run_batches import array_flag, own_image, run_batches
-from sweep.launch.slurm.run_jobs import Notes, cancel_launches, live_jobs
+from sweep.launch.slurm.run_jobs import LaunchFiles, cancel_launches, live_jobs
 from sweep.launch.slurm.site import Requests, assume_requests, dry_run, negotiate, workers_per_job
 
 ASSUMED_CARD = "h100"  # where cluster.device is not set; rows name the real one
@@ -83,14 +83,14 @@ class SlurmLauncher:
         return "\n".join(self._scripts(run, plan, launch))
 
     def submit(self, run: RunFolder, plan: Plan, launch: Launch) -> None:
-        folder, notes = run.launch_folder(launch.number), Notes(run, launch.number)
-        notes.begin(workers_per_job(self._cluster))
+        folder, files = run.launch_folder(launch.number), LaunchFiles(run, launch.number)
+        files.begin(workers_per_job(self._cluster))
         try:
-            previous = self._submit_build(run, plan, notes)
+            previous = self._submit_build(run, plan, files)
             for role, batch in run_batches(run, plan, launch, self._requests, Path.cwd()).items():
                 previous = submit(batch, folder, previous and f"{_AFTER[role]}:{previous}")
-            refuse_hopeless(self._reasons(run, plan, launch.number))
-            notes.submitted_all()
+            refuse_unstartable(self._reasons(run, plan, launch.number))
+            files.submitted_all()
         except BaseException:  # Half a chain would hold points, and never collate them.
             with suppress(SweepError, OSError):
                 cancel_launches(run, plan, [launch.number])
@@ -99,10 +99,10 @@ class SlurmLauncher:
     def jobs(self, run: RunFolder, plan: Plan) -> list[Job]:
         numbers = self._launch_numbers(run)
         # Before the look at the queue: a launch that is being submitted has no jobs yet either.
-        submitted = {number for number in numbers if Notes(run, number).is_submitted()}
+        submitted = {number for number in numbers if LaunchFiles(run, number).is_submitted()}
         jobs = live_jobs(run, plan, numbers)
         for number in submitted - {job.launch for job in jobs}:
-            Notes(run, number).explain_silence()
+            LaunchFiles(run, number).explain_silence()
         return jobs
 
     def cancel(self, run: RunFolder, plan: Plan) -> None:
@@ -144,7 +144,7 @@ class SlurmLauncher:
             yield f"# ---- {role}: sbatch{after}\n{render(batch)}"
             previous = role
 
-    def _submit_build(self, run: RunFolder, plan: Plan, notes: Notes) -> str | None:
+    def _submit_build(self, run: RunFolder, plan: Plan, files: LaunchFiles) -> str | None:
         """The id of the job to wait for, if the image is not there yet."""
         if (image := own_image(plan)) is None:
             return None
@@ -154,7 +154,7 @@ class SlurmLauncher:
         recipe, package = self._recipe(run, image), run.code / "sweep"
         build = ensure_build(self._cluster, recipe, image, self._requests.image, package)
         if build is not None and build.is_new:
-            notes.submitted_build(build.job_id)
+            files.submitted_build(build.job_id)
         return build.job_id if build else None
 
     def _recipe(self, run: RunFolder, image: OwnImage) -> Recipe:

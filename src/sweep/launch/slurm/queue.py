@@ -10,7 +10,7 @@ from sweep.launch.slurm.commands import Refused, slurm
 
 ENDING_PATIENCE_S = 300
 _MARK = "job|"  # tells a job's line from a site's notices
-_HOPELESS = re.compile(
+_NEVER_STARTS = re.compile(
     "not permitted|NotAllowed|^Invalid(Account|QOS)|^QOSMin|Max.*Per(Job|Node)"
     "|^Partition(Time|Node)Limit|^PartitionConfig|^BadConstraints|^MaxMemPerLimit"
 )
@@ -48,10 +48,10 @@ def parse_queue(text: str) -> list[Queued]:
     return jobs
 
 
-def refuse_hopeless(reasons: Iterable[str | None]) -> None:
+def refuse_unstartable(reasons: Iterable[str | None]) -> None:
     """For jobs just submitted. Slurm takes some that it will never start, and says so only here."""
     for reason in reasons:
-        if reason and _HOPELESS.search(reason):
+        if reason and _NEVER_STARTS.search(reason):
             raise SweepError(
                 f"Slurm took the job but would never start it, so it was cancelled: {reason}"
             )

@@ -15,7 +15,7 @@ from sweep.launch.slurm.run_batches import ROLES, job_name, own_image
 
 
 @dataclass(frozen=True)
-class Notes:
+class LaunchFiles:
     """What Slurm's launcher keeps in a launch's folder. jobs/batch.sh reads some of it."""
 
     run: RunFolder
@@ -83,18 +83,18 @@ def live_jobs(run: RunFolder, plan: Plan, numbers: Sequence[int]) -> list[Job]:
         if build.name not in names and _waits_for(job, build.id)
     ]
     for job, number, role in sorted(ours, key=lambda one: (one[1], ROLES.index(one[2]))):
-        shards = Notes(run, number).shards_of(job.task) if role == "measure" else ()
+        shards = LaunchFiles(run, number).shards_of(job.task) if role == "measure" else ()
         jobs.append(Job(job.id, role, number, tuple(shards), job.state, job.reason))
     return jobs
 
 
 def cancel_launches(run: RunFolder, plan: Plan, numbers: Sequence[int]) -> None:
     """Ends the image's build too, if this run submitted it and no other job waits for it."""
-    notes = [Notes(run, number) for number in numbers]
-    for note in notes:
-        note.forbid_requeue()
+    launches = [LaunchFiles(run, number) for number in numbers]
+    for files in launches:
+        files.forbid_requeue()
     end(lambda: queued(_names(run, numbers)))
-    image, builds = own_image(plan), {note.own_build() for note in notes}
+    image, builds = own_image(plan), {files.own_build() for files in launches}
     if image and (build := image.live_build()) and build.id in builds:
         shared = any(_waits_for(job, build.id) for job in queued(None))
         if not shared:

@@ -63,7 +63,7 @@ def install_wheels(folder: Path, target: Path) -> None:
         raise SweepError(f"the wheels of cluster.wheel_dir do not install: {done.stderr.strip()}")
 
 
-def attend(workers: Sequence[Worker], stop_at: float, received: Sequence[int]) -> int:
+def run_workers(workers: Sequence[Worker], stop_at: float, received: Sequence[int]) -> int:
     """Runs the workers to their end, and restarts one that is killed. Returns the exit status."""
     for worker in workers:
         worker.start()
@@ -104,7 +104,7 @@ def main() -> int:
             return EXIT_UNFINISHED
         run.write_fault(args.launch, f"A job on {socket.gethostname()} stopped: {error}")
         return 1
-    return attend(workers, stop_at, received)
+    return run_workers(workers, stop_at, received)
 
 
 def _environment(run: RunFolder, wheels: Path | None) -> dict[str, str]:

@@ -24,10 +24,10 @@ from sweep.ops.dispatch.availability import describe
 from sweep.ops.loading import loader
 from sweep.worker.measuring.checking import check
 from sweep.worker.measuring.clock import synchronize
+from sweep.worker.measuring.memory import drop_workspaces, held_bytes, release
 from sweep.worker.measuring.monitor import Monitor
 from sweep.worker.measuring.observation import Observation
 from sweep.worker.measuring.probe import Ceilings, probe, slowness
-from sweep.worker.measuring.residue import drop_workspaces, held_bytes, release
 from sweep.worker.measuring.timing import Timer
 from sweep.worker.measuring.warnings import RowWarning
 from sweep.workloads.bench import Bench, bench_class
@@ -64,7 +64,7 @@ class Measurer:
         enter: Callable[[str], None],
         trace: Path | None = None,
     ) -> Row:
-        """The columns that a measurement settles. Raises whatever the layer raises.
+        """The columns that a measurement fills. Raises whatever the layer raises.
 
         It starts in the phase "setup", and tells `enter` of the phases "measure" and "check".
         """
@@ -117,7 +117,7 @@ class Measurer:
 
         may_call = times.ms.median <= 1e3 * LONGEST_WARM_UP_S
         limit_s = CHECK_SHARE * settings.setup_limit_s
-        accuracy, doubts = check(bench, times.results, may_call, device, limit_s)
+        accuracy, of_check = check(bench, times.results, may_call, device, limit_s)
         return {
             **times.columns(),
             **self._rates(point, bench, (times.device_ms or times.ms).median),
@@ -129,7 +129,7 @@ class Measurer:
             "setup_s": setup_s,
             "mem_gb": (held - held_before + seen.memory_rise()) / GIB,
             "kernels": seen.kernels() or None,
-            "warnings": [asdict(w) for w in (*self._node_warnings, *times.warnings, *doubts)],
+            "warnings": [asdict(w) for w in (*self._node_warnings, *times.warnings, *of_check)],
         }
 
     def _set_up(self, point: Point, backend: Backend, enter: Callable[[str], None]) -> Bench:

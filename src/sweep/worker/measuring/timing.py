@@ -74,7 +74,7 @@ class Timer:
         """`first` is the point's first call: the warm-up, or else the whole measurement."""
         on_gpu = self._device.type == "cuda"
         if first.ms / 1e3 > min(LONGEST_WARM_UP_S, self._left_s() / HEADROOM):
-            self._look_round()
+            self._note_disturbances()
             times = Times(Interval(first.ms), 1, first.results, None, [warnings.single_call()])
             if on_gpu:
                 times.warnings.append(warnings.no_graph("the point was called only once"))
@@ -103,7 +103,7 @@ class Timer:
             taken_ms, count = None, 1 if self._flush else math.ceil(self._pace.sample_ms / call_ms)
         rule = self._rule(0.5 if self._device.type == "cuda" else 1)
         samples = collect(lambda: self._eager_sample(count), rule, taken_ms)
-        self._look_round()
+        self._note_disturbances()
         times = Times(median_interval(samples), count * len(samples), self._results)
         if len(samples) < ENOUGH_SAMPLES:
             times.warnings.append(warnings.too_few_samples("ms", len(samples)))
@@ -127,7 +127,7 @@ class Timer:
             times.warnings.append(warnings.no_graph(f"capture failed with {warnings.cause(error)}"))
             return
         samples = collect(sample, self._rule(1))
-        self._look_round()
+        self._note_disturbances()
         times.device_ms = median_interval(samples)
         if len(samples) < ENOUGH_SAMPLES:
             times.warnings.append(warnings.too_few_samples("device_ms", len(samples)))
@@ -166,7 +166,7 @@ class Timer:
         synchronize(self._device)
         return graph
 
-    def _look_round(self) -> None:
+    def _note_disturbances(self) -> None:
         if self._monitor is not None:
             self._disturbances |= {found.kind: found for found in self._monitor.disturbances()}
 

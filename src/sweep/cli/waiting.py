@@ -10,8 +10,8 @@ from sweep.control.start import Started
 from sweep.core.run_folder import LatestRows
 
 
-def attend(started: Started, *, wait: bool) -> int:
-    """Returns the command's exit status."""
+def wait_and_summarise(started: Started, *, wait: bool) -> int:
+    """Returns the command's exit status. Without `wait`, a cluster's jobs are left to run."""
     print(_opening(started), flush=True)
     if started.launcher.detached and started.awaited and not wait:
         print(f"Follow it with: sweep status {_quoted(started)} --watch")

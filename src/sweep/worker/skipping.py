@@ -1,25 +1,80 @@
-"""Decides from the rows so far whether a point is worth trying."""
+"""Predicts a point's time from smaller points of its curve, and says when not to try it."""
 
+import math
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from sweep.backends.shared.costs import Estimate
 from sweep.core.device import GIB, Device, card_like
-from sweep.core.plan import Plan
+from sweep.core.plan import LONGEST_WARM_UP_S, Plan
 from sweep.core.point import Point
-from sweep.core.prediction import Measured, predict_ms, too_large, too_slow
 from sweep.core.row import Row
 from sweep.core.status import Status
+from sweep.core.units import format_ms, format_size
 from sweep.worker import host_memory
 from sweep.workloads import catalog
 from sweep.workloads.catalog import SPECS
 
+# A shorter call is mostly overhead, and says little about the rate of the work.
+LEAST_MEASURED_MS = 10.0
+# Overhead alone can take tens of milliseconds, where the cost model sees next to no work.
+LEAST_MODELLED_MS = 3.0
+MOST_OVERHEAD_MS = 200.0
 # The rest of the host's free memory is left for the check, and for the estimate's error.
 HOST_SHARE = 0.5
 
 
-class Outlook:
+@dataclass(frozen=True)
+class Measured:
+    seq_len: int  # zero for a workload without a length
+    ms: float
+    estimated_ms: float | None  # what the cost model said of it
+
+
+def predict_ms(
+    seq_len: int, estimated_ms: float | None, smaller: Sequence[Measured]
+) -> float | None:
+    """None where the measurements tell nothing. `smaller` is in ascending order of size."""
+    if not smaller:
+        return None
+    last = smaller[-1]
+    if estimated_ms is not None and last.estimated_ms is not None:
+        correction = last.ms / last.estimated_ms
+        is_work = last.ms >= LEAST_MEASURED_MS and last.estimated_ms >= LEAST_MODELLED_MS
+        if not is_work and last.ms < MOST_OVERHEAD_MS:
+            correction = min(correction, 1.0)
+        return last.ms + correction * max(estimated_ms - last.estimated_ms, 0.0)
+    if len(smaller) < 2 or last.ms < LEAST_MEASURED_MS:
+        return None
+    before = smaller[-2]
+    exponent = math.log(last.ms / before.ms) / math.log(last.seq_len / before.seq_len)
+    return last.ms * math.pow(seq_len / last.seq_len, min(max(exponent, 0.0), 2.0))
+
+
+def too_slow(predicted_ms: float, last: Measured, budget_s: float) -> str | None:
+    """Why the warm-up and one timed call cannot fit the budget, if they cannot."""
+    call_s = predicted_ms / 1e3
+    if call_s + (0.0 if call_s > LONGEST_WARM_UP_S else call_s) <= budget_s:
+        return None
+    calls = "it" if call_s > budget_s else "a warm-up and a timed call"
+    place = f"{format_size(last.seq_len)} tokens" if last.seq_len else "a smaller point"
+    return (
+        f"predicted to take {format_ms(predicted_ms)} a call, from {format_ms(last.ms)} at "
+        f"{place}; {calls} cannot fit measure.budget_s={budget_s:g}"
+    )
+
+
+def too_large(predicted_gb: float, room_gb: float) -> str | None:
+    if predicted_gb <= room_gb:
+        return None
+    return f"predicted to need {predicted_gb:,.1f} GiB, and a point may use {room_gb:,.1f}"
+
+
+class SkipPolicy:
+    """Decides from the rows so far whether a point is worth trying."""
+
     def __init__(self, plan: Plan, device: Device, budget_s: float) -> None:
         self._device = device
         self._budget_s = budget_s

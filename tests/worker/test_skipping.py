@@ -1,6 +1,8 @@
 import pytest
 
-from sweep.core.prediction import Measured, predict_ms, too_large, too_slow
+from support.rows import plan, point, row
+from sweep.core.device import CARDS
+from sweep.worker.skipping import Measured, SkipPolicy, predict_ms, too_large, too_slow
 
 
 def test_a_long_call_corrects_the_cost_model():
@@ -36,3 +38,16 @@ def test_a_short_call_needs_room_for_a_warm_up_and_a_long_one_does_not():
 def test_memory_is_judged_against_the_room():
     assert too_large(7.9, 8) is None
     assert "8.1 GiB" in too_large(8.1, 8)
+
+
+def test_without_a_length_a_point_of_less_work_predicts_one_of_more():
+    small, large = (point("fp8_gemm/torch", m=m, k=4096, n=4096) for m in (512, 8192))
+    for one in (small, large):
+        del one.params["resolution"]
+    skipping = SkipPolicy(plan([large, small]), CARDS["cpu"].device, budget_s=2)
+
+    assert "status" not in skipping.columns(large, "torch", {})
+    assert "status" not in skipping.columns(small, "torch", {large.id: row(large, 9000)})
+    columns = skipping.columns(large, "torch", {small.id: row(small, 900, backend="torch")})
+    assert columns["status"] == "skipped"
+    assert "from 900 ms at a smaller point" in columns["detail"]

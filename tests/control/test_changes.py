@@ -3,8 +3,7 @@ from dataclasses import replace
 import pytest
 
 from support.planning import experiment
-from sweep.control.environment import as_found
-from sweep.control.extension import changes, extend
+from sweep.control.changes import changes, extend, with_environment
 from sweep.core.device import CARDS
 from sweep.core.plan import Measure
 
@@ -43,10 +42,10 @@ def test_an_image_that_was_overwritten_is_a_change(workdir):
     image = workdir / "mine.sqsh"
     image.write_bytes(b"1")
     asked = experiment("cluster=slurm", f"cluster.image={image}", yaml=YAML)
-    old = as_found(asked.plan, asked.launcher)
-    assert not list(changes(old, as_found(old, asked.launcher)))
+    old = with_environment(asked.plan, asked.launcher)
+    assert not list(changes(old, with_environment(old, asked.launcher)))
     image.write_bytes(b"22")
-    [found] = changes(old, as_found(old, asked.launcher))
+    [found] = changes(old, with_environment(old, asked.launcher))
     assert "the image's file was 1 bytes" in found
 
 
@@ -54,11 +53,11 @@ def test_a_staged_wheel_may_be_added_but_not_replaced(workdir):
     wheel = workdir / "mine-1.whl"
     wheel.write_bytes(b"1")
     asked = experiment("cluster=slurm", f"cluster.wheel_dir={workdir}", yaml=YAML)
-    old = as_found(asked.plan, asked.launcher)
+    old = with_environment(asked.plan, asked.launcher)
     (workdir / "other-1.whl").touch()
-    assert not list(changes(old, as_found(old, asked.launcher)))
+    assert not list(changes(old, with_environment(old, asked.launcher)))
     wheel.rename(workdir / "mine-2.whl")
-    [found] = changes(old, as_found(old, asked.launcher))
+    [found] = changes(old, with_environment(old, asked.launcher))
     assert found.startswith("the wheel mine-1.whl was 1 bytes") and found.endswith("now gone")
 
 

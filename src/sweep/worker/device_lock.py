@@ -10,7 +10,7 @@ from sweep.worker.interrupts import Interrupts
 
 
 @contextmanager
-def turn(lock_file: Path | None, interrupts: Interrupts) -> Iterator[None]:
+def device_lock(lock_file: Path | None, interrupts: Interrupts) -> Iterator[None]:
     if lock_file is None:
         yield
         return
