@@ -7,7 +7,7 @@ from sweep.core.device import CARDS
 from sweep.core.plan import Measure, Plan
 from sweep.core.point import Point, point_id
 from sweep.core.run_folder import RunFolder
-from sweep.results.records import to_table, typed_row
+from sweep.results.reading.conversion import to_table, typed_row
 from sweep.results.schema import combine
 from sweep.workloads.catalog import SPECS
 from sweep.workloads.identity import identity

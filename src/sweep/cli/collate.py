@@ -8,8 +8,8 @@ from pathlib import Path
 from sweep.core.errors import InputError
 from sweep.results.collate import load
 from sweep.results.export import write_csv, write_parquet
+from sweep.results.reading.sources import KINDS, find, only_run
 from sweep.results.rows import status_counts
-from sweep.results.sources import KINDS, find, only_run
 
 WRITERS = {".parquet": write_parquet, ".csv": write_csv}
 

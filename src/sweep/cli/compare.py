@@ -16,8 +16,8 @@ from sweep.core.units import format_ms
 from sweep.results.collate import load
 from sweep.results.compare import Comparison, compare, pair_points, pair_series
 from sweep.results.ratio import LEAST_DIFFERENCE
-from sweep.results.rows import format_point, measured, parameters, telling_names, to_rows
-from sweep.results.sources import KINDS, only_run
+from sweep.results.reading.sources import KINDS, only_run
+from sweep.results.rows import distinguishing_names, format_point, measured, parameters, to_rows
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -115,7 +115,7 @@ def _as_json(comparison: Comparison, metric: str) -> dict[str, Any]:
 
 
 def _table(comparisons: Sequence[Comparison], metric: str) -> str:
-    names = telling_names([comparison.row for comparison in comparisons])
+    names = distinguishing_names([comparison.row for comparison in comparisons])
     lines = [["series", "point", f"A {metric}", f"B {metric}", "B/A", "range", "verdict"]]
     for comparison in comparisons:
         row, ratio = comparison.row, comparison.ratio

@@ -7,8 +7,8 @@ from sweep.cli.selection import add_options, select
 from sweep.core.errors import InputError
 from sweep.results.collate import load
 from sweep.results.gates import evaluate
+from sweep.results.reading.sources import KINDS, only_run
 from sweep.results.report import PAGE, is_report, write_report
-from sweep.results.sources import KINDS, only_run
 
 DEFAULT_FOLDER = Path("report")
 

@@ -15,7 +15,7 @@ from omegaconf.errors import OmegaConfBaseException
 from sweep.core.errors import InputError
 from sweep.planning import overrides, search
 from sweep.planning.config_source import CHOSEN, serve
-from sweep.planning.references import refuse_endless
+from sweep.planning.interpolation import refuse_endless
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,7 @@ from hydra.core.override_parser.types import Override, Quote, QuotedString, Valu
 from hydra.errors import HydraException
 
 from sweep.core.errors import InputError
-from sweep.planning.digit_groups import note_digit_groups
-from sweep.planning.yaml_file import MAX_NODES, TEXT_SECTIONS, scalar
+from sweep.planning.yaml_file import MAX_NODES, TEXT_SECTIONS, note_digit_groups, scalar
 
 _FORM = re.compile(r"(?P<prefix>~|\+{0,2})(?P<key>[^=~+][^=]*)(=(?P<value>.*))?", re.DOTALL)
 _BARE_LIST = re.compile(r"\[[^'\"]*\]")

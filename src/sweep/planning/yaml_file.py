@@ -4,6 +4,7 @@ A stock loader reads `4:30:00` as 16200 and `010` as 8, and lets a repeated key 
 in silence. Here only plain decimal numbers are numbers, and keys are always text.
 """
 
+import logging
 import re
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,6 @@ from typing import Any
 import yaml
 
 from sweep.core.errors import InputError
-from sweep.planning.digit_groups import note_digit_groups
 
 MAX_NODES = 200_000
 MAX_DEPTH = 32
@@ -21,8 +21,11 @@ TEXT_SECTIONS = ("cluster", "output", "description")
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,30}")
 _FLOAT = re.compile(r"[-+]?(\d+\.\d*|\.\d+|\d+(?=[eE]))([eE][-+]?\d+)?")
+_GROUPED = re.compile(r"(?<![\w.*^])\d{1,3}(?:,\d{3})+(?![\w.*^])")
 _NULLS = ("", "~", "null")
 BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+log = logging.getLogger(__name__)
 
 
 def read_yaml(path: Path, *, as_text: bool = False) -> dict[str, Any]:
@@ -57,6 +60,21 @@ def scalar(text: str, *, as_text: bool = False) -> Any:
     if as_text:
         return text
     return float(text) if _FLOAT.fullmatch(text) else BOOLEANS.get(text.lower(), text)
+
+
+def note_digit_groups(where: str, written: str) -> None:
+    """Tells the user of a list that may be one number with its digits in groups, as in [16,384].
+
+    `written` is the list as it was typed. Powers of two, as in [64,128], leave no doubt.
+    """
+    for text in _GROUPED.findall(written):
+        parts = text.split(",")
+        if not all(part[0] != "0" and int(part).bit_count() == 1 for part in parts):
+            log.warning(
+                "%s: %s is read as %d values. For one number write %s; for several, a space after "
+                "each comma ends this note.",
+                *(where, text, len(parts), "".join(parts)),
+            )
 
 
 class _Builder:

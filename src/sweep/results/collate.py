@@ -4,15 +4,17 @@ import os
 from collections.abc import Iterable
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sweep.core.errors import InputError
 from sweep.core.run_folder import RunFolder
 from sweep.results.export import write_parquet
-from sweep.results.later_parameters import with_later_parameters
 from sweep.results.order import Integers, is_constant, kept_in_order
+from sweep.results.reading.imported import NEVER_ASSUMED
+from sweep.results.reading.sources import KINDS, Source, find, read
 from sweep.results.schema import combine
-from sweep.results.sources import KINDS, Source, find, read
 from sweep.results.threads import in_threads
+from sweep.workloads.catalog import CONSTANT_DEFAULTS
 
 
 def load(*sources: Source | Iterable[Source]) -> pa.Table:
@@ -26,7 +28,7 @@ def load(*sources: Source | Iterable[Source]) -> pa.Table:
         flat += [source] if isinstance(source, str | os.PathLike) else source
     if not flat:
         raise InputError(f"Nothing to load. Give {KINDS}.")
-    table = with_later_parameters(combine([read(path) for path in find(flat)]))
+    table = _with_later_parameters(combine([read(path) for path in find(flat)]))
     kept, schema, columns = kept_in_order(table), table.schema, table.columns
     # Reordering column by column holds one copy of the rows in memory, not two.
     del table
@@ -50,3 +52,18 @@ def collate_run(run: RunFolder) -> pa.Table:
 
 def _take(rows: Integers, column: pa.ChunkedArray) -> pa.ChunkedArray:
     return column.slice(0, len(rows)) if is_constant(column) else column.take(rows)
+
+
+def _with_later_parameters(table: pa.Table) -> pa.Table:
+    """Gives an earlier release's rows the parameters that their workload has gained since.
+
+    A new parameter's default is what was measured before there was a choice.
+    """
+    for workload in CONSTANT_DEFAULTS.keys() & pc.unique(table["workload"]).to_pylist():
+        its_rows = pc.equal(table["workload"], workload)
+        for name, default in CONSTANT_DEFAULTS[workload].items():
+            lacking = pc.and_(its_rows, table[name].is_null())
+            if name not in NEVER_ASSUMED and pc.any(lacking).as_py():
+                filled = pc.if_else(lacking, default, table[name])
+                table = table.set_column(table.schema.get_field_index(name), name, filled)
+    return table

@@ -7,9 +7,9 @@ from typing import Any, Literal
 from sweep.core.errors import InputError, suggest
 from sweep.core.row import Row
 from sweep.core.status import FAILURES, Status
-from sweep.results.imported import NEVER_ASSUMED
 from sweep.results.pairing import counterparts
 from sweep.results.ratio import Ratio, interval, ratio
+from sweep.results.reading.imported import NEVER_ASSUMED
 from sweep.results.rows import format_settings, group_by, measured, parameters
 
 Outcome = Literal["faster", "slower", "same", "not comparable"]

@@ -14,13 +14,13 @@ from sweep.core.gate import Gate
 from sweep.core.row import COLUMNS, Row
 from sweep.core.status import Status
 from sweep.results.pairing import counterparts
-from sweep.results.rows import format_point, group_by, telling_names, to_rows
+from sweep.results.rows import distinguishing_names, format_point, group_by, to_rows
 
 Outcome = Literal["passed", "failed", "not evaluated"]
 
 HIGHER_IS_BETTER = ("tflops", "gbps", "roofline_fraction", "cosine")
 # A baseline with one of these statuses is not the best at its point. With any other, it might be.
-OUT_OF_THE_RACE = (Status.OOM, Status.TIMEOUT, Status.SKIPPED, Status.UNSUPPORTED)
+NEVER_THE_BEST = (Status.OOM, Status.TIMEOUT, Status.SKIPPED, Status.UNSUPPORTED)
 _NEEDED = ("run_id", "series", "workload", "case_name", "status", "backend", "rejected", "device")
 
 
@@ -85,8 +85,8 @@ def _judge(gate: Gate, by_series: Mapping[str, list[Row]]) -> tuple[Outcome, str
     if gate.reduce == "geomean":
         readings = [] if gaps else _geometric_means(readings)
     broken = [reading for reading in readings if not _holds(gate, reading)]
-    axes = {axis for name in names for axis in telling_names(by_series[name])}
-    shown = [n for n in telling_names([r for s in names for r in by_series[s]]) if n in axes]
+    axes = {axis for name in names for axis in distinguishing_names(by_series[name])}
+    shown = [n for n in distinguishing_names([r for s in names for r in by_series[s]]) if n in axes]
     if broken:
         count = f"{len(broken)} of {len(results)} points fail" if gate.reduce == "each" else ""
         return "failed", _describe(gate, broken, shown, count)
@@ -176,14 +176,14 @@ def _reading(gate: Gate, row: Row, rivals: Sequence[Row]) -> _Reading | _Gap:
         return _Gap(
             row, f"{', '.join(gate.relative_to)} has no point to set beside {row['series']}"
         )
-    racing = [rival for rival in rivals if rival["status"] not in OUT_OF_THE_RACE] or rivals
-    for side in (row, *racing):
+    candidates = [rival for rival in rivals if rival["status"] not in NEVER_THE_BEST] or rivals
+    for side in (row, *candidates):
         if side["status"] != Status.OK:
             return _Gap(row, f"{side['series']} is {side['status']}")
         if not isinstance(side.get(gate.column), int | float):
             return _Gap(row, f"{side['series']} has no {gate.column}")
     best = max if gate.column in HIGHER_IS_BETTER else min
-    return _Reading(row, row[gate.column], best((r[gate.column] for r in racing), default=None))
+    return _Reading(row, row[gate.column], best((r[gate.column] for r in candidates), default=None))
 
 
 def _geometric_means(readings: Sequence[_Reading]) -> list[_Reading]:

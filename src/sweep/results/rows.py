@@ -78,7 +78,7 @@ def format_settings(settings: Mapping[str, Any]) -> str:
     return " ".join(f"{name}={format_value(name, value)}" for name, value in settings.items())
 
 
-def telling_names(rows: Sequence[Row]) -> list[str]:
+def distinguishing_names(rows: Sequence[Row]) -> list[str]:
     """The parameters that tell the rows' points apart, and always the length.
 
     Not one that only follows another by its default, as `causal` follows `data_dim`.

@@ -2,8 +2,7 @@ import pytest
 
 from support.rows import PUBLISHED, point, row, table
 from sweep.results.collate import load
-from sweep.results.report.caption import caption, fallbacks
-from sweep.results.report.gaps import gaps
+from sweep.results.report.caption import caption, fallbacks, gaps
 from sweep.results.report.panels import arrange
 from sweep.results.report.style import Style
 from sweep.results.rows import to_rows

@@ -6,7 +6,7 @@ import pytest
 
 from support.rows import point, row, table
 from sweep.results.gates import Verdict
-from sweep.results.report import excerpt, write_report
+from sweep.results.report import limits, write_report
 from sweep.results.report.curve_figure import draw_curves
 from sweep.results.report.quantity import TIMES
 from sweep.results.report.style import Style
@@ -71,7 +71,7 @@ def test_the_tables_give_reach_speed_up_crossover_and_failures(report):
 
 
 def test_predictions_and_unchecked_points_look_different_from_measurements():
-    panels = excerpt.excerpt(table(ROWS))
+    panels = limits.panels_within_limits(table(ROWS))
     (axes,) = draw_curves(panels, TIMES["ms"], Style.of(panels)).figure.axes
     assert not [line for line in axes.lines if 0.001 in line.get_ydata()]
     (predicted,) = [line for line in axes.lines if 41.0 in line.get_ydata()]
@@ -107,7 +107,7 @@ def test_a_run_without_an_ok_row_has_a_page_and_loses_earlier_figures(tmp_path, 
 
 
 def test_a_large_sweep_shows_every_series_at_some_sizes_and_says_so(tmp_path, monkeypatch):
-    monkeypatch.setattr(excerpt, "MOST_ROWS", 4)
+    monkeypatch.setattr(limits, "MOST_ROWS", 4)
     rows = [
         row(point(series, n, hidden_dim=hidden), mem_gb=None)
         for series in ("hyena/auto", "mamba/auto")

@@ -7,9 +7,17 @@ from matplotlib.axes import Axes
 
 from sweep.core.status import Status
 from sweep.results.ratio import interval
+from sweep.results.report.figure_layout import (
+    GREY,
+    INK,
+    MARGIN,
+    SMALL_POINTS,
+    FigureLayout,
+    fit,
+    text_width,
+)
 from sweep.results.report.panels import Curve, Panel
 from sweep.results.report.quantity import Quantity
-from sweep.results.report.sheet import GREY, INK, MARGIN, SMALL_POINTS, Sheet, fit, text_width
 from sweep.results.report.style import Style
 from sweep.results.rows import measured
 
@@ -20,17 +28,17 @@ VALUE_ROOM = 2.1  # inches to the right of the longest bar
 WIDEST_COMMON_SCALE = 12
 
 
-def draw_bars(panels: Sequence[Panel], quantity: Quantity, style: Style) -> Sheet:
+def draw_bars(panels: Sequence[Panel], quantity: Quantity, style: Style) -> FigureLayout:
     curves = [curve for panel in panels for curve in panel.curves]
     longest = [max(measured(row, quantity.column) or 0 for row in panel.rows) for panel in panels]
     common = max(longest) <= WIDEST_COMMON_SCALE * min(filter(None, longest))
     title = quantity.title + ("" if common else " (each group on its own scale)")
     headings = [_heading(panel) for panel in panels]
     slots = len(curves) + sum(HEADING + len(lines) - 1 for lines in headings)
-    sheet = Sheet(title, {}, panels, WIDTH, slots * BAR + 0.2)
+    layout = FigureLayout(title, {}, panels, WIDTH, slots * BAR + 0.2)
     left = MARGIN + min(max(text_width(curve.label) for curve in curves), 2.6) + 0.2
     width = WIDTH - left - VALUE_ROOM
-    axes = sheet.axes(left, 0, width, slots * BAR)
+    axes = layout.axes(left, 0, width, slots * BAR)
     axes.set(xlim=(0, 1), ylim=(slots, 0))
     axes.set_axis_off()
     top = 0.0
@@ -44,7 +52,7 @@ def draw_bars(panels: Sequence[Panel], quantity: Quantity, style: Style) -> Shee
             axes.text(-0.08 / width, top + 0.53, fit(curve.label, 2.6), ha="right", va="center")
             _draw(axes, curve, top + 0.5, max(longest) if common else own, quantity, style)
             top += 1
-    return sheet
+    return layout
 
 
 def _heading(panel: Panel) -> list[str]:

@@ -1,11 +1,16 @@
-"""What a figure must state to be read on its own: the device, the settings and any fallback."""
+"""What a figure must state to be read on its own: the device, settings, fallbacks and gaps."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
 from sweep.core.row import Row
-from sweep.results.report.panels import Curve, Panel, settings
+from sweep.core.status import Status
+from sweep.core.units import format_size
+from sweep.results.report.panels import Curve, Panel, length, settings
 from sweep.results.rows import format_settings, group_by, is_default, varying
+
+MOST_STRETCHES = 3
 
 _ALWAYS_STATED = ("hidden_dim", "batch_size", "dtype")
 _IN_WORDS = ("data_dim", "causal", "num_heads", "mamba_headdim")
@@ -38,6 +43,31 @@ def fallbacks(panels: Sequence[Panel]) -> str:
     }
     warning = "Warning: fallback to plain PyTorch, as a faster backend did not load"
     return f"{warning}: {', '.join(labels)}." if labels else ""
+
+
+def gaps(curve: Curve) -> str:
+    """Where and why it has no measurement, such as `oom at 2M, skipped from 4M`. Else empty."""
+    stretches = [
+        (status, [length(row) for row in rows])
+        for status, rows in groupby(curve.rows, lambda row: row["status"])
+    ]
+    if len(stretches) == 1:
+        return "" if stretches[0][0] == Status.OK else str(stretches[0][0])
+    phrases = [
+        _phrase(status, lengths, lengths[-1] == length(curve.rows[-1]))
+        for status, lengths in stretches
+        if status != Status.OK
+    ]
+    if len(phrases) > MOST_STRETCHES:
+        phrases[MOST_STRETCHES - 1 : -1] = ["…"]
+    return ", ".join(phrases)
+
+
+def _phrase(status: str, lengths: list[int], to_the_end: bool) -> str:
+    first, last = format_size(lengths[0]), format_size(lengths[-1])
+    if len(lengths) == 1:
+        return f"{status} at {first}"
+    return f"{status} from {first}" if to_the_end else f"{status} at {first} to {last}"
 
 
 def _constant(rows: Sequence[Row]) -> dict[str, Any]:

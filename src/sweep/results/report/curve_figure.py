@@ -13,10 +13,18 @@ from sweep.core.status import Status
 from sweep.core.units import format_size
 from sweep.results.order import natural
 from sweep.results.ratio import interval
-from sweep.results.report.gaps import gaps
+from sweep.results.report.caption import gaps
+from sweep.results.report.figure_layout import (
+    GREY,
+    INDENT,
+    SMALL_POINTS,
+    FigureLayout,
+    Legend,
+    fit,
+    text_width,
+)
 from sweep.results.report.panels import Curve, Panel, length
 from sweep.results.report.quantity import Quantity
-from sweep.results.report.sheet import GREY, INDENT, SMALL_POINTS, Legend, Sheet, fit, text_width
 from sweep.results.report.style import Style
 from sweep.results.rows import group_by, measured
 
@@ -32,12 +40,12 @@ _PREDICTED: dict[str, Any] = {"linestyle": (0, (0.1, 2.2)), "dash_capstyle": "ro
 _END: dict[str, Any] = {"marker": "o", "ms": 10.5, "mfc": "none", "mew": 0.8, "linestyle": ""}
 
 
-def draw_curves(panels: Sequence[Panel], quantity: Quantity, style: Style) -> Sheet:
+def draw_curves(panels: Sequence[Panel], quantity: Quantity, style: Style) -> FigureLayout:
     columns = 2 if len(panels) == 4 else min(len(panels), 3)
     notes = [_notes(panel, style) for panel in panels]
     width = PLOT_WIDTHS[columns]
     step = ABOVE + PLOT_HEIGHT + BELOW + NOTE_HEIGHT * max(map(len, notes))
-    sheet = Sheet(
+    layout = FigureLayout(
         quantity.title,
         _legends(panels, quantity, style),
         panels,
@@ -47,13 +55,15 @@ def draw_curves(panels: Sequence[Panel], quantity: Quantity, style: Style) -> Sh
     limits = _limits(panels, quantity)
     for index, panel in enumerate(panels):
         row, column = divmod(index, columns)
-        axes = sheet.axes(LEFT + column * (width + BETWEEN), row * step + ABOVE, width, PLOT_HEIGHT)
+        axes = layout.axes(
+            LEFT + column * (width + BETWEEN), row * step + ABOVE, width, PLOT_HEIGHT
+        )
         _frame(axes, panel, quantity, limits, width)
         axes.tick_params(labelleft=column == 0)
         for curve in panel.curves:
             _draw(axes, curve, quantity, style)
         _write_notes(axes, notes[index], width)
-    return sheet
+    return layout
 
 
 def _frame(

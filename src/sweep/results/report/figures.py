@@ -8,9 +8,9 @@ import pyarrow as pa
 from sweep.core.row import COLUMNS
 from sweep.results.export import csv_bytes
 from sweep.results.report.caption import caption
-from sweep.results.report.lineup import Contest, contests
 from sweep.results.report.panels import Panel
 from sweep.results.report.quantity import Quantity
+from sweep.results.report.speed_ups import SpeedUps, find_speed_ups
 from sweep.results.report.style import Style
 from sweep.results.rows import measured, parameters
 
@@ -38,12 +38,12 @@ def draw(panels: Sequence[Panel], quantities: Sequence[Quantity], style: Style) 
     return [_drawing(stem, quantity, some, style) for stem, quantity, some in chosen]
 
 
-def draw_contests(panels: Sequence[Panel], time: Quantity, style: Style) -> list[Drawing]:
+def draw_speed_up_figures(panels: Sequence[Panel], time: Quantity, style: Style) -> list[Drawing]:
     """None for a single case, whose bars say as much."""
-    found = contests([panel for panel in panels if not panel.has_length_axis], time.column)
+    found = find_speed_ups([panel for panel in panels if not panel.has_length_axis], time.column)
     return [
-        _contest_drawing(f"speed-ups{f'-{number}' if number > 1 else ''}", contest, time, style)
-        for number, contest in enumerate((one for one in found if len(one.cases) > 1), 1)
+        _speed_up_drawing(f"speed-ups{f'-{number}' if number > 1 else ''}", speed_ups, time, style)
+        for number, speed_ups in enumerate((one for one in found if len(one.cases) > 1), 1)
     ]
 
 
@@ -62,35 +62,35 @@ def _drawing(stem: str, quantity: Quantity, panels: Sequence[Panel], style: Styl
     # Matplotlib takes most of a second to import, and a report may have no figure.
     from sweep.results.report.bar_figure import draw_bars
     from sweep.results.report.curve_figure import draw_curves
-    from sweep.results.report.sheet import house_style
+    from sweep.results.report.figure_layout import house_style
 
     with house_style():
-        sheet = (draw_curves if panels[0].has_length_axis else draw_bars)(panels, quantity, style)
-        files = {format_: sheet.render(format_) for format_ in ("png", "pdf")}
+        layout = (draw_curves if panels[0].has_length_axis else draw_bars)(panels, quantity, style)
+        files = {format_: layout.render(format_) for format_ in ("png", "pdf")}
     files["csv"] = csv_bytes(_data(panels, quantity))
     description = f"{quantity.title}: {'; '.join(p.title for p in panels)}. {caption(panels)}"
-    return Drawing(stem, description, sheet.figure.get_figwidth(), files)
+    return Drawing(stem, description, layout.figure.get_figwidth(), files)
 
 
-def _contest_drawing(stem: str, contest: Contest, time: Quantity, style: Style) -> Drawing:
-    from sweep.results.report.sheet import house_style
+def _speed_up_drawing(stem: str, speed_ups: SpeedUps, time: Quantity, style: Style) -> Drawing:
+    from sweep.results.report.figure_layout import house_style
     from sweep.results.report.speed_up_figure import draw_speed_ups
 
     with house_style():
-        sheet = draw_speed_ups(contest, time, style)
-        files = {format_: sheet.render(format_) for format_ in ("png", "pdf")}
+        layout = draw_speed_ups(speed_ups, time, style)
+        files = {format_: layout.render(format_) for format_ in ("png", "pdf")}
     lines = [
-        {"panel": panel.title, "case_name": panel.case, "curve": contest.subject.label}
+        {"panel": panel.title, "case_name": panel.case, "curve": speed_ups.subject.label}
         | {"over": label, "ratio": found.value}
         | {"ratio_low": found.low if found.has_intervals else None}
         | {"ratio_high": found.high if found.has_intervals else None}
-        for panel, ratios in contest.cases
+        for panel, ratios in speed_ups.cases
         for label, found in ratios.items()
         if found
     ]
     files["csv"] = csv_bytes(pa.Table.from_pylist(lines))
-    description = f"Speed-ups of {contest.subject.label} over the other series, for each case"
-    return Drawing(stem, description, sheet.figure.get_figwidth(), files)
+    description = f"Speed-ups of {speed_ups.subject.label} over the other series, for each case"
+    return Drawing(stem, description, layout.figure.get_figwidth(), files)
 
 
 def _data(panels: Sequence[Panel], quantity: Quantity) -> pa.Table:

@@ -10,12 +10,12 @@ from sweep.core.row import Row
 from sweep.core.units import format_size
 from sweep.results.order import natural
 from sweep.results.rows import (
+    distinguishing_names,
     format_settings,
     group_by,
     is_default,
     measured,
     parameters,
-    telling_names,
     varying,
 )
 
@@ -71,15 +71,17 @@ def arrange(rows: Sequence[Row]) -> list[Panel]:
     groups = [group for key in sorted(families) for group in _panel_rows(families[key])]
     shared = [_shared_settings(group) for group in groups]
     curves = [_curves(group) for group in groups]
-    telling = _telling_traits(curves)
-    differing = {*varying(shared)} & {*telling_names(rows), "resolution"} - {"data_dim"}
+    distinguishing = _distinguishing_traits(curves)
+    differing = {*varying(shared)} & {*distinguishing_names(rows), "resolution"} - {"data_dim"}
     by_workload = len({workload for workload, _ in families}) > 1
     named = {key: differing - _unused(members) for key, members in families.items()}
     return [
         Panel(
             _title(group, one, named[_family(group[0])], by_workload),
             _case_names(group),
-            sorted((_curve(part, telling) for part in parts), key=lambda c: natural(c.label)),
+            sorted(
+                (_curve(part, distinguishing) for part in parts), key=lambda c: natural(c.label)
+            ),
             [name for name in one if name in named[_family(group[0])]],
         )
         for group, one, parts in zip(groups, shared, curves, strict=True)
@@ -176,27 +178,29 @@ def _traits(curve: Sequence[Row]) -> dict[str, Any]:
     return settings(curve[0]) | _origin(curve[0]) | {"run_id": curve[0]["run_id"]}
 
 
-def _telling_traits(panels: Sequence[Sequence[Sequence[Row]]]) -> dict[str, list[str]]:
+def _distinguishing_traits(panels: Sequence[Sequence[Sequence[Row]]]) -> dict[str, list[str]]:
     """For each series, the fewest traits that tell its curves apart in every panel."""
     devices = {curve[0].get("device") for curves in panels for curve in curves} - {None}
-    telling: dict[str, list[str]] = defaultdict(lambda: ["device"] if len(devices) > 1 else [])
+    distinguishing: dict[str, list[str]] = defaultdict(
+        lambda: ["device"] if len(devices) > 1 else []
+    )
     for curves in panels:
         for series, alike in group_by(curves, lambda curve: str(curve[0]["series"])).items():
-            names, traits = telling[series], [_traits(curve) for curve in alike]
+            names, traits = distinguishing[series], [_traits(curve) for curve in alike]
             names += [n for n in varying([settings(c[0]) for c in alike]) if n not in names]
             for name in (*ORIGIN, "run_id"):
                 if _distinct(traits, [*names, name]) > _distinct(traits, names):
                     names.append(name)
-    return telling
+    return distinguishing
 
 
 def _distinct(traits: Sequence[Settings], names: Sequence[str]) -> int:
     return len({tuple(map(one.get, names)) for one in traits})
 
 
-def _curve(rows: Sequence[Row], telling: Mapping[str, Sequence[str]]) -> Curve:
+def _curve(rows: Sequence[Row], distinguishing: Mapping[str, Sequence[str]]) -> Curve:
     series, traits = rows[0]["series"], _traits(rows)
-    shown = {name: traits[name] for name in telling[series] if name in traits}
+    shown = {name: traits[name] for name in distinguishing[series] if name in traits}
     if "code_hash" in shown:
         shown["code_hash"] = shown["code_hash"][:12]
     parts = (shown.pop("device", "").removeprefix("NVIDIA "), format_settings(shown))

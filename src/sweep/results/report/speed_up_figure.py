@@ -5,36 +5,44 @@ import math
 from matplotlib.lines import Line2D
 
 from sweep.results.ratio import TIMES
-from sweep.results.report.lineup import Contest
+from sweep.results.report.figure_layout import (
+    FAINT,
+    INK,
+    MARGIN,
+    SMALL_POINTS,
+    FigureLayout,
+    fit,
+    text_width,
+)
 from sweep.results.report.quantity import Quantity
-from sweep.results.report.sheet import FAINT, INK, MARGIN, SMALL_POINTS, Sheet, fit, text_width
+from sweep.results.report.speed_ups import SpeedUps
 from sweep.results.report.style import MARKERS, Style
 
 PLOT_WIDTH, WIDEST_LABEL, LINE, BELOW = 4.2, 5.6, 0.2, 0.4  # inches
 MOST_TICKS = 9
 
 
-def draw_speed_ups(contest: Contest, quantity: Quantity, style: Style) -> Sheet:
-    panels = [panel for panel, _ in contest.cases]
+def draw_speed_ups(speed_ups: SpeedUps, quantity: Quantity, style: Style) -> FigureLayout:
+    panels = [panel for panel, _ in speed_ups.cases]
     labels = [fit(panel.title, WIDEST_LABEL, SMALL_POINTS) for panel in panels]
     left = MARGIN + max(text_width(label, SMALL_POINTS) for label in labels) + 0.25
     dots = {
         rival.label: [
             (found, line)
-            for line, (_, ratios) in enumerate(contest.cases)
+            for line, (_, ratios) in enumerate(speed_ups.cases)
             if (found := ratios.get(rival.label))
         ]
-        for rival in contest.rivals
+        for rival in speed_ups.rivals
     }
     legend = {
         rival.label: Line2D([], [], ls="", marker=MARKERS[index % len(MARKERS)], ms=4.5, color=hue)
-        for index, rival in enumerate(contest.rivals)
+        for index, rival in enumerate(speed_ups.rivals)
         for hue in [style.colours[rival.series]]
     }
-    title = f"Speed-up of {fit(contest.subject.label, 2)} in {quantity.column}"
+    title = f"Speed-up of {fit(speed_ups.subject.label, 2)} in {quantity.column}"
     height = LINE * len(panels)
-    sheet = Sheet(title, {"Over": legend}, panels, left + PLOT_WIDTH + 0.3, height + BELOW)
-    axes = sheet.axes(left, 0.05, PLOT_WIDTH, height)
+    layout = FigureLayout(title, {"Over": legend}, panels, left + PLOT_WIDTH + 0.3, height + BELOW)
+    axes = layout.axes(left, 0.05, PLOT_WIDTH, height)
     axes.set_xscale("log", base=2)
     axes.axvline(1, color=INK, lw=0.8, zorder=1)
     for label, points in dots.items():
@@ -57,4 +65,4 @@ def draw_speed_ups(contest: Contest, quantity: Quantity, style: Style) -> Sheet:
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
     axes.grid(color=FAINT)
-    return sheet
+    return layout

@@ -13,10 +13,10 @@ from sweep.core.atomic import replacing, write_text
 from sweep.core.errors import InputError
 from sweep.core.status import Status
 from sweep.results.gates import Verdict
-from sweep.results.report import record
-from sweep.results.report.excerpt import excerpt
-from sweep.results.report.figures import draw, draw_contests
-from sweep.results.report.findings import Findings
+from sweep.results.report import run_tables
+from sweep.results.report.curve_tables import CurveTables
+from sweep.results.report.figures import draw, draw_speed_up_figures
+from sweep.results.report.limits import panels_within_limits
 from sweep.results.report.quantity import MEMORY, TIMES
 from sweep.results.report.style import Style
 from sweep.results.report.table import Section, markdown
@@ -40,7 +40,7 @@ def write_report(
     """Returns the page. Without a `title`, it is named after the rows' experiments."""
     if metric not in TIMES:
         raise InputError(f"metric: {metric!r} is not one of {', '.join(TIMES)}")
-    title = title or record.some_of(record.distinct(table["experiment"])) or "Results"
+    title = title or run_tables.some_of(run_tables.distinct(table["experiment"])) or "Results"
     counts = status_counts(table)
     notices = []
     if table[metric].null_count == len(table) > table["ms"].null_count:
@@ -48,7 +48,7 @@ def write_report(
         metric = "ms"
     if Status.OK not in counts:
         notices.append("No point is ok, so there is nothing to draw.")
-    panels = excerpt(table)
+    panels = panels_within_limits(table)
     if (shown := sum(len(panel.rows) for panel in panels)) < len(table):
         notices.append(
             f"The figures and the tables of times show {shown:,} of {len(table):,} points. "
@@ -56,16 +56,21 @@ def write_report(
         )
     style = Style.of(panels)
     drawings = draw(panels, (TIMES[metric], MEMORY), style)
-    drawings[:0] = draw_contests(panels, TIMES[metric], style)
-    gates = _filled([record.gates(verdicts)])
-    findings = Findings(panels, TIMES[metric], style).sections()
+    drawings[:0] = draw_speed_up_figures(panels, TIMES[metric], style)
+    gates = _filled([run_tables.gates(verdicts)])
+    of_curves = CurveTables(panels, TIMES[metric], style).sections()
     sections = _filled(
-        [*findings, record.failures(table), record.warnings(table), record.provenance(table)]
+        [
+            *of_curves,
+            run_tables.failures(table),
+            run_tables.warnings(table),
+            run_tables.provenance(table),
+        ]
     )
     page = _template().render(
         title=title,
         description=description,
-        devices=record.some_of(record.distinct(table["device"])),
+        devices=run_tables.some_of(run_tables.distinct(table["device"])),
         counts=counts,
         notices=notices,
         gates=gates,

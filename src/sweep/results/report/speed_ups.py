@@ -1,4 +1,4 @@
-"""Sets the series of bar panels side by side: a line for each case, a column for each series."""
+"""Works out one series' speed-ups over the others in bar panels, case by case."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,17 +12,14 @@ from sweep.results.rows import group_by
 
 
 @dataclass(frozen=True)
-class Contest:
-    """One series' speed-ups over the others."""
-
+class SpeedUps:
     subject: Curve
     rivals: Sequence[Curve]
     # For each case, by the label of each rival that has a point there. None unless both are timed.
     cases: Sequence[tuple[Panel, dict[str, Ratio | None]]]
 
 
-def columns(curves: Iterable[Curve]) -> list[Curve]:
-    """One curve for each label."""
+def one_per_label(curves: Iterable[Curve]) -> list[Curve]:
     by_label = {curve.label: curve for curve in curves}
     return [by_label[label] for label in sorted(by_label, key=natural)]
 
@@ -31,13 +28,13 @@ def timed(panels: Sequence[Panel], column: str) -> Iterator[Curve]:
     return (curve for panel in panels for curve in panel.curves if curve.with_value(column))
 
 
-def contests(panels: Sequence[Panel], column: str) -> list[Contest]:
+def find_speed_ups(panels: Sequence[Panel], column: str) -> list[SpeedUps]:
     """One for each workload and device on which two series were timed at the same point."""
-    fields = group_by(
+    groups = group_by(
         timed(panels, column), lambda c: (c.rows[0]["workload"], c.rows[0].get("device"))
     )
-    found = (_contest(_subject(curves, column), panels, column) for curves in fields.values())
-    return [contest for contest in found if contest.rivals]
+    found = (_over_rivals(_subject(curves, column), panels, column) for curves in groups.values())
+    return [one for one in found if one.rivals]
 
 
 def _subject(curves: Sequence[Curve], column: str) -> Curve:
@@ -52,7 +49,7 @@ def _subject(curves: Sequence[Curve], column: str) -> Curve:
     return min((by_label[label] for label in sorted(by_label, key=natural)), key=rank)[0]
 
 
-def _contest(subject: Curve, panels: Sequence[Panel], column: str) -> Contest:
+def _over_rivals(subject: Curve, panels: Sequence[Panel], column: str) -> SpeedUps:
     cases, rivals = [], []
     for panel in panels:
         own = next((curve for curve in panel.curves if curve.label == subject.label), None)
@@ -62,4 +59,4 @@ def _contest(subject: Curve, panels: Sequence[Panel], column: str) -> Contest:
         ratios = {other.label: ratio(other.rows[0], own.rows[0], column) for other in others}
         cases.append((panel, ratios))
         rivals += [other for other in others if ratios[other.label]]
-    return Contest(subject, columns(rivals), cases)
+    return SpeedUps(subject, one_per_label(rivals), cases)

@@ -1,4 +1,4 @@
-"""A figure's frame: a title and legends above the plots, a caption below.
+"""A figure's layout: a title and legends above the plots, a caption below.
 
 It is laid out by hand, in inches, because Matplotlib's layout engines draw a figure several times.
 """
@@ -68,7 +68,7 @@ def fit(text: str, width: float, points: float = FONT_POINTS) -> str:
     return text if len(text) <= room else f"{text[: room // 2]}…{text[-(room // 2 - 1) :]}"
 
 
-class Sheet:
+class FigureLayout:
     def __init__(
         self,
         title: str,

@@ -7,21 +7,18 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from sweep.core.errors import InputError
-from sweep.core.row import refuse_newer
 from sweep.core.run_folder import RunFolder
 from sweep.core.status import Status
-from sweep.results.imported import with_defaults
-from sweep.results.jsonl import read_jsonl, report_faults
-from sweep.results.planned import against_plan
-from sweep.results.records import OWN_KEYS, typed_column
-from sweep.results.schema import SCALAR_TYPES, TYPES, combine, without_nan
+from sweep.results.reading.imported import with_defaults
+from sweep.results.reading.jsonl import read_jsonl, report_faults
+from sweep.results.reading.parquet import is_parquet, read_parquet
+from sweep.results.reading.planned import against_plan
+from sweep.results.schema import combine
 
 Source = str | os.PathLike[str]
 
-PARQUET_MAGIC = b"PAR1"
 KINDS = "a run folder, a folder of runs, or a .jsonl or .parquet file"
 
 log = logging.getLogger(__name__)
@@ -51,8 +48,8 @@ def read(path: Path) -> pa.Table:
     """Every row of one of `find`'s paths, old attempts included."""
     if path.is_dir():
         return _read_run(RunFolder(path))
-    if path.suffix.lower() == ".parquet" or _starts_like_parquet(path):
-        return _read_parquet(path)
+    if is_parquet(path):
+        return read_parquet(path)
     if path.suffix.lower() == ".csv":
         raise InputError(f"{path}: a CSV has lost its types and is not read back. Give {KINDS}.")
     contents = read_jsonl(path)
@@ -94,45 +91,6 @@ def _read_run(run: RunFolder) -> pa.Table:
             tables.append(with_defaults(contents.rows, path))
     if not run.rows.exists() and run.results_file.exists():
         # A run that was copied without its rows: all that is left of them is here.
-        copied = _read_parquet(run.results_file)
+        copied = read_parquet(run.results_file)
         tables.append(copied.filter(pc.field("status") != Status.PENDING.value))
     return against_plan(run, combine(tables))
-
-
-def _starts_like_parquet(path: Path) -> bool:
-    if not path.is_file():  # Looking would use up the start of a pipe.
-        return False
-    with path.open("rb") as file:
-        return file.read(len(PARQUET_MAGIC)) == PARQUET_MAGIC
-
-
-def _read_parquet(path: Path) -> pa.Table:
-    """Also one that pandas or DuckDB has filtered and written again, with their types."""
-    try:
-        with path.open("rb") as file:
-            table = pq.ParquetFile(file).read()
-    except pa.ArrowException as error:
-        raise InputError(f"{path}: not a readable Parquet file ({error})") from error
-    columns = dict(zip(table.schema.names, table.columns, strict=True))
-    if "schema" in columns:
-        refuse_newer(pc.max(_typed(columns["schema"], "schema", path)).as_py(), path)
-    for key in OWN_KEYS:
-        if key not in columns or columns[key].null_count:
-            raise InputError(f"{path}: not sweep's results: a row has no {key!r}")
-    columns.pop("__index_level_0__", None)
-    return pa.table({name: _typed(column, name, path) for name, column in columns.items()})
-
-
-def _typed(column: pa.ChunkedArray, name: str, path: Path) -> pa.ChunkedArray:
-    if name not in TYPES and column.type in SCALAR_TYPES.values():
-        return column
-    wanted = TYPES.get(name, pa.string())
-    if column.null_count == len(column):
-        return pa.chunked_array([pa.nulls(len(column), wanted)])
-    try:
-        if pa.types.is_map(wanted) and not pa.types.is_map(column.type):
-            # pandas writes a map back as a list of pairs.
-            return pa.chunked_array([typed_column(name, column.to_pylist())])
-        return without_nan(column).cast(wanted)
-    except (pa.ArrowException, ValueError, TypeError) as error:
-        raise InputError(f"{path}: column {name} is {column.type}, not {wanted}") from error

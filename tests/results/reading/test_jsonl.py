@@ -3,8 +3,8 @@ import json
 import pytest
 
 from support.rows import PUBLISHED, point, row, write_jsonl
-from sweep.results import jsonl
 from sweep.results.collate import load
+from sweep.results.reading import jsonl
 
 ROWS = [
     row(point(resolution=16), 2.0, kernels=["fft"], detail="größe"),

@@ -10,7 +10,7 @@ from sweep.core.plan import Plan
 from sweep.core.row import SCHEMA
 from sweep.core.run_folder import RunFolder
 from sweep.core.status import Status
-from sweep.results.records import to_table
+from sweep.results.reading.conversion import to_table
 from sweep.results.schema import combine
 from sweep.workloads.identity import identity
 

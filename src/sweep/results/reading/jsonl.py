@@ -19,7 +19,7 @@ import pyarrow.json
 
 from sweep.core.jsonl import parse_line
 from sweep.core.row import COLUMNS, SCHEMA, Kind, refuse_newer
-from sweep.results.records import IMPORTED_KEYS, OWN_KEYS, STATUSES, to_table, typed_row
+from sweep.results.reading.conversion import IMPORTED_KEYS, OWN_KEYS, STATUSES, to_table, typed_row
 from sweep.results.schema import SCALAR_TYPES, TYPES, combine, without_nan
 from sweep.results.threads import in_threads
 

@@ -16,14 +16,14 @@ from sweep.core.status import Status
 from sweep.results.gates import Verdict
 from sweep.results.order import Integers, groups, natural
 from sweep.results.report.table import Cell, Section, Table, cells
-from sweep.results.rows import format_point, group_by, telling_names, to_rows
+from sweep.results.rows import distinguishing_names, format_point, group_by, to_rows
 from sweep.workloads.catalog import PARAMETER_COLUMNS
 
 MOST_NAMES = 6
 LONGEST_TEXT = 600
 # Of the rows that are not ok, those of the gravest statuses are listed, up to this many.
 MOST_READ = 5000
-_GRAVITY = [status.value for status in Status]
+_STATUS_ORDER = [status.value for status in Status]
 
 
 def distinct(column: pa.ChunkedArray) -> list[str]:
@@ -41,12 +41,16 @@ def gates(verdicts: Sequence[Verdict]) -> Section:
 
 
 def failures(table: pa.Table) -> Section:
-    gravity = np.asarray(pc.index_in(table["status"], pa.array(_GRAVITY)).fill_null(len(_GRAVITY)))
-    failed = np.flatnonzero(gravity)
-    listed = failed[np.argsort(gravity[failed], kind="stable")][:MOST_READ]
+    places = np.asarray(
+        pc.index_in(table["status"], pa.array(_STATUS_ORDER)).fill_null(len(_STATUS_ORDER))
+    )
+    failed = np.flatnonzero(places)
+    listed = failed[np.argsort(places[failed], kind="stable")][:MOST_READ]
     rows = _read(table, listed, "detail")
-    names = _telling(table) if rows else []
-    alike = group_by(rows, lambda r: (r["status"], r["series"], _gist(r.get("detail", ""))))
+    names = _point_names(table) if rows else []
+    alike = group_by(
+        rows, lambda r: (r["status"], r["series"], _without_figures(r.get("detail", "")))
+    )
     lines = [
         [Cell(status, tone=status), Cell(series), *_summary(some, some[0].get("detail", ""), names)]
         for (status, series, _), some in alike.items()
@@ -58,14 +62,16 @@ def failures(table: pa.Table) -> Section:
 
 def warnings(table: pa.Table) -> Section:
     warned = np.flatnonzero(pc.list_value_length(table["warnings"]).fill_null(0))
-    names = _telling(table) if len(warned) else []
+    names = _point_names(table) if len(warned) else []
     found = [
         row | {"kind": warning["kind"] or "", "message": warning["message"] or ""}
         for row in _read(table, warned[:MOST_READ], "warnings")
         for warning in row["warnings"]
         if warning
     ]
-    alike = group_by(found, lambda row: (row["kind"], row["series"], _gist(row["message"])))
+    alike = group_by(
+        found, lambda row: (row["kind"], row["series"], _without_figures(row["message"]))
+    )
     lines = [
         [Cell(kind, tone="warning"), Cell(series), *_summary(some, some[0]["message"], names)]
         for (kind, series, _), some in sorted(alike.items())
@@ -129,13 +135,13 @@ def _read(table: pa.Table, indices: Integers, *columns: str) -> list[Row]:
     return to_rows(table.take(indices), ("series", "workload", "case_name", "status", *columns))
 
 
-def _telling(table: pa.Table) -> list[str]:
+def _point_names(table: pa.Table) -> list[str]:
     first, _ = groups(table, (name for name in PARAMETER_COLUMNS if name not in LENGTH_PARAMS))
     evenly = first[:: len(first) // MOST_READ + 1]
-    return telling_names(_read(table, evenly))
+    return distinguishing_names(_read(table, evenly))
 
 
-def _gist(text: str) -> str:
+def _without_figures(text: str) -> str:
     """Equal for messages that differ only in their figures."""
     return re.sub(r"\d[\d.,e+]* ?(ms|min|s|h|days|[KMGT]i?B?)?\b", "", text)
 

@@ -2,11 +2,11 @@ import pytest
 
 from support.rows import point, row, table
 from sweep.results.report.caption import caption
-from sweep.results.report.findings import Findings
-from sweep.results.report.lineup import contests
+from sweep.results.report.curve_tables import CurveTables
 from sweep.results.report.panels import arrange
 from sweep.results.report.quantity import TIMES
 from sweep.results.report.speed_up_figure import draw_speed_ups
+from sweep.results.report.speed_ups import find_speed_ups
 from sweep.results.report.style import Style
 from sweep.results.report.table import markdown
 from sweep.results.rows import to_rows
@@ -30,7 +30,7 @@ ROWS = [
 
 def text_of(rows):
     panels = arrange(to_rows(table(rows)))
-    sections = Findings(panels, TIMES["ms"], Style.of(panels)).sections()
+    sections = CurveTables(panels, TIMES["ms"], Style.of(panels)).sections()
     return markdown("", [], sections).replace("\N{MULTIPLICATION SIGN}", "x")
 
 
@@ -54,8 +54,8 @@ def test_the_share_of_the_floor_is_given_for_right_results_only():
 
 def test_the_figure_of_speed_ups_has_a_dot_for_each_ratio_of_right_results():
     panels = arrange(to_rows(table(ROWS)))
-    (contest,) = contests(panels, "ms")
-    (axes,) = draw_speed_ups(contest, TIMES["ms"], Style.of(panels)).figure.axes
+    (speed_ups,) = find_speed_ups(panels, "ms")
+    (axes,) = draw_speed_ups(speed_ups, TIMES["ms"], Style.of(panels)).figure.axes
     dots = [line.get_xydata().tolist() for line in axes.lines if line.get_linestyle() == "None"]
     assert dots == [[[10, 0]], [[1.5, 0], [0.2, 1]], [[0.5, 0]]]
     assert axes.get_xlim()[0] < 0.2 and axes.get_xlim()[1] > 10

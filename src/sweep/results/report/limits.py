@@ -17,7 +17,7 @@ MOST_BARS = 192
 MOST_CURVES_IN_A_PANEL = 20
 
 
-def excerpt(table: pa.Table) -> list[Panel]:
+def panels_within_limits(table: pa.Table) -> list[Panel]:
     panels = []
     plots = bars = 0
     for whole in arrange(to_rows(_first_rows(table))):

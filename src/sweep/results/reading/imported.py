@@ -15,7 +15,7 @@ from sweep.core.point import LENGTH_PARAMS, ids_by_resolution
 from sweep.core.row import SCHEMA, Row
 from sweep.core.status import Status
 from sweep.results.order import Integers, groups
-from sweep.results.records import to_table
+from sweep.results.reading.conversion import to_table
 from sweep.results.schema import combine
 from sweep.workloads.catalog import PARAMETER_COLUMNS, SPECS
 
@@ -77,8 +77,10 @@ def _as_run(rows: pa.Table, path: Path) -> pa.Table:
         log.warning("%s: measures a point more than once; its last line counts", path)
     # A file has few curves, however many rows, so only the ids are worked out row by row.
     first, curve = groups(rows, _CURVE)
-    contested = _contested_mixers(rows, point)
-    curves = [_curve(row, contested, path) for row in rows.select(_CURVE).take(first).to_pylist()]
+    split_by_backend = _mixers_with_rival_backends(rows, point)
+    curves = [
+        _curve(row, split_by_backend, path) for row in rows.select(_CURVE).take(first).to_pylist()
+    ]
     settled = to_table([one.columns for one in curves]).take(curve)
     constants = {"schema": SCHEMA, "run_id": run_id, "experiment": path.stem, "checked": "none"}
     places = zip(curve.tolist(), rows["resolution"].to_pylist(), strict=True)
@@ -117,13 +119,13 @@ def _run_id(rows: pa.Table) -> str:
     return f"imported-{digest.hexdigest()[:8]}"
 
 
-def _contested_mixers(rows: pa.Table, point: Integers) -> list[str]:
+def _mixers_with_rival_backends(rows: pa.Table, point: Integers) -> list[str]:
     """Backends that take turns along a curve are one series; those that share a point are not."""
     first, place = groups(rows, ("mixer", *PARAMETER_COLUMNS))
     return list(rows["mixer"].filter(point != point[first][place]).unique().to_pylist())
 
 
-def _curve(row: Row, contested: list[str], path: Path) -> _Curve:
+def _curve(row: Row, split_by_backend: list[str], path: Path) -> _Curve:
     if row["mixer"] not in MIXERS:
         raise InputError(f"{path}: mixer: {row['mixer']!r}. {suggest(row['mixer'], MIXERS)}")
     workload, usual = MIXERS[row["mixer"]]
@@ -143,7 +145,7 @@ def _curve(row: Row, contested: list[str], path: Path) -> _Curve:
         if value != default:
             chosen[name] = value
     names = {
-        "series": f"{workload}/{requested if row['mixer'] in contested else usual}",
+        "series": f"{workload}/{requested if row['mixer'] in split_by_backend else usual}",
         "workload": workload,
         "mixer": row["mixer"],
         "requested": requested,

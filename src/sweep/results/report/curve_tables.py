@@ -9,11 +9,11 @@ from sweep.core.row import Row
 from sweep.core.status import Status
 from sweep.core.units import format_size
 from sweep.results.ratio import LEAST_DIFFERENCE, Ratio, format_ratio, interval
-from sweep.results.report import lineup
-from sweep.results.report.gaps import gaps
+from sweep.results.report.caption import gaps
 from sweep.results.report.panels import Curve, Panel, length
 from sweep.results.report.quantity import Quantity, format_estimate, format_memory
 from sweep.results.report.scaling import FIT_SPAN, comparable, crossover, exponent, ratios
+from sweep.results.report.speed_ups import SpeedUps, find_speed_ups, one_per_label, timed
 from sweep.results.report.style import Style
 from sweep.results.report.table import Cell, Section, Table, cells
 from sweep.results.rows import group_by, measured
@@ -23,7 +23,7 @@ NONE = Cell("\N{EN DASH}")
 
 
 @dataclass(frozen=True)
-class Findings:
+class CurveTables:
     panels: Sequence[Panel]
     time: Quantity
     style: Style
@@ -74,14 +74,14 @@ class Findings:
     def _speed_ups(self) -> Section:
         header = cells("Case", "Series", "Over", "At", "Speed-up", "Range")
         rows = [row for panel in self._plots for row in self._leads(panel)]
-        contests = lineup.contests(self._bars, self.time.column)
+        speed_ups = find_speed_ups(self._bars, self.time.column)
         note = "A range pairs the far ends of two 95% intervals."
         if rows:
             note = (
                 "The series that leads at the longest length against each other one, at the "
                 f"longest length that both have measured. {note}"
             )
-        tables = [Table(header, "lllrrl", rows), *map(_case_by_case, contests), self._means()]
+        tables = [Table(header, "lllrrl", rows), *map(_case_by_case, speed_ups), self._means()]
         return Section("Speed-ups", note, tables)
 
     def _leads(self, panel: Panel) -> Iterator[list[Cell]]:
@@ -113,7 +113,7 @@ class Findings:
                 ]
 
     def _means(self) -> Table:
-        curves = lineup.columns(lineup.timed(self._bars, self.time.column))
+        curves = one_per_label(timed(self._bars, self.time.column))
         found: dict[tuple[str, str], list[float]] = {}
         for panel in self._bars:
             for one in panel.curves:
@@ -184,7 +184,7 @@ class Findings:
         return Section("Every point", note, [*tables, self._by_case(self._line)])
 
     def _by_case(self, line: Callable[[Sequence[Row | None]], list[Cell]]) -> Table:
-        curves = lineup.columns(curve for panel in self._bars for curve in panel.curves)
+        curves = one_per_label(curve for panel in self._bars for curve in panel.curves)
         rows = []
         for panel in self._bars:
             by_label = {curve.label: curve.rows[0] for curve in panel.curves}
@@ -212,17 +212,17 @@ def _place(panel: Panel) -> Cell:
     return Cell(panel.title, panel.case)
 
 
-def _case_by_case(contest: lineup.Contest) -> Table:
+def _case_by_case(speed_ups: SpeedUps) -> Table:
     def cell(found: Ratio | None) -> Cell:
         return NONE if found is None else Cell(format_ratio(found.value), _range(found))
 
-    labels = [rival.label for rival in contest.rivals]
+    labels = [rival.label for rival in speed_ups.rivals]
     rows = [
         [_place(panel), *(cell(found[label]) if label in found else Cell() for label in labels)]
-        for panel, found in contest.cases
+        for panel, found in speed_ups.cases
     ]
     header = cells("Case", *(f"over {label}" for label in labels))
-    return Table(header, "l" + "r" * len(labels), rows, f"{contest.subject.label}, case by case")
+    return Table(header, "l" + "r" * len(labels), rows, f"{speed_ups.subject.label}, case by case")
 
 
 def _floor(row: Row | None) -> Cell:

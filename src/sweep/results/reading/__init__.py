@@ -1,0 +1,1 @@
+"""Reads run folders, JSONL and Parquet as tables of rows."""
