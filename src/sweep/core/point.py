@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,19 +47,5 @@ def point_id(
     A release can therefore add a parameter without changing any id. Ids are stored in run
     folders, so this recipe must never change.
     """
-    return _digest(_text(workload, requested, module, chosen))
-
-
-def ids_by_resolution(workload: str, requested: str, chosen: Params) -> Callable[[int], str]:
-    """`point_id` along one curve, at a fifth of the cost."""
-    text = _text(workload, requested, None, {**chosen, "resolution": 0})
-    before, _, after = text.partition('"resolution":0')
-    return lambda resolution: _digest(f'{before}"resolution":{resolution}{after}')
-
-
-def _text(*parts: object) -> str:
-    return json.dumps(parts, sort_keys=True, separators=(",", ":"))
-
-
-def _digest(text: str) -> str:
+    text = json.dumps([workload, requested, module, chosen], sort_keys=True, separators=(",", ":"))
     return hashlib.sha256(text.encode()).hexdigest()[:16]

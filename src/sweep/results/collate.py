@@ -9,11 +9,10 @@ import pyarrow.compute as pc
 from sweep.core.errors import InputError
 from sweep.core.run_folder import RunFolder
 from sweep.results.export import write_parquet
-from sweep.results.order import Integers, is_constant, kept_in_order
+from sweep.results.order import kept_in_order
 from sweep.results.reading.imported import NEVER_ASSUMED
 from sweep.results.reading.sources import KINDS, Source, find, read
 from sweep.results.schema import combine
-from sweep.results.threads import in_threads
 from sweep.workloads.catalog import CONSTANT_DEFAULTS
 
 
@@ -32,14 +31,8 @@ def load(*sources: Source | Iterable[Source]) -> pa.Table:
     kept, schema, columns = kept_in_order(table), table.schema, table.columns
     # Reordering column by column holds one copy of the rows in memory, not two.
     del table
-    plain = [index for index, type_ in enumerate(schema.types) if not pa.types.is_nested(type_)]
-    taken = in_threads(lambda index: _take(kept, columns[index]), plain)
-    for index, column in zip(plain, taken, strict=True):
-        columns[index] = column
-    # The nested ones are the largest by far, so they take turns.
-    for index in set(range(len(columns))).difference(plain):
-        pa.default_memory_pool().release_unused()
-        columns[index] = _take(kept, columns[index])
+    for index in range(len(columns)):
+        columns[index] = columns[index].take(kept)
     return pa.table(columns, schema=schema)
 
 
@@ -48,10 +41,6 @@ def collate_run(run: RunFolder) -> pa.Table:
     table = load(run.root)
     write_parquet(table, run.results_file)
     return table
-
-
-def _take(rows: Integers, column: pa.ChunkedArray) -> pa.ChunkedArray:
-    return column.slice(0, len(rows)) if is_constant(column) else column.take(rows)
 
 
 def _with_later_parameters(table: pa.Table) -> pa.Table:

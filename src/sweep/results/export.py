@@ -19,16 +19,8 @@ _JSON = json.JSONEncoder(ensure_ascii=False)
 
 
 def write_parquet(table: pa.Table, path: Path) -> None:
-    # Measurements do not repeat, so looking them up in a dictionary would only cost time.
-    repeating = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
     with replacing(path) as temporary, temporary.open("wb") as file:
-        pq.write_table(
-            table,
-            file,
-            row_group_size=_BATCH_ROWS,
-            write_batch_size=2**15,
-            use_dictionary=repeating,
-        )
+        pq.write_table(table, file, row_group_size=_BATCH_ROWS)
 
 
 def write_csv(table: pa.Table, path: Path) -> None:

@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sweep.core.errors import InputError, suggest
-from sweep.core.point import LENGTH_PARAMS, ids_by_resolution
+from sweep.core.point import LENGTH_PARAMS, Params, point_id
 from sweep.core.row import SCHEMA, Row
 from sweep.core.status import Status
 from sweep.results.order import Integers, groups
@@ -40,24 +39,21 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class _Curve:
     columns: Row
-    point_id: Callable[[int], str]  # at a resolution
+    chosen: Params  # those that differ from their defaults, the length aside
+
+    def point_id(self, resolution: int) -> str:
+        chosen = {**self.chosen, "resolution": resolution}
+        return point_id(self.columns["workload"], self.columns["requested"], None, chosen)
 
 
 def with_defaults(rows: pa.Table, path: Path) -> pa.Table:
     """`rows` are those of one file, in its order. Our own pass unchanged."""
-    if not rows["point_id"].null_count:
-        return rows
-    foreign = _where(rows, rows["point_id"].is_null())
+    foreign = rows["point_id"].is_null()
     runs = [
-        _as_run(_where(foreign, _is(foreign["device"], device)), path)
-        for device in pc.unique(foreign["device"])
+        _as_run(rows.filter(pc.and_(foreign, _is(rows["device"], device))), path)
+        for device in pc.unique(rows["device"].filter(foreign))
     ]
-    return combine([rows.filter(rows["point_id"].is_valid()), *runs])
-
-
-def _where(rows: pa.Table, mask: pa.ChunkedArray) -> pa.Table:
-    """Copies nothing if all rows stay."""
-    return rows if pc.all(mask, skip_nulls=False).as_py() else rows.filter(mask)
+    return combine([rows.filter(pc.invert(foreign)), *runs]) if runs else rows
 
 
 def _is(column: pa.ChunkedArray, value: pa.Scalar) -> pa.ChunkedArray:
@@ -68,9 +64,7 @@ def _as_run(rows: pa.Table, path: Path) -> pa.Table:
     """One device's rows. A line that repeats another is dropped."""
     distinct, _ = groups(rows, (*_POINT, *_OUTCOME))
     run_id = _run_id(rows.select([*_POINT, *_OUTCOME, "device"]).take(distinct))
-    if len(distinct) < len(rows):
-        rows = rows.take(np.sort(distinct))
-    rows = _with_lengths(rows)
+    rows = _with_lengths(rows.take(np.sort(distinct)))
     _, point = groups(rows, _POINT)
     attempt = _occurrence(point)
     if attempt.max() > 1:
@@ -151,7 +145,7 @@ def _curve(row: Row, split_by_backend: list[str], path: Path) -> _Curve:
         "requested": requested,
         "backend": backend,
     }
-    return _Curve(names | params, ids_by_resolution(workload, requested, chosen))
+    return _Curve(names | params, chosen)
 
 
 def _occurrence(group: Integers) -> Integers:

@@ -5,10 +5,9 @@ say where it was. So each block goes to Arrow first, and line by line only if Ar
 """
 
 import codecs
-import io
 import json
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,16 +20,13 @@ from sweep.core.jsonl import parse_line
 from sweep.core.row import COLUMNS, SCHEMA, Kind, refuse_newer
 from sweep.results.reading.conversion import IMPORTED_KEYS, OWN_KEYS, STATUSES, to_table, typed_row
 from sweep.results.schema import SCALAR_TYPES, TYPES, combine, without_nan
-from sweep.results.threads import in_threads
 
 BLOCK_BYTES = 8 * 2**20
 MOST_FAULTS_LISTED = 20
 
 # Arrow reads no maps from JSON: it infers a struct, which is then converted.
 _MAPS = [name for name, kind in COLUMNS.items() if kind is Kind.TEXT_MAP]
-_TYPED = {name: type_ for name, type_ in TYPES.items() if name not in _MAPS}
-_CHECKED = ("schema", *OWN_KEYS, *IMPORTED_KEYS)
-_READ = pa.json.ReadOptions(use_threads=False, block_size=2 * BLOCK_BYTES)
+_PARSE = pa.json.ParseOptions(pa.schema(item for item in TYPES.items() if item[0] not in _MAPS))
 
 log = logging.getLogger(__name__)
 
@@ -44,13 +40,13 @@ class Contents:
 def read_jsonl(path: Path) -> Contents:
     tables, faults = [], []
     first_line = 1
-    for block, table in in_threads(lambda block: (block, _parse_block(block)), _blocks(path)):
-        if table is None:
+    for block in _blocks(path):
+        if (table := _parse_block(block)) is None:
             contents = _parse_lines(block, path, first_line)
             table = contents.rows
             faults += contents.faults
         tables.append(table)
-        first_line += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+        first_line += block.count(b"\n")
     return Contents(combine(tables), faults)
 
 
@@ -78,10 +74,9 @@ def _parse_block(block: bytes) -> pa.Table | None:
     if not block.startswith(b"{"):
         return None
     try:
-        table = _read_typed(block)
-        if not block.isascii():
-            block.decode()
-    except (pa.ArrowException, ValueError, RecursionError):
+        table = pa.json.read_json(pa.BufferReader(block), parse_options=_PARSE)
+        block.decode()  # Arrow does not check that its text is UTF-8.
+    except (pa.ArrowException, ValueError):
         return None
     if not _is_sound(table):
         return None
@@ -96,21 +91,6 @@ def _parse_block(block: bytes) -> pa.Table | None:
         else:
             columns[name] = without_nan(column)
     return pa.table(columns)
-
-
-def _read_typed(block: bytes) -> pa.Table:
-    """Arrow is fastest when told of just the keys that the lines have, in their order."""
-    table = _read_as(block, json.loads(io.BytesIO(block).readline()))
-    inferred = (field for field in table.schema if field.name in _TYPED)
-    if all(field.type in (_TYPED[field.name], pa.null()) for field in inferred):
-        return table
-    return _read_as(block, table.schema.names)
-
-
-def _read_as(block: bytes, keys: Iterable[str]) -> pa.Table:
-    """The types of other keys are inferred."""
-    types = {key: _TYPED[key] for key in (*keys, *_CHECKED) if key in _TYPED}
-    return pa.json.read_json(pa.BufferReader(block), _READ, pa.json.ParseOptions(pa.schema(types)))
 
 
 def _is_sound(table: pa.Table) -> bool:
