@@ -1,4 +1,4 @@
-from dataclasses import replace
+from dataclasses import make_dataclass, replace
 
 import pytest
 
@@ -59,6 +59,12 @@ def test_a_staged_wheel_may_be_added_but_not_replaced(workdir):
     wheel.rename(workdir / "mine-2.whl")
     [found] = changes(old, with_environment(old, asked.launcher))
     assert found.startswith("the wheel mine-1.whl was 1 bytes") and found.endswith("now gone")
+
+
+def test_a_new_field_of_measure_counts_as_a_change_without_being_listed(plan):
+    later = make_dataclass("Later", [("spin", int, 1)], bases=(Measure,), frozen=True)
+    old, new = (replace(plan, measure=later(2, spin=spin)) for spin in (1, 2))
+    assert list(changes(old, new)) == ["measure.spin was 1 and is now 2"]
 
 
 def test_a_budget_or_a_metric_may_change(plan):

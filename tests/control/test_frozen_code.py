@@ -1,10 +1,18 @@
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from support.planning import experiment
-from sweep.control.frozen_code import current_code, differences, digest, freeze, frozen_code
-from sweep.core.errors import InputError
+from sweep.control.frozen_code import (
+    code_to_launch,
+    current_code,
+    differences,
+    digest,
+    freeze,
+    frozen_code,
+)
+from sweep.core.errors import Handover, InputError
 from sweep.core.run_folder import RunFolder
 
 pytestmark = pytest.mark.usefixtures("workdir")
@@ -55,6 +63,20 @@ def test_the_product_is_frozen_with_its_kernels_but_without_experiments(workdir)
     assert digest(frozen_code(run)) == digest(code)
     assert any(name.startswith("sweep/csrc/") and name.endswith(".cu") for name in code)
     assert not any(name.startswith(("sweep/sweeps/", "sweep/configs/")) for name in code)
+
+
+@pytest.mark.parametrize("name", ["sweep/core/plan.py", "sweep/jobs/batch.sh", "sweep/dropped.py"])
+def test_only_a_command_of_the_same_sweep_may_launch_frozen_code(workdir, name):
+    plan = experiment("+experiment=fp8_gemm_smoke").plan
+    same, other = RunFolder(workdir / "same"), RunFolder(workdir / "other")
+    code = current_code(plan, shares_python=True) | {"mine.py": b""}
+    freeze(same, code)
+    assert code_to_launch(same, plan) == code
+
+    freeze(other, code | {name: b"# another version"})
+    with pytest.raises(Handover) as handover:
+        code_to_launch(other, replace(plan, code_hash=digest(frozen_code(other))))
+    assert handover.value.code == other.code
 
 
 def test_edited_added_and_removed_files_differ_but_an_unused_module_does_not():

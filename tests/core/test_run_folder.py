@@ -1,8 +1,7 @@
-import json
-
 import pytest
 
 from support.planning import experiment
+from sweep.core import records
 from sweep.core.errors import InputError
 from sweep.core.jsonl import Appender
 from sweep.core.run_folder import LatestRows, RunFolder
@@ -18,7 +17,7 @@ def test_a_plan_reads_back_as_it_was_written(run):
     run.write_plan(plan)
     read = run.read_plan()
     assert (read.points, read.device, read.measure) == (plan.points, plan.device, plan.measure)
-    assert json.dumps(read.to_json()) == json.dumps(plan.to_json())
+    assert records.dumps(read) == records.dumps(plan)
 
 
 @pytest.mark.parametrize(
@@ -28,6 +27,13 @@ def test_a_plan_that_cannot_be_read_is_refused_by_name(run, text, message):
     run.root.mkdir()
     run.plan_file.write_text(text)
     with pytest.raises(InputError, match=f"plan.json: {message}"):
+        run.read_plan()
+
+
+def test_a_setting_of_a_later_release_is_refused_and_not_passed_over(run):
+    run.write_plan(experiment("+experiment=fp8_gemm_smoke").plan)
+    run.plan_file.write_text(run.plan_file.read_text().replace('"repeats"', '"spin": 1, "repeats"'))
+    with pytest.raises(InputError, match=r"plan.json: a newer .* Measure has no field 'spin'"):
         run.read_plan()
 
 

@@ -6,6 +6,7 @@ import operator
 import re
 import shutil
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -15,8 +16,13 @@ import sweep
 from support.planning import points
 from sweep.backends import FAMILIES
 from sweep.cli.main import main
+from sweep.control.rerun import rerun
+from sweep.core import records
+from sweep.core.run_folder import RunFolder
 from sweep.ops import build
 from sweep.planning.cluster import parse_cluster
+from sweep.workloads.catalog import SPECS
+from sweep.workloads.spec import Parameter
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/surface.json"))
 
@@ -73,6 +79,42 @@ def test_its_experiment_gives_the_same_ids_and_defaults(release):
     then = {p["id"]: p["params"] for p in json.loads(Path("run/plan.json").read_text())["points"]}
     assert today.keys() == then.keys()
     assert all(then[id].items() <= today[id].items() for id in then)
+
+
+def test_its_records_are_read_with_every_value(release):
+    """A field that is added needs a default. None may be removed, renamed or given another form."""
+    run = RunFolder.open("run")
+    read = {run.plan_file: run.read_plan()}
+    for launch in run.read_launches():
+        read[run.launch_folder(launch.number) / "launch.json"] = launch
+    assert len(read) > 1
+    for path, record in read.items():
+        then, today = json.loads(path.read_text()), json.loads(records.dumps(record, schema=1))
+        assert dict(leaves(then)).items() <= dict(leaves(today)).items(), path
+
+
+def leaves(value, place=()):
+    if not isinstance(value, dict | list):
+        yield place, value
+        return
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        yield from leaves(item, (*place, key))
+
+
+def test_its_points_are_rerun_in_todays_code_with_todays_parameters(release, monkeypatch):
+    spec = SPECS["attention"]
+    later = Parameter("later", int, lambda params: params["num_heads"], "")
+    monkeypatch.setitem(SPECS, "attention", replace(spec, parameters=[*spec.parameters, later]))
+    monkeypatch.setattr("sweep.control.rerun.start", lambda experiment, code: experiment.plan)
+    for today in points("+experiment=every_key.yaml"):
+        [point] = rerun(RunFolder.open("run"), today.id, trace=False, current=True).points
+        assert point.params == today.params
+
+
+@pytest.mark.parametrize("command", [["resume", "run"], ["rerun", "run", "20ad"]])
+def test_without_its_code_it_is_not_measured_with_todays(release, capsys, command):
+    assert main(command) == 2
+    assert "frozen code was edited or removed" in capsys.readouterr().err
 
 
 def test_its_functions_take_the_same_arguments(release):

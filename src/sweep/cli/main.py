@@ -7,8 +7,10 @@ import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from pathlib import Path
+from typing import NoReturn
 
-from sweep.core.errors import InputError, SweepError, describe_os_error, suggest
+from sweep.core.errors import Handover, InputError, SweepError, describe_os_error, suggest
 from sweep.core.gc_tuning import collect_rarely
 
 COMMANDS = {
@@ -27,6 +29,12 @@ COMMANDS = {
 START = "run an experiment here, or submit it to Slurm"
 EXIT_INTERRUPTED = 130
 
+# `python -m sweep` from the folder that is its first argument. Jobs would inherit a PYTHONPATH.
+_RUN_FROM_FOLDER = (
+    "import runpy, sys; sys.path.insert(0, sys.argv.pop(1)); "
+    "runpy.run_module('sweep', run_name='__main__')"
+)
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:
@@ -39,6 +47,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         status = _dispatch(list(arguments))
         sys.stdout.flush()
         return status
+    except Handover as handover:
+        _hand_over(handover.code, arguments)
     except SweepError as error:
         print(f"sweep: {error}", file=sys.stderr)
         return error.exit_status
@@ -71,6 +81,18 @@ def _dispatch(arguments: list[str]) -> int:
     command.add_arguments(parser)
     status: int = command.run(parser.parse_intermixed_args(arguments))
     return status
+
+
+def _hand_over(code: Path, arguments: Sequence[str]) -> NoReturn:
+    """Replaces this process, so that signals, output and the exit status need no passing on."""
+    sys.stdout.flush()
+    print(
+        f"The run was started with another version of sweep. Its copy in {code} carries out this "
+        "command, and knows only that version's flags.",
+        file=sys.stderr,
+        flush=True,
+    )
+    os.execv(sys.executable, [sys.executable, "-P", "-c", _RUN_FROM_FOLDER, str(code), *arguments])
 
 
 def _usage() -> str:

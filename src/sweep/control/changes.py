@@ -10,6 +10,9 @@ from sweep.core.cluster import OWN_IMAGE
 from sweep.core.plan import Plan
 from sweep.launch.launcher import Launcher
 
+# These decide whether a point gets a time. Any other field of Measure may alter the time itself.
+_LIMITS = ("budget_s", "setup_limit_s")
+
 
 def with_environment(plan: Plan, launcher: Launcher) -> Plan:
     """Notes what the workers would run on today, so that a later change can be seen."""
@@ -43,9 +46,10 @@ def changes(old: Plan, new: Plan) -> Iterator[str]:
     settings: dict[str, tuple[object, object]] = {
         "the image": (old.image, new.image),
         "the device": (old.device.name, new.device.name),
-        "measure.cache": (old.measure.cache, new.measure.cache),
-        "measure.repeats": (old.measure.repeats, new.measure.repeats),
     }
+    for name, before in vars(old.measure).items():
+        if name not in _LIMITS:
+            settings[f"measure.{name}"] = (before, getattr(new.measure, name))
     if old.image == new.image:
         settings["the image's file"] = (old.image_stamp, new.image_stamp)
     for name, stamp in old.wheel_stamps.items():  # A further wheel may mend `unavailable` rows.

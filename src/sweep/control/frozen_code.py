@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from sweep.control.user_code import user_files
+from sweep.core.errors import Handover, InputError
 from sweep.core.plan import Plan
 from sweep.core.resources import PACKAGE, bundled
 from sweep.core.run_folder import RunFolder
@@ -20,15 +21,24 @@ _BESIDE_THE_SOURCE = ("csrc", "jobs", "containers")
 
 def current_code(plan: Plan, *, shares_python: bool) -> Code:
     own = user_files(plan.points, must_exist=shares_python)
-    code = {name: path.read_bytes() for name, path in own.items()}
-    code |= _read(PACKAGE, "sweep/", leaving_out=_CONFIGURATION)
-    for name in _BESIDE_THE_SOURCE:
-        code |= _read(bundled(name), f"sweep/{name}/")
-    return code
+    return {name: path.read_bytes() for name, path in own.items()} | _current_product()
 
 
 def frozen_code(run: RunFolder) -> Code:
     return _read(run.code, "")
+
+
+def code_to_launch(run: RunFolder, plan: Plan) -> Code:
+    """The frozen code, if its `sweep/` is the one that is running. Otherwise raises Handover.
+
+    A launch hands its workers records, flags, files and shell functions that change from release
+    to release, so only a command of the same code may start them.
+    """
+    frozen = frozen_code(run)
+    if differences(frozen, _current_product()):
+        refuse_edited(run, plan, frozen)
+        raise Handover(run.code)
+    return frozen
 
 
 def digest(code: Code) -> str:
@@ -44,6 +54,14 @@ def differences(frozen: Code, current: Code) -> list[str]:
     return sorted(gone | {name for name in current if frozen.get(name) != current[name]})
 
 
+def refuse_edited(run: RunFolder, plan: Plan, frozen: Code) -> None:
+    if digest(frozen) != plan.code_hash:
+        raise InputError(
+            f"{run.code}: the run's frozen code was edited or removed. Start a new run, or "
+            "measure one point with `sweep rerun --current`."
+        )
+
+
 def freeze(run: RunFolder, code: Code) -> None:
     """Under the run's lock. The folder appears whole or not at all."""
     staging = run.state / "code"
@@ -54,6 +72,13 @@ def freeze(run: RunFolder, code: Code) -> None:
         if content.startswith(b"#!"):
             (staging / name).chmod(0o755)
     staging.rename(run.code)
+
+
+def _current_product() -> dict[str, bytes]:
+    code = _read(PACKAGE, "sweep/", leaving_out=_CONFIGURATION)
+    for name in _BESIDE_THE_SOURCE:
+        code |= _read(bundled(name), f"sweep/{name}/")
+    return code
 
 
 def _read(folder: Path, prefix: str, leaving_out: tuple[str, ...] = ()) -> dict[str, bytes]:

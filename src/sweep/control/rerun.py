@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from sweep.control.frozen_code import frozen_code
+from sweep.control.frozen_code import code_to_launch
 from sweep.control.start import Started, start
 from sweep.core.errors import InputError
 from sweep.core.plan import Plan, new_run_id
@@ -10,23 +10,36 @@ from sweep.core.point import Point
 from sweep.core.run_folder import RunFolder
 from sweep.launch.choice import launcher_for
 from sweep.planning.experiment import Experiment, timestamp
+from sweep.workloads.catalog import SPECS
 
 
 def rerun(run: RunFolder, point_id: str, *, trace: bool, current: bool) -> Started:
+    """Without `current`, it raises Handover unless the run's code is this."""
     plan = run.read_plan()
     point = _find(run, plan, point_id)
+    code = None if current else code_to_launch(run, plan)
     launcher = launcher_for(plan.cluster)
     single = replace(
         plan,
         run_id=new_run_id(),
-        points=[point],
+        points=[_with_later_parameters(point)],
         image=launcher.image if current else plan.image,
         gates=(),
         trace=trace,
     )
     folder = RunFolder(run.root / "reruns" / f"{point.id}_{timestamp()}")
     experiment = Experiment(single, launcher, folder, True, run.config_file.read_text("utf-8"))
-    return start(experiment, None if current else frozen_code(run))
+    return start(experiment, code)
+
+
+def _with_later_parameters(point: Point) -> Point:
+    """An earlier release's point lacks those that its workload has gained since."""
+    spec, params = SPECS[point.workload], dict(point.params)
+    for parameter in spec.parameters:
+        params.setdefault(parameter.name, parameter.default_for(params))
+    for name, derive in spec.derived.items():
+        params.setdefault(name, derive(params))
+    return replace(point, params=params)
 
 
 def _find(run: RunFolder, plan: Plan, point_id: str) -> Point:

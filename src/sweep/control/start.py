@@ -5,7 +5,16 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from sweep.control.changes import changes, extend, with_environment
-from sweep.control.frozen_code import Code, current_code, differences, digest, freeze, frozen_code
+from sweep.control.frozen_code import (
+    Code,
+    code_to_launch,
+    current_code,
+    differences,
+    digest,
+    freeze,
+    frozen_code,
+    refuse_edited,
+)
 from sweep.control.jobs import live_jobs
 from sweep.control.lock import locked
 from sweep.control.outstanding import outstanding, owned
@@ -54,11 +63,11 @@ def start(experiment: Experiment, code: Code | None = None) -> Started:
 
 
 def resume(run: RunFolder, retry: Collection[str]) -> Started:
-    """With the run's own code, image and settings."""
+    """With the run's own code, image and settings. Raises Handover unless that code is this."""
     with locked(run):
         plan = run.read_plan()
+        refuse_edited(run, plan, code_to_launch(run, plan))
         launcher = launcher_for(plan.cluster)
-        _refuse_edited_code(run, plan, frozen_code(run))
         _refuse_changes(run, list(changes(plan, with_environment(plan, launcher))))
         started = _decide(run, plan, launcher, plan.points, retry)
         if started.launch is not None:
@@ -82,7 +91,7 @@ def _merged(run: RunFolder, asked: Plan, code: Code) -> Plan:
         _refuse_changes(run, found)
         return replace(asked, code_hash=digest(frozen))
     old = run.read_plan()
-    _refuse_edited_code(run, old, frozen)
+    refuse_edited(run, old, frozen)
     _refuse_changes(run, [*found, *changes(old, asked)])
     return extend(old, asked)
 
@@ -137,13 +146,6 @@ def _refuse_foreign_folder(run: RunFolder) -> None:
     ):
         raise InputError(
             f"output: {run.root} holds other files and is not a run. Name a new folder."
-        )
-
-
-def _refuse_edited_code(run: RunFolder, plan: Plan, frozen: Code) -> None:
-    if digest(frozen) != plan.code_hash:
-        raise InputError(
-            f"{run.code}: the run's frozen code was edited or removed. Start a new run."
         )
 
 

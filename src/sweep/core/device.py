@@ -1,10 +1,9 @@
 """The device that points are planned for and measured on."""
 
 import platform
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Literal
 
 GIB = 2**30
 
@@ -15,11 +14,6 @@ class Device:
     name: str
     memory_gb: float
     capability: tuple[int, int] | None = None
-
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Self:
-        capability = data["capability"] and tuple(data["capability"])
-        return cls(data["kind"], data["name"], data["memory_gb"], capability)
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,9 @@
-"""The failures that end a command with a message instead of a traceback."""
+"""What ends a command with a message instead of a traceback."""
 
 import errno
 from collections.abc import Iterable
 from difflib import get_close_matches
+from pathlib import Path
 
 
 class SweepError(Exception):
@@ -15,6 +16,14 @@ class InputError(SweepError, ValueError):
     """Bad input. The message gives what was wrong, where, and what to do."""
 
     exit_status = 2
+
+
+class Handover(Exception):
+    """The command is for another copy of sweep to carry out: the one in the folder `code`."""
+
+    def __init__(self, code: Path) -> None:
+        super().__init__(code)
+        self.code = code
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -2,14 +2,14 @@
 
 import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any, Self
 
+from sweep.core import records
 from sweep.core.cluster import Cluster
 from sweep.core.device import Device
 from sweep.core.gate import Gate
 from sweep.core.point import Point
-from sweep.core.row import SCHEMA
 
 CACHE_MODES = ("warm", "cold")
 
@@ -50,24 +50,6 @@ class Plan:
     torch_version: str | None = None  # where the workers use the submitter's Python
     trace: bool = False
 
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "schema": SCHEMA,
-            **vars(self),
-            "device": asdict(self.device),
-            "measure": asdict(self.measure),
-            "cluster": asdict(self.cluster),
-            "gates": [asdict(gate) for gate in self.gates],
-            "points": [{f.name: getattr(p, f.name) for f in fields(Point)} for p in self.points],
-        }
-
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
-        nested: dict[str, Any] = {
-            "device": Device.from_json(data["device"]),
-            "measure": Measure(**data["measure"]),
-            "cluster": Cluster(**data["cluster"]),
-            "gates": [Gate(**gate) for gate in data["gates"]],
-            "points": [Point(**point) for point in data["points"]],
-        }
-        return cls(**{key: value for key, value in data.items() if key != "schema"} | nested)
+        return records.from_json(cls, {key: data[key] for key in data if key != "schema"})

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+from sweep.core import records
 from sweep.core.atomic import write_text
 from sweep.core.errors import InputError
 from sweep.core.jsonl import Follower
 from sweep.core.launch import Launch
 from sweep.core.plan import Plan
-from sweep.core.row import Row, refuse_newer
+from sweep.core.row import SCHEMA, Row, refuse_newer
 
 T = TypeVar("T")
 
@@ -76,17 +77,17 @@ class RunFolder:
         return _read(self.plan_file, Plan.from_json)
 
     def write_plan(self, plan: Plan) -> None:
-        write_text(self.plan_file, json.dumps(plan.to_json()))
+        write_text(self.plan_file, records.dumps(plan, schema=SCHEMA))
 
     def read_launch(self, number: int) -> Launch:
-        return _read(self.launch_folder(number) / "launch.json", Launch.from_json)
+        return _read_launch(self.launch_folder(number) / "launch.json")
 
     def read_launches(self) -> list[Launch]:
-        launches = [_read(path, Launch.from_json) for path in self.state.glob("*/launch.json")]
+        launches = map(_read_launch, self.state.glob("*/launch.json"))
         return sorted(launches, key=lambda launch: launch.number)
 
     def write_launch(self, launch: Launch) -> None:
-        write_text(self.launch_folder(launch.number) / "launch.json", json.dumps(launch.to_json()))
+        write_text(self.launch_folder(launch.number) / "launch.json", records.dumps(launch))
 
     def write_fault(self, number: int, message: str) -> None:
         """Records why a launch stopped short. Any text file `*.fault` in its folder does."""
@@ -120,6 +121,10 @@ class LatestRows:
         return self._rows
 
 
+def _read_launch(path: Path) -> Launch:
+    return _read(path, lambda data: records.from_json(Launch, data))
+
+
 def _read(path: Path, parse: Callable[[Any], T]) -> T:
     try:
         data = json.loads(path.read_bytes())
@@ -127,5 +132,7 @@ def _read(path: Path, parse: Callable[[Any], T]) -> T:
         return parse(data)
     except InputError:
         raise
+    except records.UnknownFieldError as error:
+        raise InputError(f"{path}: a newer sweep wrote it: {error}. Upgrade sweep.") from error
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{path}: damaged ({error!r})") from error

@@ -92,14 +92,14 @@ class LocalLauncher:
         gpu = self._gpus[shard].selector if self._gpus else ""
         host = socket.gethostname()
         paths = filter(None, [str(run.code), os.environ.get("PYTHONPATH")])
-        turn = run.state / f"{host}-{gpu or 'cpu'}.turn"
+        device_lock = ["--device-lock", str(run.state / f"{host}-{gpu or 'cpu'}.lock")]
         with (
             (run.launch_folder(number) / f"{shard}.worker").open("w") as lock,
             (run.logs / f"launch-{number}-shard-{shard}.log").open("ab") as log,
         ):
             fcntl.flock(lock, fcntl.LOCK_EX)
             worker = subprocess.Popen(
-                [sys.executable, *worker_arguments(run, number, shard), "--turn", str(turn)],
+                [sys.executable, *worker_arguments(run, number, shard), *device_lock],
                 env=os.environ
                 | {"PYTHONPATH": os.pathsep.join(paths), "CUDA_VISIBLE_DEVICES": gpu},
                 stdin=subprocess.DEVNULL,

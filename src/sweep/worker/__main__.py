@@ -24,11 +24,11 @@ def main() -> int:
     task = parser.add_mutually_exclusive_group(required=True)
     task.add_argument("--shard", type=int)
     task.add_argument("--canary", action="store_true")
-    parser.add_argument("--turn", type=Path, help="a lock to hold while using the device")
+    parser.add_argument("--device-lock", type=Path, help="a lock to hold while using the device")
     args = parser.parse_args()
     run = RunFolder(args.run)
     try:
-        with device_lock(args.turn, interrupts):
+        with device_lock(args.device_lock, interrupts):
             _work(run, args.launch, args.shard, interrupts)
     except Interrupted:
         return EXIT_UNFINISHED

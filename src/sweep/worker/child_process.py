@@ -11,6 +11,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
+from sweep.core import records
 from sweep.core.device import GIB, Device
 from sweep.core.errors import SweepError
 from sweep.core.plan import Measure
@@ -167,5 +168,5 @@ class PersistentChild:
                 if isinstance(error, Failed | Died):
                     raise SweepError(f"the measuring process did not start: {error}") from error
                 raise
-            self._open = child, Device.from_json(found)
+            self._open = child, records.from_json(Device, found)
         return self._open

@@ -68,7 +68,7 @@ class SlurmLauncher:
         if plan.image:
             checks.check_mounts(cluster)
             if image := _missing_image(plan):
-                check_build(cluster, self._recipe(run, image), image)
+                check_build(cluster, self._recipe(image), image)
             else:
                 checks.check_image("cluster.image", plan.image)
         # With the largest array that the launch could be, to meet the site's limits on those.
@@ -137,7 +137,7 @@ class SlurmLauncher:
             yield f"# This would not be submitted. {error}\n"
         batches, previous = run_batches(run, plan, launch, requests, Path.cwd()), None
         if image := _missing_image(plan):
-            build = build_batch(self._cluster, self._recipe(run, image), image, requests.image)
+            build = build_batch(self._cluster, self._recipe(image), image, requests.image)
             batches = {"image": build} | batches
         for role, batch in batches.items():
             after = f" --dependency={_AFTER[role]}:<{previous}>" if previous else ""
@@ -151,23 +151,20 @@ class SlurmLauncher:
         image.kernel_cache.mkdir(parents=True, exist_ok=True)
         if image.path.exists():
             return None
-        recipe, package = self._recipe(run, image), run.code / "sweep"
+        recipe, package = self._recipe(image), run.code / "sweep"
         build = ensure_build(self._cluster, recipe, image, self._requests.image, package)
         if build is not None and build.is_new:
             files.submitted_build(build.job_id)
         return build.job_id if build else None
 
-    def _recipe(self, run: RunFolder, image: OwnImage) -> Recipe:
-        """That of the run's frozen code, or else today's: whichever the image is named after."""
-        frozen, today = run.code / "sweep/containers", bundled("containers")
-        for containers in filter(Path.is_dir, (frozen, today)):
-            recipe = read_recipe(self._cluster, containers)
-            if image_path(self._cluster, recipe).name == image.path.name:
-                return recipe
-        raise InputError(
-            f"cluster.image: {image.path} is gone, and its pins or steps have changed since, so it "
-            "cannot be built again. Start a new run."
-        )
+    def _recipe(self, image: OwnImage) -> Recipe:
+        recipe = read_recipe(self._cluster, bundled("containers"))
+        if image_path(self._cluster, recipe).name != image.path.name:
+            raise InputError(
+                f"cluster.image: {image.path} is gone, and its pins have changed since, so it "
+                "cannot be built again. Start a new run."
+            )
+        return recipe
 
 
 def _missing_image(plan: Plan) -> OwnImage | None:
