@@ -13,11 +13,18 @@ from sweep.cli.selection import add_options, select
 from sweep.core.errors import InputError
 from sweep.core.row import Row
 from sweep.core.units import format_ms
-from sweep.results.collate import load
+from sweep.results.collate import collate
 from sweep.results.compare import Comparison, compare, pair_points, pair_series
 from sweep.results.ratio import LEAST_DIFFERENCE
 from sweep.results.reading.sources import KINDS, only_run
-from sweep.results.rows import distinguishing_names, format_point, measured, parameters, to_rows
+from sweep.results.rows import (
+    distinguishing_names,
+    format_point,
+    measured,
+    module_axes,
+    parameters,
+    to_rows,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -71,7 +78,7 @@ def _percent(given: str) -> float:
 
 
 def _rows(source: str, conditions: Sequence[str]) -> list[Row]:
-    table = load(source)
+    table = collate([source])
     try:
         return to_rows(select(table, conditions))
     except InputError as error:
@@ -103,6 +110,7 @@ def _as_json(comparison: Comparison, metric: str) -> dict[str, Any]:
     return {
         **{key: row.get(key) for key in ("series", "workload", "case_name")},
         **parameters(row),
+        "module_axes": module_axes(row),  # One may be named like a key below.
         "metric": metric,
         "ratio": ratio and ratio.value,
         "ratio_low": ratio.low if ratio and ratio.has_intervals else None,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sweep.cli.selection import add_options, select
 from sweep.core.errors import InputError
-from sweep.results.collate import load
+from sweep.results.collate import collate
 from sweep.results.gates import evaluate
 from sweep.results.reading.sources import KINDS, only_run
 from sweep.results.report import PAGE, is_report, write_report
@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    table = load(args.sources)
+    table = collate(args.sources)
     source = only_run(args.sources)
     plan = source.read_plan() if source else None
     folder = (

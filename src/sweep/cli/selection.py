@@ -8,12 +8,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sweep.core.errors import InputError, suggest
+from sweep.core.point import Scalar
 from sweep.core.row import METRICS
 from sweep.planning import values
 from sweep.planning.axes import axis
+from sweep.results.axis_columns import axis_values, having
+from sweep.results.order import numbers_first
+from sweep.results.schema import SCALAR_TYPES
 from sweep.workloads.catalog import PARAMETERS
 
 MOST_VALUES_LISTED = 12
+
+Test = Callable[[Any], bool]
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -33,31 +39,58 @@ def select(table: pa.Table, conditions: Sequence[str]) -> pa.Table:
         key, equals, text = (part.strip() for part in condition.partition("="))
         if not equals:
             raise InputError(f"--where {condition}: expected KEY=VALUE, such as data_dim=2")
-        if key not in table.schema.names:
-            raise InputError(f"--where {key}: no such column. {suggest(key, table.schema.names)}")
-        column = table[key]
-        if pa.types.is_nested(column.type) or pa.types.is_temporal(column.type):
-            raise InputError(f"--where {key}: only columns of text, numbers or booleans can choose")
-        present = sorted(pc.unique(column).drop_null().to_pylist())
-        # A label may itself hold a comma.
-        items = [text] if text in present else text.strip("[]").split(",")
-        tests = [_test(key, item.strip(), column.type) for item in items]
-        wanted = [value for value in present if any(test(value) for test in tests)]
-        if not wanted:
-            known = ", ".join(map(str, present[:MOST_VALUES_LISTED])) or "no value"
-            more = ", ..." if len(present) > MOST_VALUES_LISTED else ""
-            raise InputError(f"--where {condition}: no row matches. {key} has: {known}{more}")
-        table = table.filter(pc.is_in(column, pa.array(wanted, column.type)))
+        table = table.filter(_meeting(table, key, text))
     return table
 
 
-def _test(key: str, item: str, type_: pa.DataType) -> Callable[[Any], bool]:
+def _meeting(table: pa.Table, key: str, text: str) -> pa.ChunkedArray:
+    """`key` may name a column in some rows, and an axis of the user's module in others."""
+    axes = axis_values(table)
+    if key not in (names := [*table.schema.names, *axes]):
+        raise InputError(f"--where {key}: no such column. {suggest(key, names)}")
+    own = axes.get(key, {})
+    has_column = key in table.schema.names and table[key].type in SCALAR_TYPES.values()
+    if not (has_column or own):
+        raise InputError(f"--where {key}: only columns of text, numbers or booleans can choose")
+    in_column = pc.unique(table[key]).drop_null().to_pylist() if has_column else []
+    present = [*in_column, *own.values()]
+    # A label may itself hold a comma.
+    items = [text] if text in present else [item.strip() for item in text.strip("[]").split(",")]
+    tests = {
+        type_: [_own_test(key, i, type_) if own else _test(key, i, type_) for i in items]
+        for type_ in set(map(type, present))
+    }
+
+    def wanted(value: Scalar) -> bool:
+        return any(test(value) for test in tests[type(value)])
+
+    mask = having(table, [listed for listed, value in own.items() if wanted(value)])
+    if chosen := list(filter(wanted, in_column)):
+        mask = pc.or_(mask, pc.is_in(table[key], pa.array(chosen, table[key].type)))
+    if not pc.any(mask).as_py():
+        ordered = list(dict.fromkeys(map(str, sorted(present, key=numbers_first))))
+        known = ", ".join(ordered[:MOST_VALUES_LISTED]) or "no value"
+        more = ", ..." if len(ordered) > MOST_VALUES_LISTED else ""
+        raise InputError(f"--where {key}={text}: no row matches. {key} has: {known}{more}")
+    return mask
+
+
+def _own_test(key: str, item: str, type_: type) -> Test:
+    """An axis may hold values of any type, so an item need not suit each."""
+    try:
+        test = _test(key, item, type_)
+    except InputError:
+        return lambda value: bool(value == item)
+    return lambda value: value == item or test(value)
+
+
+def _test(key: str, item: str, type_: type) -> Test:
     name = f"--where {key}"
-    if pa.types.is_integer(type_) or pa.types.is_floating(type_):
+    if type_ in (int, float):
         first, dots, last = item.partition("..")
         low, high = _number(name, first), _number(name, last if dots else first)
         return lambda value: bool(low <= value <= high)
-    if pa.types.is_boolean(type_):
+    if type_ is bool:
         wanted: object = values.boolean(name, item)
     else:
         wanted = axis(name, item, PARAMETERS[key])[0] if key in PARAMETERS else item

@@ -2,9 +2,11 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+from sweep.core.module_axes import MODULE, Axes, unlisted_axes
 
 Scalar = bool | int | float | str
 Params = Mapping[str, Any]
@@ -23,6 +25,13 @@ class Point:
     params: Params  # defaults and derived values filled in
     module: Mapping[str, Any] | None = None  # `_target_` and its arguments, for this point
     reference: Mapping[str, Any] | None = None
+    axis_names: Sequence[str] | None = None  # the `params` that are its module's own
+
+    @property
+    def module_axes(self) -> Axes:
+        if self.axis_names is not None:
+            return {name: self.params[name] for name in self.axis_names}
+        return unlisted_axes(self.params) if self.workload == MODULE else {}
 
     @property
     def seq_len(self) -> int:

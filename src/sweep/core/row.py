@@ -4,6 +4,7 @@ from enum import Enum, auto
 from typing import Any
 
 from sweep.core.errors import InputError
+from sweep.core.module_axes import MODULE_AXES
 
 SCHEMA = 1
 
@@ -32,6 +33,7 @@ IDENTITY = {
     "workload": Kind.TEXT,
     "case_name": Kind.TEXT,
     "mixer": Kind.TEXT,
+    MODULE_AXES: Kind.TEXT,
 }
 BACKEND = {
     "requested": Kind.TEXT,

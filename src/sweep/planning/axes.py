@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from sweep.core.errors import InputError
+from sweep.core.module_axes import READ_AS_PARAMETERS
 from sweep.core.point import Scalar
 from sweep.planning import values
+from sweep.workloads.catalog import PARAMETERS
 from sweep.workloads.spec import Parameter
 
 
 def axis(key: str, given: Any, parameter: Parameter | None) -> list[Scalar]:
-    """Without a `parameter` it is an axis of the user's own, and may hold any plain values."""
+    """Without a `parameter` it may hold any plain values."""
     found = [
         _own_value(key, item) if parameter is None else _typed_value(key, item, parameter)
         for item in _items(key, given, parameter is None or parameter.type is int)
@@ -19,6 +22,14 @@ def axis(key: str, given: Any, parameter: Parameter | None) -> list[Scalar]:
     if not found:
         raise InputError(f"{key}: the list is empty, so there is nothing to measure")
     return list({(type(value), value): value for value in found}.values())
+
+
+def module_axis(key: str, given: Any, name: str) -> list[Scalar]:
+    """An axis of the user's own. No parameter of the same name limits its values."""
+    if name in READ_AS_PARAMETERS:
+        with suppress(InputError):
+            return axis(key, given, PARAMETERS[name])
+    return axis(key, given, None)
 
 
 def _items(key: str, given: Any, takes_ranges: bool) -> Iterator[Any]:

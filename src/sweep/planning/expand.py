@@ -40,13 +40,14 @@ def expand(grids: Sequence[Grid], max_seq_len: int | None = None) -> list[Point]
 def _points(grid: Grid, max_seq_len: int | None) -> Iterator[Point]:
     series = grid.series
     spec = SPECS[series.workload]
-    for params, chosen in _matching(grid):
-        if max_seq_len is not None and params.get("seq_len", 0) > max_seq_len:
+    for of_workload, chosen, own in _matching(grid):
+        if max_seq_len is not None and of_workload.get("seq_len", 0) > max_seq_len:
             continue
-        _refuse_conflicts(spec, grid, params)
+        _refuse_conflicts(spec, grid, of_workload)
+        params = {**of_workload, **own}
         module = fill(series.module, params)
         yield Point(
-            point_id(series.workload, series.requested, module, chosen),
+            point_id(series.workload, series.requested, module, {**chosen, **own}),
             series.name,
             grid.case_name,
             series.workload,
@@ -54,21 +55,26 @@ def _points(grid: Grid, max_seq_len: int | None) -> Iterator[Point]:
             params,
             module,
             fill(series.reference, params),
+            list(own) if module else None,
         )
 
 
-def _matching(grid: Grid) -> Iterator[tuple[Params, Params]]:
+def _matching(grid: Grid) -> Iterator[tuple[Params, Params, Params]]:
+    """Each point's two results of `_complete`, and the values of its module's own axes."""
     spec = SPECS[grid.series.workload]
+    own_names = [name for name in grid.series.module_axes if name in grid.axes]
     # The length changes fastest, so that the points of a curve stand together.
     names = sorted(grid.axes, key=lambda name: name == "resolution")
     for combination in product(*(grid.axes[name].values for name in names)):
-        params, chosen = _complete(spec, dict(zip(names, combination, strict=True)))
-        if all(params[name] in wanted.values for name, wanted in grid.where.items()):
-            yield params, chosen
+        given = dict(zip(names, combination, strict=True))
+        own = {name: given.pop(name) for name in own_names}
+        params, chosen = _complete(spec, given)
+        if all({**params, **own}[name] in wanted.values for name, wanted in grid.where.items()):
+            yield params, chosen, own
 
 
 def _complete(spec: Spec, given: Params) -> tuple[Params, Params]:
-    """All of the point's parameters, and those that differ from their defaults."""
+    """All of the workload's parameters, and those that differ from their defaults."""
     params: dict[str, Any] = {}
     chosen = dict(given)
     for parameter in spec.parameters:
@@ -76,7 +82,6 @@ def _complete(spec: Spec, given: Params) -> tuple[Params, Params]:
         params[parameter.name] = given.get(parameter.name, default)
         if params[parameter.name] == default:
             chosen.pop(parameter.name, None)
-    params |= given
     return params | {name: derive(params) for name, derive in spec.derived.items()}, chosen
 
 

@@ -12,7 +12,6 @@ from sweep.core.device import card_like
 from sweep.core.plan import LONGEST_WARM_UP_S, Plan
 from sweep.core.point import Point
 from sweep.workloads import catalog
-from sweep.workloads.catalog import CONSTANT_DEFAULTS
 
 POINT_OVERHEAD_S = 1.0  # building the layer, sampling and checking
 COMPILE_S = 30.0  # of torch.compile
@@ -35,7 +34,7 @@ def forecast(plan: Plan, points: Sequence[Point], *, look_for_packages: bool) ->
     card = card_like(plan.device)
     forecasts = []
     for point in points:
-        params = {**CONSTANT_DEFAULTS[point.workload], **point.params}
+        params = catalog.workload_params(point)
         choice = choose_backend(
             point.workload, point.requested, params, plan.device, load, plan.chains
         )

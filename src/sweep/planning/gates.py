@@ -1,6 +1,7 @@
 """Reads the `gates` section."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from sweep.core.errors import InputError, suggest
@@ -8,8 +9,7 @@ from sweep.core.gate import REDUCTIONS, Gate
 from sweep.core.point import Point, Scalar
 from sweep.core.row import COLUMNS, Kind
 from sweep.planning import values
-from sweep.planning.axes import axis
-from sweep.planning.grids import taken_parameters
+from sweep.planning.axes import axis, module_axis
 from sweep.planning.series import Series
 from sweep.workloads.catalog import DERIVED, PARAMETERS
 
@@ -78,10 +78,21 @@ def _series(key: str, given: Any, series: Sequence[Series]) -> list[str]:
 
 
 def _where(key: str, given: Any, series: Sequence[Series]) -> dict[str, Sequence[Scalar]]:
-    parameters = [*DERIVED, *(name for one in series for name in taken_parameters(one))]
-    return {
-        name: values.texts(f"{key}.{name}", value)
-        if name in _TEXT
-        else axis(f"{key}.{name}", value, PARAMETERS.get(name))
-        for name, value in values.mapping(key, given, [*parameters, *_TEXT]).items()
-    }
+    """A name may stand for a module's axis in some rows, and for something of sweep's in others."""
+    ours = [*DERIVED, *(name for one in series for name in one.workload_parameters), *_TEXT]
+    of_modules = [name for one in series for name in one.module_axes]
+    allowed: dict[str, Sequence[Scalar]] = {}
+    for name, value in values.mapping(key, given, [*ours, *of_modules]).items():
+        if name not in of_modules:
+            allowed[name] = _our_values(f"{key}.{name}", value, name)
+            continue
+        allowed[name] = module_axis(f"{key}.{name}", value, name)
+        for item in value if isinstance(value, list) else [value]:
+            with suppress(InputError):
+                also = _our_values(key, item, name) if name in ours else ()
+                allowed[name] = [*allowed[name], *(v for v in also if v not in allowed[name])]
+    return allowed
+
+
+def _our_values(key: str, given: Any, name: str) -> Sequence[Scalar]:
+    return values.texts(key, given) if name in _TEXT else axis(key, given, PARAMETERS.get(name))

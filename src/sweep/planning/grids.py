@@ -1,19 +1,23 @@
 """Pairs each series with each case, and settles the axes that the pair takes."""
 
+import logging
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from sweep.core.errors import InputError, suggest
+from sweep.core.module_axes import RESERVED
 from sweep.core.point import Scalar
 from sweep.core.row import COLUMNS
 from sweep.planning import values
-from sweep.planning.axes import axis
+from sweep.planning.axes import axis, module_axis
 from sweep.planning.module_template import named_parameters
 from sweep.planning.series import Series
-from sweep.workloads.catalog import DERIVED, PARAMETERS, SPECS, parameters_of
+from sweep.workloads.catalog import DERIVED, SPECS, parameters_of
 from sweep.workloads.spec import Parameter
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -34,61 +38,81 @@ class Grid:
         return math.prod(len(axis.values) for axis in self.axes.values())
 
 
-def taken_parameters(series: Series) -> list[str]:
-    """Its workload's, then any others that its module's arguments name."""
-    spec = SPECS[series.workload]
-    named = named_parameters([series.module, series.reference])
-    names = [parameter.name for parameter in spec.parameters] + named
-    return [name for name in dict.fromkeys(names) if name not in spec.derived]
+@dataclass(frozen=True)
+class _Section:
+    """One mapping of names to values. Workloads and users' modules each read it their own way."""
+
+    parameters: Mapping[str, Axis]
+    module_axes: Mapping[str, Axis]
+
+    def taken_by(self, series: Series) -> dict[str, Axis]:
+        return {
+            **{n: self.parameters[n] for n in series.workload_parameters if n in self.parameters},
+            **{n: self.module_axes[n] for n in series.module_axes if n in self.module_axes},
+        }
 
 
 def read_grids(all_series: Sequence[Series], params: Any, cases: Any) -> list[Grid]:
     """A case overrides `params`, and a series' own parameters override both."""
-    taken = {name for series in all_series for name in taken_parameters(series)}
-    known = PARAMETERS | parameters_of(series.workload for series in all_series)
+    known = parameters_of(series.workload for series in all_series)
     unused = "no workload of this experiment takes it"
-    shared = _axes("params", params, taken, known, unused)
-    by_case: dict[str | None, dict[str, Axis]] = {
-        name: _axes(f"cases.{name}", case, taken, known, unused)
+    shared = _section("params", params, all_series, known, unused)
+    by_case: dict[str | None, _Section] = {
+        name: _section(f"cases.{name}", case, all_series, known, unused)
         for name, case in values.mapping("cases", cases).items()
     }
     grids = []
     for series in all_series:
-        names = taken_parameters(series)
+        names = [*series.workload_parameters, *series.module_axes]
         refusal = f"{series.workload} does not take it"
-        own = _axes(f"{series.key}.params", series.params, set(names), known, refusal)
-        where = _axes(f"{series.key}.where", series.where, set(names), known, refusal)
-        for case_name, case in (by_case or {None: {}}).items():
-            given = shared | case | own
-            _require(series, case_name, [name for name in names if name not in given])
+        own = _section(f"{series.key}.params", series.params, [series], known, refusal)
+        where = _section(f"{series.key}.where", series.where, [series], known, refusal)
+        for case_name, case in (by_case or {None: _Section({}, {})}).items():
+            given = shared.taken_by(series) | case.taken_by(series) | own.taken_by(series)
+            _require(series, case_name, given)
             _refuse_others_values(series, given)
             axes = {name: given[name] for name in names if name in given}
-            grids.append(Grid(series, case_name, axes, where))
+            grids.append(Grid(series, case_name, axes, where.taken_by(series)))
     return grids
 
 
-def _axes(
-    section: str, given: Any, taken: set[str], known: Mapping[str, Parameter], refusal: str
-) -> dict[str, Axis]:
-    axes = {}
+def _section(
+    section: str, given: Any, takers: Sequence[Series], known: Mapping[str, Parameter], refusal: str
+) -> _Section:
+    of_workloads = {name for series in takers for name in series.workload_parameters}
+    of_modules = {name for series in takers for name in series.module_axes}
+    parameters, module_axes = {}, {}
     for name, value in values.mapping(section, given).items():
         key = f"{section}.{name}"
-        if name in DERIVED:
+        if name in of_modules:
+            module_axes[name] = Axis(key, module_axis(key, value, name))
+        elif name in DERIVED:
             raise InputError(
                 f"{key}: it follows from the other parameters. Set resolution instead."
             )
-        if name in COLUMNS:
+        elif name in RESERVED and name in COLUMNS:
             raise InputError(f"{key}: a fixed column of the results has this name; choose another")
-        if name not in taken:
-            raise InputError(f"{key}: {refusal}. {suggest(name, taken)}")
-        axes[name] = Axis(key, axis(key, value, known.get(name)))
-    return axes
+        elif name not in of_workloads:
+            raise InputError(f"{key}: {refusal}. {suggest(name, of_workloads | of_modules)}")
+        if name in of_workloads:
+            try:
+                parameters[name] = Axis(key, axis(key, value, known[name]))
+            except InputError as error:
+                if name not in of_modules:
+                    raise
+                log.warning(
+                    "%s. So only your module takes this axis, and no built-in series. "
+                    "To end this note, move it to the `params` of the module's series.",
+                    error,
+                )
+    return _Section(parameters, module_axes)
 
 
 def _refuse_others_values(series: Series, given: Mapping[str, Axis]) -> None:
     """A value may suit one workload of the experiment and not this one."""
     for parameter in SPECS[series.workload].parameters:
-        if (found := given.get(parameter.name)) is not None:
+        found = given.get(parameter.name)
+        if found is not None and parameter.name not in series.module_axes:
             try:
                 axis(found.key, list(found.values), parameter)
             except InputError as error:
@@ -97,10 +121,11 @@ def _refuse_others_values(series: Series, given: Mapping[str, Axis]) -> None:
                 ) from error
 
 
-def _require(series: Series, case_name: str | None, missing: Sequence[str]) -> None:
+def _require(series: Series, case_name: str | None, given: Mapping[str, Axis]) -> None:
     spec = SPECS[series.workload]
     optional = {parameter.name for parameter in spec.parameters if parameter.default is not None}
-    for name in missing:
-        if name not in optional:
+    named = named_parameters([series.module, series.reference])
+    for name in (*series.workload_parameters, *named):
+        if name not in given and name not in optional and name not in spec.derived:
             where = "params" if case_name is None else f"params or cases.{case_name}"
             raise InputError(f"{series.key}: it needs {name}, which is not set. Add it to {where}.")

@@ -7,11 +7,11 @@ from typing import Any
 
 from sweep.backends import FAMILIES, Chains, candidates
 from sweep.core.errors import InputError, suggest
+from sweep.core.module_axes import MODULE, RESERVED
 from sweep.planning import values
-from sweep.planning.module_template import read_template
+from sweep.planning.module_template import named_parameters, read_template
 from sweep.workloads.catalog import SPECS
 
-MODULE = "module"
 BUILT_IN = [name for name in SPECS if name != MODULE]
 
 
@@ -31,6 +31,18 @@ class Series:
         """All that sets its rows apart from another series', besides their parameters."""
         parts = {"workload": self.workload, "backend": self.requested}
         return parts | {"module": self.module, "reference": self.reference}
+
+    @property
+    def module_axes(self) -> list[str]:
+        """The names in its module's arguments that are the user's to give values."""
+        named = named_parameters([self.module, self.reference])
+        return [name for name in named if name not in RESERVED]
+
+    @property
+    def workload_parameters(self) -> list[str]:
+        """Those that an axis of its module does not replace."""
+        own = self.module_axes
+        return [one.name for one in SPECS[self.workload].parameters if one.name not in own]
 
 
 def read_chains(section: Any) -> dict[str, list[str]]:

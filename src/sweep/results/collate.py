@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from sweep.core.errors import InputError
 from sweep.core.run_folder import RunFolder
+from sweep.results.axis_columns import with_axis_columns
 from sweep.results.export import write_parquet
 from sweep.results.order import kept_in_order
 from sweep.results.reading.imported import NEVER_ASSUMED
@@ -27,7 +28,12 @@ def load(*sources: Source | Iterable[Source]) -> pa.Table:
         flat += [source] if isinstance(source, str | os.PathLike) else source
     if not flat:
         raise InputError(f"Nothing to load. Give {KINDS}.")
-    table = _with_later_parameters(combine([read(path) for path in find(flat)]))
+    return with_axis_columns(collate(flat))
+
+
+def collate(sources: Iterable[Source]) -> pa.Table:
+    """As `load`, for sweep's own use: modules' axes stand only in `module_axes`."""
+    table = _with_later_parameters(combine([read(path) for path in find(sources)]))
     kept, schema, columns = kept_in_order(table), table.schema, table.columns
     # Reordering column by column holds one copy of the rows in memory, not two.
     del table
@@ -38,8 +44,8 @@ def load(*sources: Source | Iterable[Source]) -> pa.Table:
 
 def collate_run(run: RunFolder) -> pa.Table:
     """Writes the run's `results.parquet`. Safe while its workers write."""
-    table = load(run.root)
-    write_parquet(table, run.results_file)
+    table = collate([run.root])
+    write_parquet(with_axis_columns(table), run.results_file)
     return table
 
 

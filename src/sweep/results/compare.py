@@ -56,7 +56,8 @@ def pair_points(a: Sequence[Row], b: Sequence[Row]) -> list[Pair]:
         known = (item for item in parameters(row).items() if item[0] not in NEVER_ASSUMED)
         return (row["workload"], row["series"], row.get("hidden_dim"), frozenset(known))
 
-    def agree(one: Row, other: Row) -> bool:
+    def agree(row: Row, rival: Row) -> bool:
+        one, other = parameters(row), parameters(rival)
         return all(one[n] == other[n] for n in NEVER_ASSUMED if n in one and n in other)
 
     index = group_by(a, key)

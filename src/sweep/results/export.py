@@ -1,7 +1,6 @@
 """Writes a table as Parquet or CSV, whole or not at all."""
 
 import io
-import json
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,11 +10,11 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from sweep.core.atomic import replacing
+from sweep.results.schema import as_text
 
 # A spreadsheet takes a cell that starts with one of these for a formula.
 _FORMULA_START = r"^([=+\-@\t\r])"
 _BATCH_ROWS = 2**17
-_JSON = json.JSONEncoder(ensure_ascii=False)
 
 
 def write_parquet(table: pa.Table, path: Path) -> None:
@@ -46,8 +45,4 @@ def _write_csv(table: pa.Table, file: BinaryIO) -> None:
 def _cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_string(column.type):
         return pc.replace_substring_regex(column, _FORMULA_START, r"'\1")
-    if not pa.types.is_nested(column.type):
-        return column
-    shape = dict if pa.types.is_map(column.type) else list
-    texts = [None if value is None else _JSON.encode(shape(value)) for value in column.to_pylist()]
-    return pa.chunked_array([texts], pa.string())
+    return as_text(column) if pa.types.is_nested(column.type) else column

@@ -14,7 +14,7 @@ from sweep.core.gate import Gate
 from sweep.core.row import COLUMNS, Row
 from sweep.core.status import Status
 from sweep.results.pairing import counterparts
-from sweep.results.rows import distinguishing_names, format_point, group_by, to_rows
+from sweep.results.rows import distinguishing_names, format_point, group_by, to_rows, value_of
 
 Outcome = Literal["passed", "failed", "not evaluated"]
 
@@ -108,7 +108,7 @@ def _matches(gate: Gate, row: Row) -> bool:
     """A pending row may yet match in a column that only measuring fills."""
     pending = row["status"] == Status.PENDING
     return all(
-        row[name] in allowed if name in row else pending and name in COLUMNS
+        pending and name in COLUMNS if (value := value_of(row, name)) is None else value in allowed
         for name, allowed in gate.where.items()
     )
 

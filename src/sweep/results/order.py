@@ -1,7 +1,7 @@
 """Keeps one row for each point of each run, in an order that does not depend on the sources'."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import reduce
 from typing import Any
 
@@ -10,9 +10,9 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sweep.core.point import LENGTH_PARAMS
+from sweep.core.module_axes import MODULE_AXES, decode_axes
+from sweep.core.point import LENGTH_PARAMS, Scalar
 from sweep.core.status import Status
-from sweep.results.schema import extra_columns
 from sweep.workloads.catalog import PARAMETER_COLUMNS
 
 Integers = npt.NDArray[np.int64]
@@ -28,15 +28,24 @@ def natural(text: str) -> list[Any]:
     return [(int(part), part) if index % 2 else part for index, part in enumerate(parts)]
 
 
+def numbers_first(value: Scalar) -> tuple[bool, Scalar]:
+    """A sort key for an axis that may hold both numbers and text."""
+    return isinstance(value, str), value
+
+
+def _by_axes(text: str) -> list[Any]:
+    return sorted((name, numbers_first(v)) for name, v in (decode_axes(text) or {}).items())
+
+
+_SORT_KEYS = {**dict.fromkeys(_LABELS, natural), MODULE_AXES: _by_axes}
+
+
 def kept_in_order(table: pa.Table) -> Integers:
     """The index of each point's highest attempt: by run, case and series, then along each curve."""
     fixed = [name for name in PARAMETER_COLUMNS if name not in LENGTH_PARAMS]
-    # Only a user's module has axes outside the schema.
-    is_module = np.asarray(pc.equal(table["workload"], "module"), np.int64)
-    extra = extra_columns(table.schema.names)
     keys = (
-        _ranks(table[name], name in _LABELS) * (is_module if name in extra else 1)
-        for name in (*_LABELS, *fixed, *extra, *LENGTH_PARAMS)
+        _ranks(table[name], _SORT_KEYS.get(name))
+        for name in (*_LABELS, *fixed, MODULE_AXES, *LENGTH_PARAMS)
     )
     kept = _latest(table)
     return kept[np.argsort(_joint_ranks(keys, len(table))[kept], kind="stable")]
@@ -57,13 +66,13 @@ def _latest(table: pa.Table) -> Integers:
     return order[np.unique(point[order], return_index=True)[1]]
 
 
-def _ranks(column: pa.ChunkedArray, as_label: bool = False) -> Integers:
+def _ranks(column: pa.ChunkedArray, key: Callable[[str], Any] | None = None) -> Integers:
     """Numbers from 0 that sort as the values do, with null first."""
     values = pc.unique(column).drop_null().sort()
     if len(values) + bool(column.null_count) < 2:
         return np.zeros(len(column), np.int64)
-    if as_label:
-        values = pa.array(sorted(values.to_pylist(), key=natural))
+    if key is not None:
+        values = pa.array(sorted(values.to_pylist(), key=key))
     return np.asarray(pc.index_in(column, values).fill_null(-1), np.int64) + 1
 
 

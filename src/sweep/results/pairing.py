@@ -9,8 +9,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from sweep.core.module_axes import READ_AS_PARAMETERS
 from sweep.core.row import Row
-from sweep.results.rows import group_by, parameters
+from sweep.results.rows import group_by, left_at_default, module_axes, parameters, value_of
+from sweep.workloads.catalog import PARAMETER_COLUMNS
 
 
 def counterparts(rows: Sequence[Row], others: Sequence[Row]) -> list[list[Row]]:
@@ -25,12 +27,35 @@ def counterparts(rows: Sequence[Row], others: Sequence[Row]) -> list[list[Row]]:
     return [within_case[row.get("case_name")].find(row) or anywhere.find(row) for row in rows]
 
 
+def namesakes(rows: Sequence[Row]) -> set[str]:
+    """The axes of users' modules that share only their name with a parameter of other rows.
+
+    They have no value in common with it, or nobody has set the parameter.
+    """
+    axes = defaultdict(set)
+    for row in rows:
+        for name, value in module_axes(row).items():
+            axes[name].add(_distinct(value))
+    found = set()
+    for name in axes.keys() & PARAMETER_COLUMNS:
+        others = [row for row in rows if name in row and name not in module_axes(row)]
+        apart = axes[name].isdisjoint(_distinct(row[name]) for row in others)
+        if others and (apart or (name not in READ_AS_PARAMETERS and left_at_default(others, name))):
+            found.add(name)
+    return found
+
+
+def _distinct(value: Any) -> tuple[bool, Any]:
+    """To Python, 0 is False."""
+    return isinstance(value, bool), value
+
+
 class _Index:
     def __init__(self, rows: Sequence[Row], others: Sequence[Row], own_sizes: bool) -> None:
         ours, theirs = _values(rows), _values(others)
         self._names = [
             name
-            for name in ours.keys() & theirs.keys()
+            for name in (ours.keys() & theirs.keys()) - namesakes([*rows, *others])
             if name == "seq_len" or not _is_own(ours[name], theirs[name], own_sizes)
         ]
         self._others = group_by(others, self._key)
@@ -39,7 +64,7 @@ class _Index:
         return self._others.get(self._key(row), [])
 
     def _key(self, row: Row) -> tuple[Any, ...]:
-        return tuple(map(row.get, self._names))
+        return tuple(value_of(row, name) for name in self._names)
 
 
 def _values(rows: Sequence[Row]) -> dict[str, set[Any]]:

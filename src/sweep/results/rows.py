@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
+from sweep.core.module_axes import MODULE_AXES, Axes, decode_axes
 from sweep.core.point import LENGTH_PARAMS
 from sweep.core.row import COLUMNS, Row
 from sweep.core.status import Status
@@ -18,10 +19,10 @@ T = TypeVar("T")
 
 def to_rows(table: pa.Table, columns: Iterable[str] = COLUMNS) -> list[Row]:
     """The parameters and the fixed columns named. A row has no key for what is null."""
-    wanted = set(columns)
+    wanted = {*columns, *PARAMETER_COLUMNS, MODULE_AXES}
     rows: list[Row] = [{} for _ in range(len(table))]
     for name, column in zip(table.schema.names, table.columns, strict=True):
-        if (name in wanted or name not in COLUMNS) and column.null_count < len(table):
+        if name in wanted and column.null_count < len(table):
             for row, value in zip(rows, column.to_pylist(), strict=True):
                 if value is not None:
                     row[name] = value
@@ -33,17 +34,28 @@ def status_counts(table: pa.Table) -> dict[str, int]:
     return {status.value: counts[status] for status in Status if status in counts}
 
 
+def module_axes(row: Row) -> Axes:
+    return decode_axes(row.get(MODULE_AXES)) or {}
+
+
 def parameters(row: Row) -> dict[str, Any]:
-    """Only a user's module has axes outside the schema: on other rows, such a key is a remark."""
-    if row["workload"] == "module":
-        return {name: value for name, value in row.items() if name not in COLUMNS}
-    return {name: value for name, value in row.items() if name in PARAMETER_COLUMNS}
+    """Its workload's, and its module's own axes, which are not among the row's keys."""
+    return {**{name: row[name] for name in row if name in PARAMETER_COLUMNS}, **module_axes(row)}
+
+
+def value_of(row: Row, name: str) -> Any:
+    """What the user finds in the column of that name."""
+    return module_axes(row).get(name, row.get(name))
 
 
 def is_default(row: Row, name: str) -> bool:
-    spec = SPECS.get(row["workload"])
+    spec = None if name in module_axes(row) else SPECS.get(row["workload"])
     known = (p for p in spec.parameters if p.name == name) if spec else ()
     return any(parameter.default_for(defaultdict(int, row)) == row[name] for parameter in known)
+
+
+def left_at_default(rows: Iterable[Row], name: str) -> bool:
+    return all(is_default(row, name) for row in rows if value_of(row, name) is not None)
 
 
 def measured(row: Row, column: str) -> float | None:
@@ -86,11 +98,12 @@ def distinguishing_names(rows: Sequence[Row]) -> list[str]:
     names = [
         name
         for name in varying([parameters(row) for row in rows])
-        if name not in LENGTH_PARAMS and not all(is_default(r, name) for r in rows if name in r)
+        if name not in LENGTH_PARAMS and not left_at_default(rows, name)
     ]
     return [*names, "seq_len"]
 
 
 def format_point(point: Row, names: Iterable[str]) -> str:
-    shown = ["resolution" if n == "seq_len" and n not in point else n for n in names]
-    return format_settings({name: point[name] for name in shown if name in point})
+    known = parameters(point)
+    shown = ["resolution" if n == "seq_len" and n not in known else n for n in names]
+    return format_settings({name: known[name] for name in shown if name in known})

@@ -1,6 +1,10 @@
 """The Arrow types of a row's columns, and the joining of tables that hold some of them."""
 
+import json
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -30,20 +34,45 @@ _PARAMETERS = {name: SCALAR_TYPES[type_] for name, type_ in PARAMETER_COLUMNS.it
 _REST = {name: KIND_TYPES[kind] for name, kind in COLUMNS.items() if name not in IDENTITY}
 TYPES: dict[str, pa.DataType] = _IDENTITY | _PARAMETERS | _REST
 
+_JSON = json.JSONEncoder(ensure_ascii=False)
 
-def extra_columns(names: Iterable[str]) -> list[str]:
-    """The columns that the schema does not fix, such as the axes of a user's module."""
-    return sorted(set(names) - TYPES.keys())
+
+def in_order(names: Iterable[str]) -> list[str]:
+    """Every fixed column, and after the parameters those of `names` that are not fixed."""
+    return [*_IDENTITY, *_PARAMETERS, *sorted(set(names) - TYPES.keys()), *_REST]
 
 
 def combine(tables: Sequence[pa.Table]) -> pa.Table:
     """One table with every fixed column. The fixed columns of `tables` must have their types."""
-    extras = {
-        name: _common_type({t.schema.field(name).type for t in tables if name in t.schema.names})
-        for name in extra_columns(name for table in tables for name in table.schema.names)
-    }
-    schema = pa.schema(_IDENTITY | _PARAMETERS | extras | _REST)
+    found = defaultdict(set)
+    for field in (field for table in tables for field in table.schema):
+        found[field.name].add(field.type)
+    schema = pa.schema({n: TYPES.get(n, common_type(found[n])) for n in in_order(found)})
     return pa.concat_tables([schema.empty_table(), *(_fill(t, schema) for t in tables)])
+
+
+def inferred_array(values: Sequence[Any]) -> pa.Array:
+    """Of the one type that holds all these JSON values, or else text."""
+    type_ = common_type({SCALAR_TYPES.get(type(v), pa.string()) for v in values if v is not None})
+    if type_ != pa.string():
+        with suppress(OverflowError, pa.ArrowInvalid):  # from a very large integer
+            return pa.array(values, type_)
+    return spelt_array(values)
+
+
+def spelt_array(values: Sequence[Any]) -> pa.Array:
+    """Text, with all other values as JSON."""
+    texts = [v if v is None or isinstance(v, str) else _JSON.encode(v) for v in values]
+    return pa.array(texts, pa.string())
+
+
+def as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Lists and maps as JSON."""
+    if not pa.types.is_nested(column.type):
+        return column.cast(pa.string())
+    shape = dict if pa.types.is_map(column.type) else list
+    values = [None if value is None else shape(value) for value in column.to_pylist()]
+    return pa.chunked_array([spelt_array(values)])
 
 
 def without_nan(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -54,7 +83,7 @@ def without_nan(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return column if pc.all(finite, min_count=0).as_py() else pc.if_else(finite, column, None)
 
 
-def _common_type(types: set[pa.DataType]) -> pa.DataType:
+def common_type(types: set[pa.DataType]) -> pa.DataType:
     filled = types - {pa.null()}
     if len(filled) == 1:
         return filled.pop()

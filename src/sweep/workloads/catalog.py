@@ -8,7 +8,7 @@ from pathlib import Path
 from sweep.backends import FAMILIES
 from sweep.backends.shared.costs import Estimate
 from sweep.core.device import Card
-from sweep.core.point import Params, Scalar
+from sweep.core.point import Params, Point, Scalar
 from sweep.workloads.spec import Parameter, Spec
 
 SPECS: dict[str, Spec] = {
@@ -55,6 +55,16 @@ CONSTANT_DEFAULTS: dict[str, dict[str, Scalar]] = {
     }
     for name, spec in SPECS.items()
 }
+
+
+def workload_params(point: Point) -> Params:
+    """What its workload is to see: not its module's own axes, and all that its plan predates."""
+    axes = point.module_axes
+    params = CONSTANT_DEFAULTS[point.workload] | {
+        name: value for name, value in point.params.items() if name not in axes
+    }
+    derived = SPECS[point.workload].derived
+    return params | {name: derive(params) for name, derive in derived.items() if name not in params}
 
 
 def estimate(workload: str, backend: str, params: Params, card: Card) -> Estimate | None:

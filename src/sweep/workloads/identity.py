@@ -1,6 +1,7 @@
 """The columns of a row that its point settles."""
 
 from sweep.backends import FAMILIES
+from sweep.core.module_axes import MODULE, MODULE_AXES, encode_axes
 from sweep.core.plan import Plan
 from sweep.core.point import Point
 from sweep.core.row import SCHEMA, Row
@@ -19,6 +20,7 @@ def identity(plan: Plan, point: Point, backend: str | None = None) -> Row:
         "case_name": point.case_name,
         "mixer": _mixer(point.workload, backend or point.requested),
         **point.params,
+        MODULE_AXES: encode_axes(point.module_axes) if point.workload == MODULE else None,
         "requested": point.requested,
     }
 

@@ -12,6 +12,7 @@ class Parameter:
     """A default never changes, because point ids leave defaults out.
 
     Workloads that share a name share its type. Its default, choices and least value are their own.
+    A user's module may have an axis of the same name, with any values: see `core/module_axes.py`.
     """
 
     name: str

@@ -8,9 +8,10 @@ from typing import Any
 
 import pyarrow as pa
 
+from sweep.core.module_axes import MODULE, MODULE_AXES, decode_axes, encode_axes, unlisted_axes
 from sweep.core.row import Kind, Row
 from sweep.core.status import Status
-from sweep.results.schema import KIND_TYPES, SCALAR_TYPES, TYPES
+from sweep.results.schema import KIND_TYPES, SCALAR_TYPES, TYPES, inferred_array
 
 STATUSES = frozenset(Status)
 
@@ -24,7 +25,7 @@ _NO_VALUE = ("", "null", "none", "nan", "n/a", "na")
 def typed_row(record: Mapping[str, Any]) -> Row:
     """Raises ValueError, naming the key, for a record that is no row."""
     row = {}
-    for key, value in record.items():
+    for key, value in with_axes_apart(record).items():
         if value is not None:
             try:
                 row[key] = _CONVERTERS.get(key, _extra)(value)
@@ -40,7 +41,17 @@ def typed_row(record: Mapping[str, Any]) -> Row:
     return row
 
 
-def to_table(rows: Sequence[Row]) -> pa.Table:
+def with_axes_apart(record: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Has a module's own axes only in `module_axes`, where no column's type applies to them."""
+    if record.get("workload") != MODULE:
+        return record
+    if (axes := decode_axes(record.get(MODULE_AXES))) is None:
+        axes = unlisted_axes(record)
+    rest = {key: value for key, value in record.items() if key not in axes}
+    return rest | {MODULE_AXES: encode_axes(axes)}
+
+
+def to_table(rows: Sequence[Mapping[str, Any]]) -> pa.Table:
     """Has only the columns that some row has."""
     names = {name for row in rows for name in row}
     return pa.table({name: _array(name, [row.get(name) for row in rows]) for name in names})
@@ -52,14 +63,7 @@ def typed_column(name: str, values: Sequence[Any]) -> pa.Array:
 
 
 def _array(name: str, values: list[Any]) -> pa.Array:
-    if name in TYPES:
-        return pa.array(values, TYPES[name])
-    types = {type(value) for value in values if value is not None}
-    if types == {int, float}:
-        return pa.array([None if value is None else float(value) for value in values])
-    if len(types) == 1:
-        return pa.array(values, SCALAR_TYPES[types.pop()])
-    return pa.array([v if v is None or isinstance(v, str) else json.dumps(v) for v in values])
+    return pa.array(values, TYPES[name]) if name in TYPES else inferred_array(values)
 
 
 def _float(value: Any) -> float | None:

@@ -18,6 +18,7 @@ import pyarrow.json
 
 from sweep.core.jsonl import parse_line
 from sweep.core.row import COLUMNS, SCHEMA, Kind, refuse_newer
+from sweep.results.axis_columns import lacking_axes, without_axis_columns
 from sweep.results.reading.conversion import IMPORTED_KEYS, OWN_KEYS, STATUSES, to_table, typed_row
 from sweep.results.schema import SCALAR_TYPES, TYPES, combine, without_nan
 
@@ -80,6 +81,7 @@ def _parse_block(block: bytes) -> pa.Table | None:
         return None
     if not _is_sound(table):
         return None
+    table = without_axis_columns(table)
     columns = {}
     for name, column in zip(table.schema.names, table.columns, strict=True):
         if column.null_count == len(table):
@@ -99,6 +101,7 @@ def _is_sound(table: pa.Table) -> bool:
         all(table[key].null_count == 0 for key in (IMPORTED_KEYS if imported else OWN_KEYS))
         and set(pc.unique(table["status"]).to_pylist()) <= STATUSES
         and (pc.max(table["schema"]).as_py() or SCHEMA) <= SCHEMA
+        and not pc.any(lacking_axes(table)).as_py()
     )
 
 

@@ -1,15 +1,20 @@
 """Reads a Parquet file of sweep's."""
 
+import json
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from sweep.core.errors import InputError
+from sweep.core.module_axes import MODULE_AXES, RESERVED, encode_axes, unlisted_axes
 from sweep.core.row import refuse_newer
+from sweep.results.axis_columns import lacking_axes, without_axis_columns
 from sweep.results.reading.conversion import OWN_KEYS, typed_column
-from sweep.results.schema import SCALAR_TYPES, TYPES, without_nan
+from sweep.results.schema import SCALAR_TYPES, TYPES, inferred_array, without_nan
 
 _MAGIC = b"PAR1"
 
@@ -37,7 +42,40 @@ def read_parquet(path: Path) -> pa.Table:
         if key not in columns or columns[key].null_count:
             raise InputError(f"{path}: not sweep's results: a row has no {key!r}")
     columns.pop("__index_level_0__", None)
-    return pa.table({name: _typed(column, name, path) for name, column in columns.items()})
+    table = without_axis_columns(_with_axes_listed(columns, path))
+    return pa.table({name: _typed(table[name], name, path) for name in table.schema.names})
+
+
+def _with_axes_listed(columns: dict[str, pa.ChunkedArray], path: Path) -> pa.Table:
+    """Fills in `module_axes` for the rows of release 0.1."""
+    workload = _typed(columns["workload"], "workload", path)
+    listed = columns.get(MODULE_AXES, pa.chunked_array([pa.nulls(len(workload))]))
+    listed = _typed(listed, MODULE_AXES, path)
+    lacking = lacking_axes(pa.table({"workload": workload, MODULE_AXES: listed})).combine_chunks()
+    found = {
+        name: _unspelt(column.filter(lacking).to_pylist())
+        for name, column in columns.items()
+        if name not in RESERVED and column.null_count < len(column)
+    }
+    texts = [
+        encode_axes(unlisted_axes({name: values[index] for name, values in found.items()}))
+        for index in range(lacking.true_count)
+    ]
+    listed = pc.replace_with_mask(listed.combine_chunks(), lacking, pa.array(texts, pa.string()))
+    return pa.table(columns | {MODULE_AXES: listed})
+
+
+def _unspelt(values: list[Any]) -> list[Any]:
+    """An axis of mixed values, such as [64, full], was written as text."""
+
+    def unspelt(value: Any) -> Any:
+        with suppress(ValueError, TypeError):
+            if isinstance(found := json.loads(value), int | float) and json.dumps(found) == value:
+                return found
+        return value
+
+    read = list(map(unspelt, values))
+    return read if read != values and inferred_array(read).type == pa.string() else values
 
 
 def _typed(column: pa.ChunkedArray, name: str, path: Path) -> pa.ChunkedArray:
@@ -47,6 +85,10 @@ def _typed(column: pa.ChunkedArray, name: str, path: Path) -> pa.ChunkedArray:
     if column.null_count == len(column):
         return pa.chunked_array([pa.nulls(len(column), wanted)])
     try:
+        if pa.types.is_nested(wanted) and column.type in (pa.string(), pa.large_string()):
+            # An axis of this name made it text.
+            values = [text and json.loads(text) for text in column.to_pylist()]
+            return pa.chunked_array([typed_column(name, values)])
         if pa.types.is_map(wanted) and not pa.types.is_map(column.type):
             # pandas writes a map back as a list of pairs.
             return pa.chunked_array([typed_column(name, column.to_pylist())])

@@ -10,7 +10,7 @@ from sweep.core.plan import Plan
 from sweep.core.row import SCHEMA
 from sweep.core.run_folder import RunFolder
 from sweep.core.status import Status
-from sweep.results.reading.conversion import to_table
+from sweep.results.reading.conversion import to_table, with_axes_apart
 from sweep.results.schema import combine
 from sweep.workloads.identity import identity
 
@@ -33,7 +33,8 @@ def against_plan(run: RunFolder, rows: pa.Table) -> pa.Table:
             rows.schema.get_field_index(name), field, pa.array(planned, field.type)
         )
     known = {"status": Status.PENDING.value, "code_hash": plan.code_hash, "image": plan.image}
-    return combine([rows, to_table([identity(plan, point) | known for point in plan.points])])
+    pending = [with_axes_apart(identity(plan, point) | known) for point in plan.points]
+    return combine([rows, to_table(pending)])
 
 
 def _plan_without(run: RunFolder, done: dict[str, tuple[str | None, ...] | None]) -> Plan:

@@ -8,7 +8,7 @@ from sweep.core.row import Row
 from sweep.core.status import Status
 from sweep.core.units import format_size
 from sweep.results.report.panels import Curve, Panel, length, settings
-from sweep.results.rows import format_settings, group_by, is_default, varying
+from sweep.results.rows import format_settings, group_by, is_default, module_axes, varying
 
 MOST_STRETCHES = 3
 
@@ -21,7 +21,9 @@ def caption(panels: Sequence[Panel]) -> str:
     devices = sorted({row["device"] for row in rows if "device" in row})
     timed = [row for panel in panels for row in panel.rows if "cache_mode" in row]
     common = {
-        name: value for name, value in _constant(rows).items() if all(name in row for row in rows)
+        name: value
+        for name, value in _constant(rows).items()
+        if all(name in settings(row) for row in rows)
     }
     cold = all(row["cache_mode"] == "cold" for row in timed) and bool(timed)
     sentences = [", ".join([*devices, *["cold cache"] * cold]), format_settings(common)]
@@ -72,12 +74,14 @@ def _phrase(status: str, lengths: list[int], to_the_end: bool) -> str:
 
 def _constant(rows: Sequence[Row]) -> dict[str, Any]:
     """The settings that these rows agree in, and that a reader would not assume."""
-    left_out = (*varying([settings(row) for row in rows]), *_IN_WORDS)
+    left_out = varying([settings(row) for row in rows])
     return {
         name: value
         for row in rows
         for name, value in settings(row).items()
-        if name not in left_out and (name in _ALWAYS_STATED or not is_default(row, name))
+        if name not in left_out
+        and (name not in _IN_WORDS or name in module_axes(row))
+        and (name in _ALWAYS_STATED or not is_default(row, name))
     }
 
 

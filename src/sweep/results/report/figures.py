@@ -12,7 +12,8 @@ from sweep.results.report.panels import Panel
 from sweep.results.report.quantity import Quantity
 from sweep.results.report.speed_ups import SpeedUps, find_speed_ups
 from sweep.results.report.style import Style
-from sweep.results.rows import measured, parameters
+from sweep.results.rows import measured, parameters, value_of
+from sweep.results.schema import inferred_array
 
 PLOTS_IN_A_FIGURE = 6
 BARS_IN_A_FIGURE = 64
@@ -104,11 +105,11 @@ def _data(panels: Sequence[Panel], quantity: Quantity) -> pa.Table:
     guesses = [quantity.predicted] if quantity.predicted else []
     lines = [
         {"panel": panel.title, "curve": curve.label}
-        | {name: row.get(name) for name in facts}
+        | {name: value_of(row, name) for name in facts}
         | {name: measured(row, name) for name in values}
         | {name: row.get(name) for name in guesses}
         for panel in panels
         for curve in panel.curves
         for row in curve.rows
     ]
-    return pa.Table.from_pylist(lines)
+    return pa.table({name: inferred_array([line[name] for line in lines]) for name in lines[0]})

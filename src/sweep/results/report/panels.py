@@ -8,14 +8,16 @@ from typing import Any
 from sweep.core.point import LENGTH_PARAMS
 from sweep.core.row import Row
 from sweep.core.units import format_size
-from sweep.results.order import natural
+from sweep.results.order import natural, numbers_first
+from sweep.results.pairing import namesakes
 from sweep.results.rows import (
     distinguishing_names,
     format_settings,
     group_by,
-    is_default,
+    left_at_default,
     measured,
     parameters,
+    value_of,
     varying,
 )
 
@@ -104,7 +106,7 @@ def _panel_rows(family: Sequence[Row]) -> list[Sequence[Row]]:
 def _unused(family: Sequence[Row]) -> set[str]:
     """A kernel has many settings. Its titles leave out those that the family never sets."""
     names = () if length(family[0]) else parameters(family[0]).keys() - {"dtype"}
-    return {name for name in names if all(is_default(r, name) for r in family if name in r)}
+    return {name for name in names if left_at_default(family, name)}
 
 
 def _case_names(rows: Sequence[Row]) -> str:
@@ -116,8 +118,8 @@ def _case_names(rows: Sequence[Row]) -> str:
 def _split(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
     for name in varying([settings(row) for row in rows]):
         if _is_shared_axis(rows, name):
-            parts = group_by(rows, lambda row: row[name])  # noqa: B023 (called at once)
-            for value in sorted(parts):
+            parts = group_by(rows, lambda row: value_of(row, name))  # noqa: B023 (called at once)
+            for value in sorted(parts, key=numbers_first):
                 yield from _split(parts[value])
             return
     yield rows
@@ -125,11 +127,12 @@ def _split(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
 
 def _is_shared_axis(rows: Sequence[Row], name: str) -> bool:
     """As opposed to a parameter that a series sets for itself, or a workload by its default."""
-    if any(name not in row for row in rows) or all(is_default(row, name) for row in rows):
+    lacking = any(value_of(row, name) is None for row in rows)
+    if lacking or left_at_default(rows, name) or name in namesakes(rows):
         return False
     for run in group_by(rows, lambda row: row["run_id"]).values():
         by_series = group_by(run, lambda row: row["series"]).values()
-        values = [frozenset(row[name] for row in series) for series in by_series]
+        values = [frozenset(value_of(row, name) for row in series) for series in by_series]
         if len(set(values)) > 1 and sum(len(some) > 1 for some in values) < 2:
             return False
     return True
@@ -139,7 +142,7 @@ def _shared_settings(rows: Sequence[Row]) -> dict[str, Any]:
     return {
         name: value
         for name, value in settings(rows[0]).items()
-        if all(row.get(name) == value for row in rows)
+        if all(value_of(row, name) == value for row in rows)
     }
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sweep.core.module_axes import MODULE_AXES
 from sweep.core.point import LENGTH_PARAMS
 from sweep.core.row import Row
 from sweep.core.status import Status
@@ -136,7 +137,9 @@ def _read(table: pa.Table, indices: Integers, *columns: str) -> list[Row]:
 
 
 def _point_names(table: pa.Table) -> list[str]:
-    first, _ = groups(table, (name for name in PARAMETER_COLUMNS if name not in LENGTH_PARAMS))
+    first, _ = groups(
+        table, (n for n in (*PARAMETER_COLUMNS, MODULE_AXES) if n not in LENGTH_PARAMS)
+    )
     evenly = first[:: len(first) // MOST_READ + 1]
     return distinguishing_names(_read(table, evenly))
 
