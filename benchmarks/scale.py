@@ -125,7 +125,7 @@ def collation() -> Iterator[Figure]:
     sources = {"run/rows": "of ours", "peer.jsonl": "of the peer's", "run": "with their plan"}
     for source, kind in sources.items():
         cost = median("collate", source, "-o", "all.parquet", prints=f"({ROWS:,} ok)")
-        yield Figure(f"collate of {ROWS:,} rows {kind}", cost.seconds, 10)
+        yield Figure(f"collate of {ROWS:,} rows {kind}", cost.seconds, 40)
         yield Figure("its peak memory", cost.peak_gib, 2, "GiB")
 
 

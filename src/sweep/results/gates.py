@@ -14,7 +14,7 @@ from sweep.core.gate import Gate
 from sweep.core.row import COLUMNS, Row
 from sweep.core.status import Status
 from sweep.results.pairing import counterparts
-from sweep.results.rows import distinguishing_names, format_point, group_by, to_rows, value_of
+from sweep.results.rows import distinguishing_names, format_point, group_by, module_axes, to_rows
 
 Outcome = Literal["passed", "failed", "not evaluated"]
 
@@ -107,8 +107,9 @@ def _judge(gate: Gate, by_series: Mapping[str, list[Row]]) -> tuple[Outcome, str
 def _matches(gate: Gate, row: Row) -> bool:
     """A pending row may yet match in a column that only measuring fills."""
     pending = row["status"] == Status.PENDING
+    known = {**row, **module_axes(row)}
     return all(
-        pending and name in COLUMNS if (value := value_of(row, name)) is None else value in allowed
+        known[name] in allowed if name in known else pending and name in COLUMNS
         for name, allowed in gate.where.items()
     )
 

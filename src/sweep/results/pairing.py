@@ -11,7 +11,7 @@ from typing import Any
 
 from sweep.core.module_axes import READ_AS_PARAMETERS
 from sweep.core.row import Row
-from sweep.results.rows import group_by, left_at_default, module_axes, parameters, value_of
+from sweep.results.rows import group_by, left_at_default, module_axes, parameter, parameters
 from sweep.workloads.catalog import PARAMETER_COLUMNS
 
 
@@ -64,7 +64,7 @@ class _Index:
         return self._others.get(self._key(row), [])
 
     def _key(self, row: Row) -> tuple[Any, ...]:
-        return tuple(value_of(row, name) for name in self._names)
+        return tuple(parameter(row, name) for name in self._names)
 
 
 def _values(rows: Sequence[Row]) -> dict[str, set[Any]]:

@@ -43,19 +43,19 @@ def parameters(row: Row) -> dict[str, Any]:
     return {**{name: row[name] for name in row if name in PARAMETER_COLUMNS}, **module_axes(row)}
 
 
-def value_of(row: Row, name: str) -> Any:
-    """What the user finds in the column of that name."""
-    return module_axes(row).get(name, row.get(name))
+def parameter(row: Row, name: str) -> Any:
+    """One of `parameters`, or None."""
+    return module_axes(row).get(name, row.get(name) if name in PARAMETER_COLUMNS else None)
 
 
 def is_default(row: Row, name: str) -> bool:
     spec = None if name in module_axes(row) else SPECS.get(row["workload"])
     known = (p for p in spec.parameters if p.name == name) if spec else ()
-    return any(parameter.default_for(defaultdict(int, row)) == row[name] for parameter in known)
+    return any(one.default_for(defaultdict(int, row)) == row[name] for one in known)
 
 
 def left_at_default(rows: Iterable[Row], name: str) -> bool:
-    return all(is_default(row, name) for row in rows if value_of(row, name) is not None)
+    return all(is_default(row, name) for row in rows if parameter(row, name) is not None)
 
 
 def measured(row: Row, column: str) -> float | None:

@@ -10,7 +10,7 @@ from sweep.workloads.catalog import SPECS
 
 def identity(plan: Plan, point: Point, backend: str | None = None) -> Row:
     """`backend` is the chosen one, where there is one."""
-    return {
+    row = {
         "schema": SCHEMA,
         "run_id": plan.run_id,
         "experiment": plan.experiment,
@@ -20,9 +20,15 @@ def identity(plan: Plan, point: Point, backend: str | None = None) -> Row:
         "case_name": point.case_name,
         "mixer": _mixer(point.workload, backend or point.requested),
         **point.params,
-        MODULE_AXES: encode_axes(point.module_axes) if point.workload == MODULE else None,
         "requested": point.requested,
     }
+    return with_module_axes(point, row)
+
+
+def with_module_axes(point: Point, row: Row) -> Row:
+    """The axes of the user's module take the place of any columns of their names."""
+    axes = point.module_axes
+    return {**row, **axes, MODULE_AXES: encode_axes(axes) if point.workload == MODULE else None}
 
 
 def _mixer(workload: str, name: str) -> str | None:

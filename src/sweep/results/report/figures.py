@@ -12,7 +12,7 @@ from sweep.results.report.panels import Panel
 from sweep.results.report.quantity import Quantity
 from sweep.results.report.speed_ups import SpeedUps, find_speed_ups
 from sweep.results.report.style import Style
-from sweep.results.rows import measured, parameters, value_of
+from sweep.results.rows import measured, parameter, parameters
 from sweep.results.schema import inferred_array
 
 PLOTS_IN_A_FIGURE = 6
@@ -98,14 +98,15 @@ def _data(panels: Sequence[Panel], quantity: Quantity) -> pa.Table:
     """A value that the figure leaves out, such as a mismatch's time, is left out here too."""
     names = {name: None for panel in panels for row in panel.rows for name in parameters(row)}
     outcome = ("backend", "variant", "status", "checked")
-    facts = ["series", "case_name", "run_id", "device", *names, *outcome]
     values = [
         quantity.column + end for end in ("", "_low", "_high") if quantity.column + end in COLUMNS
     ]
     guesses = [quantity.predicted] if quantity.predicted else []
     lines = [
         {"panel": panel.title, "curve": curve.label}
-        | {name: value_of(row, name) for name in facts}
+        | {name: row.get(name) for name in ("series", "case_name", "run_id", "device")}
+        | {name: parameter(row, name) for name in names}
+        | {name: row.get(name) for name in outcome}
         | {name: measured(row, name) for name in values}
         | {name: row.get(name) for name in guesses}
         for panel in panels

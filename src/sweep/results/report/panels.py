@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from sweep.core.point import LENGTH_PARAMS
@@ -16,8 +17,8 @@ from sweep.results.rows import (
     group_by,
     left_at_default,
     measured,
+    parameter,
     parameters,
-    value_of,
     varying,
 )
 
@@ -118,7 +119,7 @@ def _case_names(rows: Sequence[Row]) -> str:
 def _split(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
     for name in varying([settings(row) for row in rows]):
         if _is_shared_axis(rows, name):
-            parts = group_by(rows, lambda row: value_of(row, name))  # noqa: B023 (called at once)
+            parts = group_by(rows, partial(parameter, name=name))
             for value in sorted(parts, key=numbers_first):
                 yield from _split(parts[value])
             return
@@ -127,12 +128,12 @@ def _split(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
 
 def _is_shared_axis(rows: Sequence[Row], name: str) -> bool:
     """As opposed to a parameter that a series sets for itself, or a workload by its default."""
-    lacking = any(value_of(row, name) is None for row in rows)
+    lacking = any(parameter(row, name) is None for row in rows)
     if lacking or left_at_default(rows, name) or name in namesakes(rows):
         return False
     for run in group_by(rows, lambda row: row["run_id"]).values():
         by_series = group_by(run, lambda row: row["series"]).values()
-        values = [frozenset(value_of(row, name) for row in series) for series in by_series]
+        values = [frozenset(parameter(row, name) for row in series) for series in by_series]
         if len(set(values)) > 1 and sum(len(some) > 1 for some in values) < 2:
             return False
     return True
@@ -142,7 +143,7 @@ def _shared_settings(rows: Sequence[Row]) -> dict[str, Any]:
     return {
         name: value
         for name, value in settings(rows[0]).items()
-        if all(value_of(row, name) == value for row in rows)
+        if all(parameter(row, name) == value for row in rows)
     }
 
 
