@@ -1,6 +1,8 @@
 """Completes a run's rows from its plan."""
 
 import json
+from collections.abc import Callable
+from contextlib import suppress
 from operator import itemgetter
 from typing import Any
 
@@ -17,14 +19,18 @@ from sweep.workloads.identity import identity
 LABELS = ("series", "case_name")
 
 
-def against_plan(run: RunFolder, rows: pa.Table) -> pa.Table:
+def against_plan(run: RunFolder, read_rows: Callable[[RunFolder], pa.Table]) -> pa.Table:
     """Adds a `pending` row for each point that has none.
 
     Labels come from the plan, so that a series that is renamed as its run grows stays one curve.
     """
+    text = ""
+    with suppress(UnicodeError):  # Before the rows, since decoding holds it in memory twice.
+        text = run.plan_file.read_text("utf-8-sig")
+    rows = read_rows(run)
     ids = rows["point_id"].to_pylist()
     labels: dict[str, tuple[str | None, ...] | None] = dict.fromkeys(ids)
-    plan = _plan_without(run, labels)
+    plan = _plan_without(run, text, labels)
     for place, name in enumerate(LABELS):
         written = rows[name].to_pylist()
         planned = [(labels[key] or [old] * 2)[place] for key, old in zip(ids, written, strict=True)]
@@ -37,7 +43,9 @@ def against_plan(run: RunFolder, rows: pa.Table) -> pa.Table:
     return combine([rows, to_table(pending)])
 
 
-def _plan_without(run: RunFolder, done: dict[str, tuple[str | None, ...] | None]) -> Plan:
+def _plan_without(
+    run: RunFolder, text: str, done: dict[str, tuple[str | None, ...] | None]
+) -> Plan:
     """Keeps only the labels of finished points, in `done`: a million would fill a gigabyte."""
     labels_of = itemgetter(*LABELS)
     distinct: dict[tuple[str | None, ...], tuple[str | None, ...]] = {}
@@ -50,7 +58,7 @@ def _plan_without(run: RunFolder, done: dict[str, tuple[str | None, ...] | None]
         return None
 
     try:
-        data = json.loads(run.plan_file.read_text("utf-8-sig"), object_hook=unless_done)
+        data = json.loads(text, object_hook=unless_done)
         if data["schema"] <= SCHEMA:
             return Plan.from_json(data | {"points": filter(None, data["points"])})
     except (ValueError, KeyError, TypeError):

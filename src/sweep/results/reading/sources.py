@@ -47,7 +47,7 @@ def only_run(sources: Sequence[Source]) -> RunFolder | None:
 def read(path: Path) -> pa.Table:
     """Every row of one of `find`'s paths, old attempts included."""
     if path.is_dir():
-        return _read_run(RunFolder(path))
+        return against_plan(RunFolder(path), _read_rows)
     if is_parquet(path):
         return read_parquet(path)
     if path.suffix.lower() == ".csv":
@@ -82,7 +82,7 @@ def _is_jsonl(name: str) -> bool:
     return name.lower().endswith(".jsonl") and not name.startswith(".")
 
 
-def _read_run(run: RunFolder) -> pa.Table:
+def _read_rows(run: RunFolder) -> pa.Table:
     tables = []
     for path in sorted(run.rows.glob("*")):
         if _is_jsonl(path.name):
@@ -93,4 +93,4 @@ def _read_run(run: RunFolder) -> pa.Table:
         # A run that was copied without its rows: all that is left of them is here.
         copied = read_parquet(run.results_file)
         tables.append(copied.filter(pc.field("status") != Status.PENDING.value))
-    return against_plan(run, combine(tables))
+    return combine(tables)
