@@ -137,6 +137,7 @@ template <typename PlanType, int Lines, int LineStep = 1, int PlaceStep = Lines>
 struct AcrossLines {
   using Plan = PlanType;
   static constexpr int kLines = Lines;
+  static constexpr bool kAlongLines = false;
   static constexpr int kPoints = (Lines - 1) * LineStep + (Plan::kSize - 1) * PlaceStep + 1;
 
   float2* data;
@@ -158,6 +159,7 @@ template <typename PlanType, int Lines>
 struct AlongLines {
   using Plan = PlanType;
   static constexpr int kLines = Lines;
+  static constexpr bool kAlongLines = true;
   static constexpr unsigned kRun = Plan::radix(Plan::kLast);
   static constexpr int kPitch = Plan::kSize + Plan::kSize / kRun;
   static constexpr int kPoints = Lines * kPitch;
@@ -206,6 +208,20 @@ __device__ __forceinline__ void for_each_butterfly(Body body) {
   }
 }
 
+// The barrier between a stage and the next, in either direction. If the last two stages have one
+// radix, they exchange values only among that many neighbouring lanes.
+template <typename Tile, int Stage, int Threads>
+__device__ __forceinline__ void await_stage() {
+  using Plan = typename Tile::Plan;
+  constexpr int kRadix = Plan::radix(Plan::kLast);
+  if constexpr (Tile::kAlongLines && Stage + 1 == Plan::kLast && Plan::radix(Stage) == kRadix &&
+                32 % kRadix == 0 && Threads % 32 == 0) {
+    __syncwarp();
+  } else {
+    __syncthreads();
+  }
+}
+
 // Stages From to To - 1 on each of the tiles, with a barrier after each stage.
 template <int From, int To, int Threads, typename Tile, typename... More>
 __device__ __forceinline__ void forward_stages(Tile tile, More... more) {
@@ -214,7 +230,7 @@ __device__ __forceinline__ void forward_stages(Tile tile, More... more) {
       read(tile, b, v), b.forward(v), write(tile, b, v);
       ((read(more, b, v), b.forward(v), write(more, b, v)), ...);
     });
-    __syncthreads();
+    await_stage<Tile, From, Threads>();
     forward_stages<From + 1, To, Threads>(tile, more...);
   }
 }

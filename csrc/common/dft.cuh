@@ -31,6 +31,11 @@ __device__ __forceinline__ float2 times(float2 a, float2 b) {
   return {fmaf(a.x, b.x, -a.y * b.y), fmaf(a.x, b.y, a.y * b.x)};
 }
 
+// sum + g * conj(u)
+__device__ __forceinline__ float2 plus_correlation(float2 sum, float2 g, float2 u) {
+  return plus_scaled(plus_scaled(sum, g, u.x), {g.y, -g.x}, u.y);
+}
+
 struct Root {
   double re, im;
 };

@@ -18,6 +18,11 @@ namespace seqsweep {
 constexpr int kWarpSize = 32;
 constexpr unsigned kWholeWarp = 0xffffffffu;
 
+template <Dtype Type>
+using Element =
+    std::conditional_t<Type == Dtype::kFloat32, float,
+                       std::conditional_t<Type == Dtype::kFloat16, __half, __nv_bfloat16>>;
+
 // N neighbouring values, moved with as few instructions as their size allows.
 template <typename T, int N>
 struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack {

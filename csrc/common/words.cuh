@@ -46,6 +46,19 @@ __device__ uint32_t to_word(const float* values) {
   }
 }
 
+template <typename T>
+__device__ inline uint32_t word_of(float2 pair) {
+  const float values[] = {pair.x, pair.y};
+  return to_word<T>(values);
+}
+
+// Of two pairs of 16-bit values.
+template <typename T>
+__device__ uint32_t word_product(uint32_t a, uint32_t b) {
+  using Pair = std::conditional_t<std::is_same_v<T, __half>, __half2, __nv_bfloat162>;
+  return same_bits<uint32_t>(__hmul2(same_bits<Pair>(a), same_bits<Pair>(b)));
+}
+
 // N values of T.
 template <typename T, int N>
 using Words = Pack<uint32_t, N / kPerWord<T>>;

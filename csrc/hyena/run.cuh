@@ -7,14 +7,8 @@
 
 namespace seqsweep::hyena {
 
-using TokenValue = Element<kTokenValues>;
-using PlaneValue = Element<kPlaneValues>;
-
-template <typename T>
-__device__ inline uint32_t word_of(float2 pair) {
-  const float values[] = {pair.x, pair.y};
-  return to_word<T>(values);
-}
+using TokenValue = Stored<kTokenValues>;
+using PlaneValue = Stored<kPlaneValues>;
 
 // N values as they were loaded. `left` counts those up to the end of the row. The rest are zeros.
 template <typename T, int N>

@@ -17,8 +17,7 @@ def test_a_clusters_plan_assumes_its_card_and_its_packages(sweep):
         ("attention/sdpa", "sdpa", "attention"),
         ("attention/flex", "flex", "flex"),
         ("attention/fa4", "fa4", "fa4"),
-        ("mamba/auto", "mamba_ssm", "mamba"),
-        ("mamba/auto", "segmented", "mamba"),
+        ("mamba/auto", "native", "mamba"),
     }
     assert plan["estimated_gpu_hours"] > 0
     assert all(p["predicted_mem_gb"] > 0 and "ms" not in p for p in plan["points"])

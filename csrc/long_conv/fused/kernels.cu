@@ -18,13 +18,18 @@ namespace {
 
 constexpr int kTileBytes = kTilePoints * sizeof(float2);
 
+constexpr int kTiles = SEQSWEEP_TILES;  // of the backward pass
+
 // The threads that should fit a multiprocessor: 512, 384 and 256 leave each 128, 168 and 255
 // registers. It needs more for a third round of the spectrum, or for many loads in flight.
 constexpr bool kCrowded = kRounds > 2 || (kRank == 2 && kLive.area() > 16 * kThreads);
-constexpr int kForwardThreads = kCrowded ? 384 : 512;
+constexpr int kForwardThreads = kCrowded || (kRank == 1 && kRounds > 1) ? 384 : 512;
 constexpr int kBackwardThreads = kRank == 1 ? 256 : kForwardThreads;
 constexpr int kForwardBlocks = std::max(1, kForwardThreads / kThreads);
 constexpr int kBackwardBlocks = std::max(1, kBackwardThreads / kThreads);
+
+// A block that has a multiprocessor to itself would leave it idle while it waits for a sample.
+constexpr bool kLoadsEarly = kRank == 1 && kForwardBlocks == 1 && Share::First::kStride == kThreads;
 
 __global__ void __launch_bounds__(kThreads, kForwardBlocks)
     fused_conv_forward(Problem problem, const Sample* u, Sample* y) {
@@ -32,14 +37,21 @@ __global__ void __launch_bounds__(kThreads, kForwardBlocks)
   const Share share(problem);
   share.prefetch_first(u);
 
+  Share::Loads loads;
+  if constexpr (kLoadsEarly) share.load_signal(loads, u + share.first_offset());
+
   Spectrum filter;
   share.begin_filter(tile);
   continue_forward<Whole>(tile);
   for_each_last([&](auto b, int round) { finish_forward(tile, b, filter[round]); });
   __syncthreads();
 
-  const auto convolve = [&](int64_t offset) {
-    share.begin_signal(tile, u + offset);
+  const auto convolve = [&](int64_t offset, int64_t next) {
+    if constexpr (kLoadsEarly) {
+      share.begin_loaded(tile, loads);
+    } else {
+      share.begin_signal(tile, u + offset);
+    }
     continue_forward<Signal>(tile);
     for_each_last([&](auto b, int round) {
       float2 v[kLastRadix];
@@ -48,57 +60,93 @@ __global__ void __launch_bounds__(kThreads, kForwardBlocks)
       for (int k = 0; k < kLastRadix; ++k) v[k] = fft::times(v[k], filter[round][k]);
       begin_inverse(tile, b, v);
     });
-    __syncthreads();
+    if constexpr (kLoadsEarly) share.load_signal(loads, u + next);
+    await_last();
     share.finish_signal(tile, y + offset);
   };
   share.for_each_sample(convolve, u);
 }
 
-__device__ __forceinline__ float2 plus_correlation(float2 sum, float2 g, float2 u) {
-  return fft::plus_scaled(fft::plus_scaled(sum, g, u.x), {g.y, -g.x}, u.y);
-}
+// A spectrum that its thread wants again later. It lies in a tile of its own, or where there is no
+// room for that in the thread's local memory.
+class Kept {
+ public:
+  __device__ explicit Kept(float2* tile) : tile_{tile} {}
+
+  __device__ __forceinline__ float2& at(LastButterfly b, int round, int k) {
+    if constexpr (kTiles > 1) return tile_.at(b, k);
+    return local_[round + nothing_][k];
+  }
+
+  // Takes it from the tile in which `continue_forward` has left it.
+  __device__ __forceinline__ void finish(float2* tile) {
+    for_each_last([&](auto b, int round) {
+      float2 v[kLastRadix];
+      finish_forward(tile, b, v);
+#pragma unroll
+      for (int k = 0; k < kLastRadix; ++k) at(b, round, k) = v[k];
+    });
+    if constexpr (kTiles == 1) __syncthreads();
+  }
+
+ private:
+  Last tile_;
+  int nothing_ = afresh(0);  // An index that the compiler cannot know keeps it out of registers.
+  alignas(16) Spectrum local_;
+};
 
 __global__ void __launch_bounds__(kThreads, kBackwardBlocks)
     fused_conv_backward(Problem problem, const Sample* grad, const Sample* u, Gradients gradients) {
   extern __shared__ float2 tiles[];
   float2* const slopes = tiles;
-  float2* const inputs = tiles + kTilePoints;
-  float2* const filter = tiles + 2 * kTilePoints;
+  float2* const inputs = tiles + 1 % kTiles * kTilePoints;
+  float2* const taps = tiles + 2 % kTiles * kTilePoints;
   const Share share(problem);
   share.prefetch_first(grad);
   share.prefetch_first(u);
 
-  share.begin_filter(filter);
-  continue_forward<Whole>(filter);
-  for_each_last([&](auto b, int) {
-    float2 v[kLastRadix];
-    finish_forward(filter, b, v);
-    fft::write(Last{filter}, b, v);
-  });
+  Kept filter(taps), input(inputs);
+  share.begin_filter(taps);
+  continue_forward<Whole>(taps);
+  filter.finish(taps);
 
   Spectrum sum = {};
-  const auto differentiate = [&](int64_t offset) {
-    share.begin_signal(slopes, grad + offset);
-    share.begin_signal(inputs, u + offset);
-    continue_forward<Signal>(slopes, inputs);
+  const auto differentiate = [&](int64_t offset, int64_t) {
+    if constexpr (kTiles == 1) {
+      share.begin_signal(inputs, u + offset);
+      continue_forward<Signal>(inputs);
+      input.finish(inputs);
+      share.begin_signal(slopes, grad + offset);
+      continue_forward<Signal>(slopes);
+    } else {
+      share.begin_signal(slopes, grad + offset);
+      share.begin_signal(inputs, u + offset);
+      continue_forward<Signal>(slopes, inputs);
+    }
     for_each_last([&](auto b, int round) {
       float2 g[kLastRadix], v[kLastRadix];
       finish_forward(slopes, b, g);
-      finish_forward(inputs, b, v);
+      if constexpr (kTiles > 1) finish_forward(inputs, b, v);
 #pragma unroll
       for (int k = 0; k < kLastRadix; ++k) {
-        sum[round][k] = plus_correlation(sum[round][k], g[k], v[k]);
-        g[k] = fft::times<true>(g[k], Last{filter}.at(b, k));
+        if constexpr (kTiles == 1) v[k] = input.at(b, round, k);
+        sum[round][k] = fft::plus_correlation(sum[round][k], g[k], v[k]);
+        g[k] = fft::times<true>(g[k], filter.at(b, round, k));
       }
       begin_inverse(slopes, b, g);
     });
-    __syncthreads();
-    if (gradients.u) share.finish_signal(slopes, static_cast<Sample*>(gradients.u) + offset);
+    await_last();
+    if (gradients.u) {
+      share.finish_signal(slopes, static_cast<Sample*>(gradients.u) + offset);
+    } else {
+      __syncthreads();
+    }
   };
   share.for_each_sample(differentiate, grad, u);
 
+  if constexpr (kTiles == 1) __syncthreads();
   for_each_last([&](auto b, int round) { begin_inverse(inputs, b, sum[round]); });
-  __syncthreads();
+  await_last();
   share.finish_filter(inputs, gradients);
 }
 
@@ -112,7 +160,7 @@ void forward(Problem problem, const void* u, void* y, cudaStream_t stream) {
 void backward(Problem problem, const void* grad, const void* u, Gradients gradients,
               cudaStream_t stream) {
   launch(fused_conv_backward, "fused_conv_backward", Share::count(problem), kThreads,
-         {3 * kTileBytes}, stream, problem, static_cast<const Sample*>(grad),
+         {kTiles * kTileBytes}, stream, problem, static_cast<const Sample*>(grad),
          static_cast<const Sample*>(u), gradients);
 }
 

@@ -12,10 +12,6 @@
 namespace seqsweep::fused {
 namespace {
 
-template <Dtype Type>
-using Element =
-    std::conditional_t<Type == Dtype::kFloat32, float,
-                       std::conditional_t<Type == Dtype::kFloat16, __half, __nv_bfloat16>>;
 using Sample = Element<kSignalDtype>;
 using Weight = Element<kFilterDtype>;
 
@@ -38,7 +34,8 @@ class Share {
         kBlockChannels == 1 ? 1 : int(min(problem.channels - channel_, int64_t{kBlockChannels}));
   }
 
-  // Calls `body(offset)` for each sample, where `offset` leads to its values in a signal.
+  // Calls `body(offset, next)` for each sample, where `offset` leads to its values in a signal, and
+  // `next` to those of the one after it, or again to the last one's.
   template <typename Body, typename... Inputs>
   __device__ __forceinline__ void for_each_sample(Body body, Inputs... inputs) const {
     int64_t offset = first_offset();
@@ -47,8 +44,12 @@ class Share {
     for (int left = int(min(problem_.group_size, problem_.batch - group_ * problem_.group_size));
          left > 0; --left, offset += step) {
       if (left > 1) (prefetch_signal(inputs + offset + step), ...);
-      body(offset);
+      body(offset, left > 1 ? offset + step : offset);
     }
+  }
+
+  __device__ int64_t first_offset() const {
+    return (group_ * problem_.group_size * problem_.channels + channel_) * size().area();
   }
 
   __device__ void prefetch_first(const Sample* signal) const {
@@ -62,6 +63,24 @@ class Share {
       const Place place = in(extents, at);
       return float(place.exists ? values[place.offset] : Sample{});
     });
+  }
+
+  // The same in two steps, for a tile whose first stage has one butterfly for each thread.
+  using First = fft::Butterfly<AlongY<Signal>::Plan, 0>;
+  using Loads = Sample[ceil_div(Signal::kY, First::kStride)];
+
+  __device__ __forceinline__ void load_signal(Loads& loads, const Sample* values) const {
+    values = settled(values);
+    const Int2 extents = fresh_size();
+#pragma unroll
+    for (int j = 0; j < int(sizeof(Loads) / sizeof(Sample)); ++j) {
+      const Place place = in(extents, {int(threadIdx.x), j * First::kStride, 0});
+      loads[j] = place.exists ? values[place.offset] : Sample{};
+    }
+  }
+
+  __device__ __forceinline__ static void begin_loaded(float2* tile, const Loads& loads) {
+    begin_forward<Signal>(tile, [&](Spot at) { return float(loads[at.down / First::kStride]); });
   }
 
   __device__ __forceinline__ void finish_signal(float2* tile, Sample* values) const {
@@ -148,10 +167,6 @@ class Share {
 
   __device__ bool is_center(Spot at) const {
     return at.down == 0 && at.top == 0 && at.x < channels_;
-  }
-
-  __device__ int64_t first_offset() const {
-    return (group_ * problem_.group_size * problem_.channels + channel_) * size().area();
   }
 
   __device__ void prefetch_signal(const Sample* values) const {

@@ -32,7 +32,7 @@ struct Layout;
 template <int Folded>
 struct Layout<1, Folded> {
   static constexpr int kRest = Folded / 16;
-  static constexpr int kMiddle = kRest >= 128 ? 16 : kRest >= 48 ? 8 : 4;
+  static constexpr int kMiddle = kRest > 512 ? 32 : kRest >= 128 ? 16 : kRest >= 48 ? 8 : 4;
   using Plan = std::conditional_t<kRest <= 16, fft::Plan<true, kRest, 16>,
                                   fft::Plan<true, kRest / kMiddle, kMiddle, 16>>;
   template <int Lines>
@@ -126,6 +126,11 @@ __device__ __forceinline__ void for_each_last(Body body) {
   }
 }
 
+// The barrier between the last stage's inverse and the rest.
+__device__ __forceinline__ void await_last() {
+  fft::await_stage<Last, Last::Plan::kLast - 1, kThreads>();
+}
+
 __device__ __forceinline__ void finish_forward(float2* data, LastButterfly b,
                                                float2 (&v)[kLastRadix]) {
   fft::read(Last{data}, b, v);
@@ -138,7 +143,7 @@ __device__ __forceinline__ void begin_inverse(float2* data, LastButterfly b,
   fft::write(Last{data}, b, v);
 }
 
-// The other stages, into `keep(spot, value)`. It needs a barrier before it. A thread reads
+// The other stages, into `keep(spot, value)`. It needs `await_last` before it. A thread reads
 // last the places that it writes in `begin_forward`, so that may follow with no barrier.
 template <typename Part, typename Keep>
 __device__ __forceinline__ void finish_inverse(float2* data, Keep keep) {

@@ -9,7 +9,7 @@
 namespace seqsweep::tiled {
 
 template <Values V>
-using Element =
+using Stored =
     std::tuple_element_t<int(V), std::tuple<float, __half, __nv_bfloat16, float2, __nv_bfloat162>>;
 
 // The numbers that an element is made of.

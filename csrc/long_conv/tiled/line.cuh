@@ -36,17 +36,18 @@ struct Line {
   int step;
   int begin, end;
 
-  // Padding is only ever at the end of an input.
-  template <typename Butterfly>
+  // Unless it is `Placed`, `begin` must be 0.
+  template <bool Placed = false, typename Butterfly>
   __device__ __forceinline__ void load(Butterfly b, typename Butterfly::Values* v) const {
     constexpr int kRadix = Butterfly::kRadix, kCount = kFolded ? 2 * kRadix : kRadix;
     Walk<T> walk = places_of(b);
-    const int left = end - b.place(0);
+    const int left = end - b.place(0), before = begin - b.place(0);
     Loaded<T, N> raw[kCount] = {};
 #pragma unroll
     for (int j = 0; j < kCount; ++j) {
       const T* const from = walk.next();
-      if (Whole || j * b.kStride < left) raw[j].load(from);
+      if (Whole || (j * b.kStride < left && (!Placed || j * b.kStride >= before)))
+        raw[j].load(from);
     }
 #pragma unroll
     for (int i = 0; i < N * kRadix; ++i) {

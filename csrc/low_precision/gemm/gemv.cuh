@@ -14,7 +14,7 @@
 #include "common/kernel.cuh"
 #include "common/overlap.cuh"
 #include "low_precision/gemm/launch.h"
-#include "low_precision/gemm/ptx.cuh"
+#include "low_precision/gemm/product.cuh"
 
 namespace seqsweep::gemm {
 

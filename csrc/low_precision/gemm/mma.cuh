@@ -17,11 +17,12 @@
 // past an edge is loaded as zeros; a product that is `Whole` tiles and steps is spared those tests.
 #pragma once
 
+#include "common/async_copy.cuh"
 #include "common/kernel.cuh"
 #include "common/launch.cuh"
 #include "common/overlap.cuh"
 #include "low_precision/gemm/launch.h"
-#include "low_precision/gemm/ptx.cuh"
+#include "low_precision/gemm/product.cuh"
 
 namespace seqsweep::gemm {
 

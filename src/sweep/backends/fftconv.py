@@ -72,9 +72,7 @@ def _estimate(moved: float, held: float, p: Params, work: Work, card: Card) -> E
 
 
 def _tiled_estimate(p: Params, work: Work, card: Card) -> Estimate:
-    held = tiled_scratch(p)
-    if p["backward"]:  # It also holds each sample's part of the filter's gradient.
-        held += held + 4 * p["batch_size"] * p["hidden_dim"] * math.prod(taps(p))
+    held = tiled_scratch(p) * (1.5 if p["backward"] else 1)
     passing = _estimate(14, 0, p, work, card)
     return Estimate(passing.ms, passing.mem_gb + held / GIB)
 
@@ -100,7 +98,7 @@ NATIVE_FUSED = Backend(
     partial(_estimate, 8, 0),  # It moves only the operands. The 8 stands for its arithmetic.
     limits=(
         Limit(
-            "takes at most 64 tokens an axis in 2D, or 8192 with the filter's reach in 1D",
+            "takes at most 64 tokens an axis in 2D, or 32K with the filter's reach in 1D",
             lambda p, _: has_tile(extents(p), padded_extents(p)),
         ),
         UP_TO_FP32,
@@ -137,9 +135,13 @@ def _has_capability(device: Device, majors: range) -> bool:
     return device.capability is None or device.capability[0] in majors
 
 
+def _is_hopper_or_later(device: Device) -> bool:
+    return device.capability is None or device.capability[0] >= 9
+
+
 def _subq_reaches(p: Params, device: Device) -> bool:
     """Its transforms have at most 8192 points, or 2048 before Hopper. 1D takes two in turn."""
-    points = 8192 if device.capability is None or device.capability[0] >= 9 else 2048
+    points = 8192 if _is_hopper_or_later(device) else 2048
     if p["data_dim"] == 2:
         return max(extents(p)) <= points // 2
     # A long filter that is not causal goes to the causal kernel, on a padded input.
@@ -200,7 +202,29 @@ SUBQ_OPS = Backend(
     install=_SUBQ_INSTALL,
 )
 
-BACKENDS = (NATIVE_FUSED, NATIVE_TILED, NATIVE_CUFFT, TORCH_FFT, SUBQ_OPS_FUSED, SUBQ_OPS)
+CUDNN = Backend(
+    "cudnn",
+    "cuDNN's causal FFT convolution, in the input's dtype",
+    "sweep.ops.long_conv.cudnn:CUDNN",
+    partial(_estimate, 20, 8),
+    limits=(
+        Limit("is for causal 1D", lambda p, _: bool(p.get("causal"))),
+        Limit(
+            "takes at most 16M tokens (8M before Hopper)",
+            lambda p, device: p["resolution"] <= (2**24 if _is_hopper_or_later(device) else 2**23),
+        ),
+        UP_TO_FP32,
+        capability_from(8),
+    ),
+    gpu_only=True,
+    # The package imports with any cuDNN. Our module does not, and says why.
+    imports=("cudnn.ops.fft_causal_conv1d", "sweep.ops.long_conv.cudnn"),
+    distributions=("nvidia-cudnn-frontend", "nvidia-cudnn-cu13", "nvidia-cudnn-cu12"),
+    install="pip install --no-deps 'nvidia-cudnn-frontend>=1.32' 'nvidia-cudnn-cu13>=9.26'",
+    compiles=True,
+)
+
+BACKENDS = (NATIVE_FUSED, NATIVE_TILED, NATIVE_CUFFT, TORCH_FFT, SUBQ_OPS_FUSED, SUBQ_OPS, CUDNN)
 CHAINS = {
     "auto": ("native_fused", "native_tiled", "native_cufft", "torch_fft"),
     "subq_auto": ("subq_ops_fused", "subq_ops", "torch_fft"),

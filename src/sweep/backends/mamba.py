@@ -1,10 +1,12 @@
-"""The backends of the Mamba layer, and the sizes that mamba-ssm's kernels can take."""
+"""The backends of the Mamba layer, and the sizes that their kernels can take."""
 
 from dataclasses import replace
 from functools import partial
 
 from sweep.backends.shared.backend import (
     CAUSAL_IN_1D,
+    FORWARD_ONLY,
+    HALF_PRECISION,
     UP_TO_FP32,
     Backend,
     Family,
@@ -28,6 +30,7 @@ EXPAND = 2
 STATE_SIZE = 128
 CONV_WIDTH = 4
 STOCK_CHUNK = 256
+NATIVE_CHUNK = 16
 
 # A piece of `segmented` begins with this many tokens of the one before it. The conv needs 3; with
 # 16 a length stays a multiple of 16, and Triton runs the code that it runs for a whole sequence.
@@ -45,9 +48,14 @@ def projected_channels(inner: int, headdim: int) -> int:
 
 
 def piece_length(batch: int, inner: int, headdim: int) -> int:
-    """The tokens that `segmented` takes at a time: whole chunks, and at least one."""
+    """The tokens that `native` and `segmented` take at a time: whole chunks, and at least one."""
     tokens = PIECE_ELEMENTS // (batch * projected_channels(inner, headdim))
     return STOCK_CHUNK * max(1, tokens // STOCK_CHUNK)
+
+
+def is_narrow(hidden: int, inner: int) -> bool:
+    """Whether `native` makes the projections inside its kernel. One warp then has all channels."""
+    return hidden in (8, 16) and inner in (16, 32)
 
 
 def _inner(p: Params) -> int:
@@ -100,6 +108,15 @@ def _stock_estimate(p: Params, work: Work, card: Card, in_pieces: bool = False) 
     return _estimate(p, work, card, 80 * (inner + 2 * STATE_SIZE), held)
 
 
+def _native_estimate(p: Params, work: Work, card: Card) -> Estimate:
+    inner = _inner(p)
+    if is_narrow(p["hidden_dim"], inner):  # Arithmetic bounds it, which these bytes stand for.
+        return _estimate(p, work, card, 50 * inner, 0)
+    piece = min(tokens(p), piece_length(1, inner, p["mamba_headdim"]))
+    held = piece * 2 * (projected_channels(inner, p["mamba_headdim"]) + p["hidden_dim"] + 400)
+    return _estimate(p, work, card, 20 * (inner + 2 * STATE_SIZE), held)
+
+
 def _on_mamba_ssm(backend: Backend) -> Backend:
     return replace(
         backend,
@@ -130,6 +147,29 @@ def _on_mamba_ssm(backend: Backend) -> Backend:
     )
 
 
+NATIVE = Backend(
+    "native",
+    "our conv, scan, gate and norm in one pass, with the state in registers",
+    "sweep.ops.mamba.native:native",
+    _native_estimate,
+    limits=(
+        FORWARD_ONLY,
+        HALF_PRECISION,
+        Limit(
+            "needs a head size that is a multiple of 8", lambda p, _: p["mamba_headdim"] % 8 == 0
+        ),
+        Limit(
+            "needs hidden_dim to be a multiple of 8, and expand x hidden_dim one of 16, up to 1M",
+            lambda p, _: p["hidden_dim"] % 8 == 0 and _inner(p) % 16 == 0 and _inner(p) <= 2**20,
+        ),
+        Limit("needs a state of 64 or 128", lambda p, _: p.get("state_size", 128) in (64, 128)),
+        Limit("takes at most 1024M tokens a sample", lambda p, _: p["seq_len"] <= 2**30),
+        capability_from(8),
+    ),
+    gpu_only=True,
+    library="mamba/wide",
+    compiles=True,
+)
 MAMBA_SSM = _on_mamba_ssm(
     Backend(
         "mamba_ssm",
@@ -171,7 +211,7 @@ TORCH = Backend(
 
 FAMILY = Family(
     "sweep.workloads.mamba.bench:MambaBench",
-    (MAMBA_SSM, SEGMENTED, TORCH),
-    {"auto": ("mamba_ssm", "segmented", "torch")},
+    (NATIVE, MAMBA_SSM, SEGMENTED, TORCH),
+    {"auto": ("native", "mamba_ssm", "segmented", "torch")},
     (CAUSAL_IN_1D,),
 )

@@ -1,5 +1,6 @@
 """Mamba over tokens in raster order."""
 
+import itertools
 import math
 from typing import cast
 
@@ -16,6 +17,7 @@ from sweep.ops.dispatch.selection import (
     implementation,
     needs_gradients,
 )
+from sweep.ops.mamba import native  # noqa: F401 (an exported graph needs its op registered)
 from sweep.ops.mamba.weights import Weights, each_way
 
 NORM_EPS = 1e-5
@@ -66,7 +68,7 @@ class Mamba(nn.Module):
             mamba_headdim=self.headdim,
             expand=self.expand,
             causal=self.causal,
-            backward=needs_gradients((x, self.core_layer.in_proj.weight)),
+            backward=needs_gradients(itertools.chain([x], self.parameters())),
         )
         blocks = [block for block in (self.core_layer, self.core_layer_rev) if block is not None]
         tokens = x.flatten(1, -2)

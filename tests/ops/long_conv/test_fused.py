@@ -51,6 +51,8 @@ LARGE = [
     Case((32, 32), (63, 63), dtype=FP16),
     Case((1, 7), (1, 2), dtype=BF16, filter_dtype=FP32),
     Case((4001,), (4001,), causal=True),
+    Case((8192,), (8192,), causal=True, dtype=BF16),
+    Case((16001,), (16001,), causal=True),
 ]
 
 

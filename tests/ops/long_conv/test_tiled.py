@@ -12,7 +12,7 @@ from sweep.ops.long_conv.geometry import Window
 from sweep.ops.long_conv.plain import convolve_torch
 from sweep.ops.long_conv.tiled import convolution as tiled_convolution
 from sweep.ops.long_conv.tiled import planning as long_conv_tiled
-from sweep.ops.long_conv.tiled.planning import Dtypes, convolve, plan
+from sweep.ops.long_conv.tiled.planning import Dtypes, convolve, gradients, plan
 from sweep.ops.long_conv.tiled.schedule import LONGEST_COLUMN, LONGEST_ROW, Longest, lengths_up_to
 
 FP32, FP16, BF16 = torch.float32, torch.float16, torch.bfloat16
@@ -39,7 +39,7 @@ QUICK = {
     "two-factors": Case((1531,), (1500,), None, (2, 1, 3), SHORT),
     "three-factors": Case((73_000,), (37_000,), Window((0,), (73_000,)), (1, 1, 1), SHORT),
     "2d": Case((63, 15), (60, 17), None, (2, 2, 3)),
-    "2d-other-window": Case((64, 16), (64, 16), Window((31, 7), (63, 14))),
+    "2d-other-window": Case((64, 16), (64, 16), Window((31, 7), (64, 16))),
     "3d": Case((61, 31, 16), (63, 32, 15), None, (1, 1, 1)),
 }
 WIDER = {
@@ -89,7 +89,9 @@ BOTH = [pytest.param("cuda", marks=pytest.mark.gpu), "cpu"]
 def shorten_transforms(patch, longest):
     """So that small sizes take many passes."""
     real = long_conv_tiled._longest
-    patch.setattr(long_conv_tiled, "_longest", lambda card: Longest(*map(min, longest, real(card))))
+    patch.setattr(
+        long_conv_tiled, "_longest", lambda *card: Longest(*map(min, longest, real(*card)))
+    )
 
 
 @pytest.fixture(scope="module")
@@ -100,7 +102,9 @@ def built():
         with pytest.MonkeyPatch.context() as patch:
             shorten_transforms(patch, case.longest)
             shapes = (case.extents, case.taps, case.taps)
-            binaries += plan(*shapes, case.kept(), case.dtypes, torch.device("cuda")).binaries
+            for backward in (False, True):
+                settings = (case.kept(), case.dtypes, torch.device("cuda"), backward)
+                binaries += plan(*shapes, *settings).binaries
     loader.load_together(binaries)
 
 
@@ -117,7 +121,7 @@ def operands(case, device):
     u = torch.randn(batch, channels, *case.extents, device=device).to(case.dtypes.signal)
     h = torch.randn(filters, channels, *case.taps, device=device) / math.prod(case.taps) ** 0.5
     shortcut = torch.rand(channels, device=device) + 0.5  # It keeps a causal start from being tiny.
-    return u, h.to(case.dtypes.filter), shortcut if case.kept().extents == case.extents else None
+    return u, h.to(case.dtypes.filter), shortcut
 
 
 def in_float64(u, h, shortcut, window):
@@ -144,14 +148,43 @@ def test_it_matches_float64_in_every_window(device, case, monkeypatch):
     assert worst_window_error(y.movedim(1, -1), reference.movedim(1, -1)) < LIMITS[y.dtype]
 
 
+@pytest.mark.parametrize(
+    ("device", "case"),
+    [
+        *placed({name: QUICK[name] for name in ("one-pass-shared-filter", "2d")}, "cpu"),
+        *placed(QUICK | WIDER | EVERY_LENGTH, "cpu", pytest.mark.slow),
+        *placed(QUICK | WIDER | LONG, "cuda"),
+        *placed(EVERY_LENGTH, "cuda", pytest.mark.slow),
+    ],
+    indirect=["device"],
+)
+@pytest.mark.parametrize("least_points", [1, 6144], ids=["one-group", "several"])
+def test_its_gradients_match_float64(device, case, least_points, monkeypatch):
+    shorten_transforms(monkeypatch, case.longest)
+    monkeypatch.setattr(tiled_convolution, "_LEAST_POINTS", least_points)
+    inputs = operands(case, device)
+    grad = torch.randn_like(inputs[0]).to(case.dtypes.result)
+    found = gradients(grad, *inputs, case.kept(), [True] * 3)
+    wide = [part.double().requires_grad_() for part in inputs]
+    exact = torch.autograd.grad(in_float64(*wide, case.kept()), wide, grad.double())
+    for got, wanted, room in zip(found, exact, (1, 1, 5), strict=True):
+        # A transform's error follows all the sums that it holds. The shortcut's can be far smaller.
+        assert relative_error(got, wanted) < room * LIMITS[got.dtype]
+
+
 @pytest.mark.parametrize("device", BOTH, indirect=True)
 @pytest.mark.parametrize("filters", [1, 2])
 def test_channels_in_several_groups_give_the_same_result(device, filters, monkeypatch):
     case = QUICK["2d"]._replace(planes=(2, filters, 5))
     inputs = operands(case, device)
-    whole = convolve(*inputs, case.kept(), FP32)
+
+    def results():
+        y = convolve(*inputs, case.kept(), FP32)
+        return y, *gradients(y, *inputs, case.kept(), [True] * 3)
+
+    whole = results()
     monkeypatch.setattr(tiled_convolution, "GROUP_BYTES", 30_000)  # two channels
-    assert torch.equal(convolve(*inputs, case.kept(), FP32), whole)
+    assert all(map(torch.equal, results(), whole))
 
 
 @pytest.mark.parametrize("device", BOTH, indirect=True)

@@ -166,7 +166,7 @@ def test_pieces_keep_only_the_input_and_their_states_for_the_backward_pass(monke
     ids=str,
 )
 def test_the_plan_knows_where_the_stock_kernels_end(chosen, backend, cause):
-    params = make_point("mamba", **chosen).params
+    params = make_point("mamba", backward=True, **chosen).params
     choice = choose_backend("mamba", "auto", params, H200, lambda _: None)
     assert choice.backend == backend
     assert cause in choice.detail

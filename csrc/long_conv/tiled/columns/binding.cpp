@@ -49,9 +49,10 @@ Columns columns_of(const Call& call, const Tensor& inner_tensor, Operand outer,
 
 Columns forward_pass(const Call& call, const Tensor& inner, const Tensor& outer_tensor,
                      int64_t first_channel, int64_t run, const std::optional<Tensor>& shortcut = {},
-                     int64_t center = 0) {
+                     int64_t center = 0, int64_t start = 0) {
   const Operand outer = operand_of(call, outer_tensor, "outer", kOuter);
-  Columns pass = columns_of(call, inner, outer, first_channel, run, 0);
+  Columns pass = columns_of(call, inner, outer, first_channel, run, start);
+  STD_TORCH_CHECK(start == 0 || (kPlaced && start > 0), "this op takes no such start");
   if (const float* weights = shortcut_of(call, shortcut, outer, kOuter)) {
     STD_TORCH_CHECK(pass.outer_slab == outer.plane && center >= 0 && center < outer.plane,
                     "a shortcut needs one slab a plane, and its center there");
@@ -61,11 +62,12 @@ Columns forward_pass(const Call& call, const Tensor& inner, const Tensor& outer_
   return pass;
 }
 
-void transform_op(Tensor inner, Tensor outer, int64_t first_channel, int64_t run,
+void transform_op(Tensor inner, Tensor outer, int64_t first_channel, int64_t run, int64_t start,
                   std::optional<Tensor> shortcut, int64_t center) {
   const Call call(inner);
-  transform_columns({{forward_pass(call, inner, outer, first_channel, run, shortcut, center)}},
-                    call.stream());
+  transform_columns(
+      {{forward_pass(call, inner, outer, first_channel, run, shortcut, center, start)}},
+      call.stream());
 }
 
 void transform_both_op(Tensor inner, Tensor outer, Tensor filter_inner, Tensor filter_outer,
@@ -92,7 +94,7 @@ void invert_op(Tensor outer_tensor, Tensor inner, int64_t first_channel, int64_t
 
 STABLE_TORCH_LIBRARY_FRAGMENT(seqsweep, m) {
   m.def(SEQSWEEP_OP("transform_columns") "(Tensor(a!) inner, Tensor outer, int first_channel, "
-        "int run, Tensor? shortcut, int center) -> ()");
+        "int run, int start, Tensor? shortcut, int center) -> ()");
   m.def(SEQSWEEP_OP("transform_both") "(Tensor(a!) inner, Tensor outer, Tensor(b!) filter_inner, "
         "Tensor filter_outer, int first_channel, int run, int filter_run, Tensor? shortcut, "
         "int center) -> ()");

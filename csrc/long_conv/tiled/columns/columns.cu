@@ -50,8 +50,8 @@ constexpr int kResidentBlocks = resident_threads() / kThreads;
 
 using Tile = fft::AcrossLines<Plan, kLanes>;  // There is one for each of a thread's columns.
 constexpr int kTilePoints = Plan::kStages == 1 ? 0 : Tile::kPoints;
-using Outer = Element<kOuter>;
-using Inner = Element<kInner>;
+using Outer = Stored<kOuter>;
+using Inner = Stored<kInner>;
 
 // This thread's columns. Past the last one, `outer` is empty.
 struct Column {
@@ -144,7 +144,7 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks)
   const Turn turn(pass, column.index, shared + kTogether * kTilePoints);
 
   const auto load = [&](auto b, auto& v) {
-    column.outer.load(b, v);
+    column.outer.load<kPlaced>(b, v);
     if (!kFolded || pass.shortcut == nullptr) return;
 #pragma unroll
     for (int n = 0; n < kTogether; ++n) {

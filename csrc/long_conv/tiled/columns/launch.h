@@ -13,6 +13,7 @@ constexpr int kLength = SEQSWEEP_LENGTH;
 constexpr Values kOuter = Values::SEQSWEEP_OUTER;
 constexpr Values kInner = Values::SEQSWEEP_INNER;
 constexpr int kTogether = SEQSWEEP_TOGETHER;  // neighbouring columns that are moved as one
+constexpr bool kPlaced = SEQSWEEP_PLACED;     // an input may begin after its slab does
 static_assert(!is_real(kInner) && (kTogether == 1 || kTogether == 2));
 
 // A position in a slab.

@@ -1,27 +1,10 @@
 // Registers the pass under torch.ops.seqsweep. Each op checks all that its kernel relies on.
-//
-// Each tensor is [batch, channels, ...] with `rows` rows a plane. A filter's batch may be 1.
+// A filter's batch may be 1.
 
-#include "long_conv/tiled/operands.h"
-#include "long_conv/tiled/rows/launch.h"
+#include "long_conv/tiled/rows/operands.h"
 
 namespace seqsweep::tiled {
 namespace {
-
-constexpr int kPlaces = kFolded ? 2 * kLength : kLength;
-
-Rows rows_of(Operand operand, int64_t rows, const char* name) {
-  const int extent = counted(piece_of(operand, counted(rows, "rows"), name), "values in a row");
-  return {operand.data, unsigned(counted(operand.batch * operand.channels * rows, "rows")), extent};
-}
-
-Filter filter_of(const Call& call, Operand filter, int64_t rows, double scale,
-                 const std::optional<Tensor>& shortcut, int64_t center) {
-  STD_TORCH_CHECK(!shortcut || (rows == 1 && center >= 0 && center < filter.plane),
-                  "a shortcut needs one row a plane, and its center there");
-  return {rows_of(filter, rows, "filter"), float(scale),
-          shortcut_of(call, shortcut, filter, kFilter), unsigned(filter.channels), int(center)};
-}
 
 Rows spectrum_rows(Operand spectrum, int64_t rows) {
   const Rows found = rows_of(spectrum, rows, "spectrum");

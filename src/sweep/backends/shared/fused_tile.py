@@ -8,11 +8,12 @@ from sweep.core.units import rounded_up
 
 MOST_EXTENT_2D = 64
 SIZES_2D = (16, 24, 32, 40, 48, 64, 80, 96, 128)
-SIZES_1D = (64, *(odd << power for power in range(5, 12) for odd in (3, 4)))
+SIZES_1D = (64, *(odd << power for power in range(5, 14) for odd in (3, 4)))
 
 _COMPLEX_BYTES = 8
 LAST_RADIX = {1: 16, 2: 8}
 _LEAST_POINTS_1D = 1024  # a butterfly of the last stage for each thread of two warps
+_MOST_POINTS_IN_THREE = 8192
 
 
 @dataclass(frozen=True)
@@ -39,10 +40,15 @@ class Tile:
         """Complex values in a block's transform."""
         return self.channels * math.prod(self.padded) // 2
 
+    @property
+    def backward_tiles(self) -> int:
+        """Past this size no card holds three, and two of the spectra wait in local memory."""
+        return 3 if self.points <= _MOST_POINTS_IN_THREE else 1
+
     def shared_bytes(self, backward: bool) -> int:
-        """The backward pass has three tiles. Each has unused points, against bank conflicts."""
+        """A tile has unused points, against bank conflicts."""
         unused = self.points // LAST_RADIX[1] if len(self.padded) == 1 else self.padded[0] // 2
-        return (3 if backward else 1) * (self.points + unused) * _COMPLEX_BYTES
+        return (self.backward_tiles if backward else 1) * (self.points + unused) * _COMPLEX_BYTES
 
 
 def has_tile(extents: Sequence[int], least: Sequence[int]) -> bool:

@@ -31,6 +31,9 @@ LINK_FLAGS = ("-shared", "-ltorch_cpu", "-ldl")
 # Names and values, as in (("size", 1024),). The sources see that one as SEQSWEEP_SIZE.
 Constants = tuple[tuple[str, int | str], ...]
 
+# As a constant: the names of `Dtype` in csrc/common/dtype.h.
+DTYPES = {torch.float32: "kFloat32", torch.float16: "kFloat16", torch.bfloat16: "kBFloat16"}
+
 _TORCH = Path(torch.__file__).parent
 _INCLUDE = re.compile(rb'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 

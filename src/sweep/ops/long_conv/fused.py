@@ -11,15 +11,15 @@ from torch import Tensor
 from sweep.backends.shared.fused_tile import LAST_RADIX, Tile
 from sweep.core.units import rounded_up
 from sweep.ops.loading import loader
-from sweep.ops.loading.library import Constants
+from sweep.ops.loading.library import DTYPES, Constants
 from sweep.ops.long_conv.geometry import Window
 from sweep.ops.long_conv.kernels import Gradients, LongConv
 
 _LIBRARY = "long_conv/fused"
-_DTYPES = {torch.float32: "kFloat32", torch.float16: "kFloat16", torch.bfloat16: "kBFloat16"}
 # With fewer for each multiprocessor, the batch is cut into groups. Each transforms the filter anew.
 _LEAST_THREADS = 256
 _WARP = 32
+_LONG_TILE_THREADS = 256  # from twice as many butterflies on, they need 255 registers each
 _MOST_BUTTERFLIES_IN_THREES = 576  # larger tiles would leave a multiprocessor too few warps
 _MOST_LOADS = 22  # of one input by one thread; more spill registers
 
@@ -73,7 +73,7 @@ def _readable(
     u: Tensor, h: Tensor, shortcut: Tensor | None
 ) -> tuple[Tensor, Tensor, Tensor | None]:
     """All contiguous, with filter and shortcut in one dtype that the kernels take."""
-    if h.dtype not in _DTYPES or (shortcut is not None and shortcut.dtype != h.dtype):
+    if h.dtype not in DTYPES or (shortcut is not None and shortcut.dtype != h.dtype):
         h, shortcut = h.float(), None if shortcut is None else shortcut.float()
     return u.contiguous(), h.contiguous(), None if shortcut is None else shortcut.contiguous()
 
@@ -101,6 +101,8 @@ def _launch(
 def block_threads(tile: Tile) -> int:
     """Each has up to three butterflies of the last stage, as suits the other stages' counts."""
     butterflies = tile.points // LAST_RADIX[len(tile.padded)]
+    if len(tile.padded) == 1 and butterflies >= 2 * _LONG_TILE_THREADS:
+        return _LONG_TILE_THREADS
     if len(tile.padded) == 1 or butterflies <= 2 * _WARP:
         return rounded_up(butterflies, _WARP)
     in_threes = butterflies.bit_count() > 1 and butterflies <= _MOST_BUTTERFLIES_IN_THREES
@@ -121,8 +123,9 @@ def tile_constants(
         ("live_x", live[1]),
         ("exact", int(exact)),
         ("threads", block_threads(tile)),
-        ("signal", _DTYPES[u_dtype]),
-        ("filter", _DTYPES[h_dtype]),
+        ("tiles", tile.backward_tiles),
+        ("signal", DTYPES[u_dtype]),
+        ("filter", DTYPES[h_dtype]),
     )
 
 

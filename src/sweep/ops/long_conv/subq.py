@@ -1,7 +1,6 @@
 """fftconv on NVIDIA's subquadratic-ops: the backends `subq_ops_fused` and `subq_ops`.
 
-The package's functions have their own gradients and fakes, and none takes a shortcut. It is added
-to the filter's centre tap, which saves them passes over the batch.
+The package's functions have their own gradients and fakes, and none takes a shortcut.
 """
 
 from collections.abc import Sequence
@@ -10,7 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sweep.ops.long_conv.geometry import filter_center, reached_taps
+from sweep.ops.long_conv.filters import reached, with_one_filter, with_shortcut
+from sweep.ops.long_conv.geometry import filter_center
 from sweep.ops.long_conv.kernels import LongConv
 
 _LEAST_TILE = 8
@@ -30,7 +30,7 @@ def fftconv_subq_fused(u: Tensor, h: Tensor, shortcut: Tensor | None, *, causal:
     """2D in the dtype of `u`. The kernel crops from its tile's middle, so the centre goes there."""
     from subquadratic_ops_torch.fused_fft_conv2d import fused_fft_conv2d
 
-    h = _reached(u, h, causal)
+    h = reached(u, h, causal)
     tile = tile_side(u.shape[2:])
     middle = tile // 2
     margins = [middle - half for k in reversed(h.shape[2:]) for half in (k // 2, (k + 1) // 2)]
@@ -46,14 +46,7 @@ def fftconv_subq(u: Tensor, h: Tensor, shortcut: Tensor | None, *, causal: bool)
     """1D and 2D in fp32, which is all that the 2D kernel has, and how nvSubquadratic calls both."""
     from subquadratic_ops_torch.fft_conv2d import fft_conv2d
 
-    h = _reached(u, h, causal).to(
-        torch.float32, memory_format=torch.contiguous_format, copy=shortcut is not None
-    )
-    if shortcut is not None:
-        center = h
-        for count in h.shape[2:]:
-            center = center.select(2, filter_center(count, causal))
-        center.add_(shortcut)
+    h = with_shortcut(u, h, shortcut, causal, torch.float32)
     y: Tensor = fft_conv2d(u.float(), h) if u.ndim == 4 else _along_one_axis(u.float(), h, causal)
     return y.to(u.dtype)
 
@@ -62,8 +55,7 @@ def _along_one_axis(u: Tensor, h: Tensor, causal: bool) -> Tensor:
     from subquadratic_ops_torch.fft_causal_conv1d import fft_causal_conv1d
     from subquadratic_ops_torch.fft_conv1d import fft_conv1d
 
-    # These kernels share one filter, so samples with filters of their own become channels.
-    x, weight = u if h.shape[0] == 1 else u.flatten(0, 1)[None], h.flatten(0, 1)
+    x, weight = with_one_filter(u, h)
     y: Tensor
     if causal:
         y = fft_causal_conv1d(x, weight)
@@ -73,12 +65,6 @@ def _along_one_axis(u: Tensor, h: Tensor, causal: bool) -> Tensor:
         center = filter_center(h.shape[2], causal)
         y = fft_causal_conv1d(F.pad(x, (0, center)), weight)[..., center:]
     return y.reshape(u.shape)
-
-
-def _reached(u: Tensor, h: Tensor, causal: bool) -> Tensor:
-    """The package refuses a filter of more than twice the input's extent."""
-    reached = reached_taps(u.shape[2:], h.shape[2:], causal)
-    return h if reached is None else h[:, :, *reached]
 
 
 FUSED = LongConv(fftconv_subq_fused, sizes=lambda window, *_: [tile_side(window.extents)] * 2)

@@ -23,8 +23,8 @@ class Weights(NamedTuple):
     log_rate: Tensor  # A_log
     skip: Tensor
     norm: Tensor
-    norm_eps: float
     out_proj: Tensor
+    norm_eps: float
 
     @property
     def state_size(self) -> int:

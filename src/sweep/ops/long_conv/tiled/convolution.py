@@ -14,7 +14,11 @@ from sweep.ops.long_conv.tiled.schedule import Schedule
 # The most that one pass writes of an operand, unless one channel needs more.
 GROUP_BYTES = 1 << 29
 
-_COLUMNS, _ROWS = "long_conv/tiled/columns", "long_conv/tiled/rows"
+# With fewer points for each multiprocessor, a batch is cut into groups that each sum their own.
+_LEAST_POINTS = 6144
+
+_COLUMNS = "long_conv/tiled/columns"
+ROWS, ROW_GRADIENTS = "long_conv/tiled/rows", "long_conv/tiled/row_gradients"
 
 
 class Step(NamedTuple):
@@ -23,7 +27,7 @@ class Step(NamedTuple):
     constants: Constants
     plane: tuple[int, int, int, int]  # the shape of a plane's transformed side
     run: int
-    start: int  # of the values that the inverse keeps in a slab
+    start: int  # where the operand's values lie in a slab
 
 
 @dataclass(frozen=True)
@@ -38,13 +42,13 @@ class Convolution:
     result_steps: tuple[Step, ...]
     rows: Constants
     most_bytes: int  # that a pass writes for a plane
-    retraces: bool  # whether the result's passes have the signal's shapes
+    rows_library: str  # ROWS, or ROW_GRADIENTS for `differentiate`
 
     @property
     def binaries(self) -> list[tuple[str, Constants]]:
         """The libraries and specialisations that it launches."""
         steps = self.signal_steps + self.filter_steps + self.result_steps
-        return [(_ROWS, self.rows), *((_COLUMNS, step.constants) for step in steps)]
+        return [(self.rows_library, self.rows), *((_COLUMNS, step.constants) for step in steps)]
 
     def convolve(self, y: Tensor, u: Tensor, h: Tensor, shortcut: Tensor | None) -> None:
         """Write the convolution of `u` and `h` into `y`, which may be `u`. The shortcut is fp32."""
@@ -72,6 +76,18 @@ class Convolution:
         for first, count in self._groups(u.size(0), u.size(1)):
             self._multiply_group(y, u, spectrum.narrow(1, first, count), first)
 
+    def differentiate(
+        self,
+        gradients: tuple[Tensor, Tensor],
+        grad: Tensor,
+        u: Tensor,
+        h: Tensor,
+        shortcut: Tensor | None,
+    ) -> None:
+        """Write the gradients of `u` and `h`. The first may take the place of `grad`."""
+        for first, count in self._groups(u.size(0), u.size(1)):
+            self._differentiate_group(gradients, grad, u, h, shortcut, first, count)
+
     def _groups(self, batch: int, channels: int) -> list[tuple[int, int]]:
         """The first channel and the size of each group to work on, all about equal."""
         needed = batch * self.most_bytes
@@ -96,19 +112,53 @@ class Convolution:
                 self._transform(filter_inner, h, filter_step, channel, shortcut)
             planes.append(inner)
             signal, h, channel, shortcut = inner, filter_inner, 0, None
-        passes, data = self.passes, self._room(y, planes)
-        convolve = loader.op(_ROWS, "convolve_rows", self.rows)
+        passes, data = self.passes, _room(y, planes)
+        convolve = loader.op(ROWS, "convolve_rows", self.rows)
         convolve(data, signal, h, passes.rows, passes.start, self._scale, shortcut, self.center)
         del signal, h
-        self._invert(y, data, planes, first)
+        self._invert(y, data, planes, self.result_steps, first)
 
     def _multiply_group(self, y: Tensor, u: Tensor, spectrum: Tensor, first: int) -> None:
         planes = self._transformed(u, self.signal_steps, first, spectrum.size(1), None)
         signal = planes[-1] if planes else u
-        data = self._room(y, planes)
-        multiply = loader.op(_ROWS, "multiply_rows", self.rows)
+        data = _room(y, planes)
+        multiply = loader.op(ROWS, "multiply_rows", self.rows)
         multiply(data, signal, spectrum, self.passes.rows, self.passes.start)
-        self._invert(y, data, planes, first)
+        self._invert(y, data, planes, self.result_steps, first)
+
+    def _differentiate_group(
+        self,
+        gradients: tuple[Tensor, Tensor],
+        grad: Tensor,
+        u: Tensor,
+        h: Tensor,
+        shortcut: Tensor | None,
+        first: int,
+        count: int,
+    ) -> None:
+        grad_u, grad_h = gradients
+        slopes = self._transformed(grad, self.result_steps, first, count, None)
+        taps = self._transformed(h, self.filter_steps, first, count, shortcut)
+        if slopes:
+            u = self._transformed(u, self.signal_steps, first, count, None)[-1]
+            grad, h, shortcut = slopes[-1], taps[-1], None
+        of_u, of_h = _room(grad_u, slopes), _room(grad_h, taps)
+        group_size = self._group_size(u, count) if len(h) == 1 else 1
+        groups = math.ceil(len(u) / group_size)
+        parts = of_h if groups == len(h) else of_h.new_empty((groups, *of_h.shape[1:]))
+        settings = (self.passes.rows, self.passes.start, self._scale, shortcut, self.center)
+        differentiate = loader.op(ROW_GRADIENTS, "differentiate_rows", self.rows)
+        differentiate(of_u, parts, grad, u, h, *settings, group_size)
+        if parts is not of_h:
+            torch.sum(parts, 0, keepdim=True, out=of_h)
+        self._invert(grad_u, of_u, slopes, self.signal_steps, first)
+        self._invert(grad_h, of_h, taps, self.filter_steps, first)
+
+    def _group_size(self, u: Tensor, channels: int) -> int:
+        """How many samples a block goes through."""
+        wanted = torch.cuda.get_device_properties(u.device).multi_processor_count * _LEAST_POINTS
+        groups = min(math.ceil(wanted / (channels * self.passes.points)), 4096)
+        return math.ceil(len(u) / groups)
 
     def _transform_filter(
         self, spectrum: Tensor, h: Tensor, shortcut: Tensor | None, first: int
@@ -116,7 +166,7 @@ class Convolution:
         if self.filter_steps:
             h = self._transformed(h, self.filter_steps, first, spectrum.size(1), shortcut)[-1]
             shortcut = None
-        transform = loader.op(_ROWS, "transform_rows", self.rows)
+        transform = loader.op(ROWS, "transform_rows", self.rows)
         transform(spectrum, h, self.passes.rows, self._scale, shortcut, self.center)
 
     def _transformed(
@@ -134,24 +184,17 @@ class Convolution:
         self, inner: Tensor, outer: Tensor, step: Step, first: int, shortcut: Tensor | None
     ) -> None:
         transform = loader.op(_COLUMNS, "transform_columns", step.constants)
-        transform(inner, outer, first, step.run, shortcut, self.center)
+        transform(inner, outer, first, step.run, step.start, shortcut, self.center)
 
-    def _invert(self, y: Tensor, data: Tensor, planes: list[Tensor], first: int) -> None:
+    def _invert(
+        self, y: Tensor, data: Tensor, planes: list[Tensor], steps: tuple[Step, ...], first: int
+    ) -> None:
         """The passes over columns in reverse, from `data` into `y`."""
-        for step in reversed(self.result_steps):
-            outer = self._room(y, planes)
+        for step in reversed(steps):
+            outer = _room(y, planes)
             invert = loader.op(_COLUMNS, "invert_columns", step.constants)
             invert(outer, data, first if outer is y else 0, step.run, step.start)
             data = outer
-
-    def _room(self, y: Tensor, planes: list[Tensor]) -> Tensor:
-        """Takes the last of the signal's planes, and gives room for the result's at that step."""
-        if not planes:
-            return y
-        last = planes.pop()
-        if self.retraces:
-            return last
-        return self._empty_planes(last, last.size(1), self.result_steps[len(planes)])
 
     def _empty_planes(self, like: Tensor, count: int, step: Step) -> Tensor:
         return like.new_empty((like.size(0), count, *step.plane), dtype=self.between)
@@ -162,3 +205,8 @@ class Convolution:
     @property
     def _scale(self) -> float:
         return 1 / self.passes.points
+
+
+def _room(whole: Tensor, planes: list[Tensor]) -> Tensor:
+    """On the way back a pass writes where the same pass read, and the last one into `whole`."""
+    return planes.pop() if planes else whole

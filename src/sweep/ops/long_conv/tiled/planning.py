@@ -12,8 +12,8 @@ from sweep.ops.dispatch.operands import aligned, in_fp32
 from sweep.ops.loading import loader
 from sweep.ops.loading.library import Constants
 from sweep.ops.long_conv.geometry import Window
-from sweep.ops.long_conv.kernels import LongConv
-from sweep.ops.long_conv.tiled.convolution import Convolution, Step
+from sweep.ops.long_conv.kernels import Gradients, LongConv, gradients_by_convolving
+from sweep.ops.long_conv.tiled.convolution import ROW_GRADIENTS, ROWS, Convolution, Step
 from sweep.ops.long_conv.tiled.schedule import ColumnPass, Longest, longest_transforms, schedule
 
 VALUES = {torch.float32: "fp32", torch.float16: "fp16", torch.bfloat16: "bf16"}
@@ -33,7 +33,7 @@ class Dtypes(NamedTuple):
 def convolve(
     u: Tensor, h: Tensor, shortcut: Tensor | None, window: Window, dtype: torch.dtype
 ) -> Tensor:
-    """The window of the convolution. Transforms are in fp32."""
+    """`LongConv.convolve`, for a window of u's extents. Transforms are in fp32."""
     u, h = _readable(u), _readable(h)
     if shortcut is not None:
         shortcut = in_fp32(shortcut)
@@ -43,11 +43,37 @@ def convolve(
     return y.to(dtype)
 
 
+def gradients(
+    grad: Tensor,
+    u: Tensor,
+    h: Tensor,
+    shortcut: Tensor | None,
+    window: Window,
+    needed: Sequence[bool],
+) -> Gradients:
+    """`LongConv.gradients`."""
+    if not (needed[1] or needed[2]):
+        return gradients_by_convolving(convolve, grad, u, h, shortcut, window, needed)
+    grad, u, h = _readable(grad), _readable(u), _readable(h)
+    grad_u, grad_h = torch.empty_like(u), torch.empty_like(h)
+    dtypes = Dtypes(u.dtype, h.dtype, grad.dtype)
+    convolution = _loaded(u.shape[2:], h.shape[2:], window, dtypes, u.device, True)
+    convolution.differentiate(
+        (grad_u, grad_h), grad, u, h, None if shortcut is None else in_fp32(shortcut)
+    )
+    return grad_u, grad_h, window.center_of(grad_h).sum(0) if needed[2] else None
+
+
 @functools.lru_cache(maxsize=1024)
 def _loaded(
-    extents: torch.Size, taps: torch.Size, window: Window, dtypes: Dtypes, device: torch.device
+    extents: torch.Size,
+    taps: torch.Size,
+    window: Window,
+    dtypes: Dtypes,
+    device: torch.device,
+    backward: bool = False,
 ) -> Convolution:
-    convolution = plan(extents, taps, taps, window, dtypes, device)
+    convolution = plan(extents, taps, taps, window, dtypes, device, backward)
     loader.load_together(convolution.binaries)
     return convolution
 
@@ -59,9 +85,10 @@ def plan(
     window: Window,
     dtypes: Dtypes,
     device: torch.device,
+    backward: bool = False,
 ) -> Convolution:
     """Compiles nothing. A filter of `filter_shape` may have zeros after its taps."""
-    passes = schedule(extents, taps, window, _longest(device), filter_shape)
+    passes = schedule(extents, taps, window, _longest(device, backward), filter_shape)
     columns = passes.columns
     between = dtypes.between if columns else torch.float32
     layouts = (
@@ -70,7 +97,7 @@ def plan(
         (window.extents, [(column.result_run, column.start) for column in columns]),
     )
     signal, filter_, result = (
-        _steps(columns, *layout, dtype, between)
+        _steps(columns, *layout, dtype, between, backward)
         for layout, dtype in zip(layouts, dtypes[:3], strict=True)
     )
     kinds = [_POINTS[between] if columns else VALUES[dtype] for dtype in dtypes[:3]]
@@ -88,7 +115,7 @@ def plan(
         result,
         rows,
         most_bytes=most_values * between.itemsize,
-        retraces=tuple(extents) == tuple(window.extents),
+        rows_library=ROW_GRADIENTS if backward else ROWS,
     )
 
 
@@ -97,9 +124,9 @@ def _sizes(window: Window, taps: Sequence[int], device: torch.device) -> Sequenc
     return [*(column.length for column in passes.columns), passes.length]
 
 
-def _longest(device: torch.device) -> Longest:
+def _longest(device: torch.device, backward: bool = False) -> Longest:
     card = torch.cuda.get_device_properties(device)
-    return longest_transforms(card.shared_memory_per_block_optin)  # type: ignore[attr-defined]
+    return longest_transforms(card.shared_memory_per_block_optin, 3 if backward else 2)  # type: ignore[attr-defined]
 
 
 def _steps(
@@ -108,6 +135,7 @@ def _steps(
     runs_and_starts: Sequence[tuple[int, int]],
     dtype: torch.dtype,
     between: torch.dtype,
+    backward: bool,
 ) -> tuple[Step, ...]:
     """The passes over an operand of this shape and dtype."""
     steps = []
@@ -119,6 +147,7 @@ def _steps(
             ("length", column.length),
             ("outer", outer),
             ("inner", _POINTS[between]),
+            ("placed", int(backward and start > 0)),
             ("together", 2 if paired else 1),
         )
         steps.append(Step(constants, (column.slabs, column.length, width, 2), run, start))
@@ -130,4 +159,4 @@ def _readable(tensor: Tensor) -> Tensor:
     return aligned((tensor if tensor.dtype in VALUES else tensor.float()).contiguous())
 
 
-TILED = LongConv(convolve=convolve, sizes=_sizes)
+TILED = LongConv(convolve=convolve, gradients=gradients, sizes=_sizes)

@@ -61,11 +61,14 @@ class Schedule:
         return self.rows * self.length
 
 
-def longest_transforms(shared_bytes: int) -> Longest:
-    """For a card on which a block may have this much shared memory."""
+def longest_transforms(shared_bytes: int, rows: int = 2) -> Longest:
+    """For a card on which a block may have this much shared memory, for so many rows."""
     points = shared_bytes // _POINT_BYTES
-    # 16 columns with up to 24 roots each; two rows with a gap after each 16 points.
-    column, row = min(LONGEST_COLUMN, points // 16 - 24), min(LONGEST_ROW, points * 16 // 34)
+    # 16 columns with up to 24 roots each; rows with a gap after each 16 points.
+    column, row = (
+        min(LONGEST_COLUMN, points // 16 - 24),
+        min(LONGEST_ROW, points * 16 // (17 * rows)),
+    )
     return Longest(lengths_up_to(column)[-1], lengths_up_to(row)[-1])
 
 
