@@ -38,6 +38,7 @@ def collate(sources: Iterable[Source]) -> pa.Table:
     # Reordering column by column holds one copy of the rows in memory, not two.
     del table
     for index in range(len(columns)):
+        pa.default_memory_pool().release_unused()
         columns[index] = columns[index].take(kept)
     return pa.table(columns, schema=schema)
 

@@ -59,12 +59,14 @@ CONSTANT_DEFAULTS: dict[str, dict[str, Scalar]] = {
 
 def workload_params(point: Point) -> Params:
     """What its workload is to see: not its module's own axes, and all that its plan predates."""
-    axes = point.module_axes
-    params = CONSTANT_DEFAULTS[point.workload] | {
-        name: value for name, value in point.params.items() if name not in axes
-    }
-    derived = SPECS[point.workload].derived
-    return params | {name: derive(params) for name, derive in derived.items() if name not in params}
+    given = dict(point.params)
+    for name in point.module_axes:
+        del given[name]
+    params = CONSTANT_DEFAULTS[point.workload] | given
+    for name, derive in SPECS[point.workload].derived.items():
+        if name not in params:
+            params[name] = derive(params)
+    return params
 
 
 def estimate(workload: str, backend: str, params: Params, card: Card) -> Estimate | None:
