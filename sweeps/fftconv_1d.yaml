@@ -13,10 +13,21 @@ params:
   backward: [false, true]
 metric: device_ms
 gates:
+  no_cliff_up_to_16k:
+    column: device_ms
+    series: ours
+    where: {resolution: 256..16K}
+    per_doubling: true
+    max: 3
   seven_times_torch_fft_at_8k:
     column: device_ms
     series: ours
     where: {resolution: 8K, backward: false}
     relative_to: [torch_fft]
     max: 0.1428
-  no_slower_than_cudnn: {column: device_ms, series: ours, relative_to: [cudnn], max: 1}
+  no_slower_than_cudnn:
+    column: device_ms
+    series: ours
+    relative_to: [cudnn]
+    excuse: [oom, skipped, unsupported]
+    max: 1

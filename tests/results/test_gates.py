@@ -1,8 +1,10 @@
 import pytest
 
+from support.planning import experiment
 from support.rows import point, row, table
 from sweep.backends import NEEDS_GPU
 from sweep.backends.shared.backend import capability_from
+from sweep.core.errors import InputError
 from sweep.core.gate import Gate
 from sweep.results.gates import evaluate
 
@@ -183,3 +185,76 @@ def test_a_gate_on_a_gpu_backend_or_on_device_time_is_not_evaluated_on_a_cpu():
     assert judge(rows, max=1).outcome == "failed"
     assert judge(rows, max=1, where={"backend": ["native_cufft"]}).outcome == "not evaluated"
     assert judge(rows, "device_ms", max=1).outcome == "not evaluated"
+
+
+def growth(times, *others, **settings):
+    rows = [hyena("ours", ms, size, status="ok" if ms else "oom") for size, ms in times.items()]
+    return judge([*rows, *others], per_doubling=True, **settings)
+
+
+def test_growth_is_judged_between_the_points_of_one_curve():
+    wide = [hyena("ours", size, size, params={"hidden_dim": 8}) for size in (16, 32, 64)]
+    assert growth({16: 1, 32: 3, 64: 4}, *wide, max=3).outcome == "passed"
+    assert growth({16: 1, 32: 3, 64: 4}, *wide, min=1.5).outcome == "failed"
+    assert growth({64: 12.4, 16: 1, 32: 2}, max=3).message == (
+        "ms of ours is 6.2 times that at half the length (12.4 against 2) at seq_len=64; max 3; "
+        "1 of 2 points fail"
+    )
+
+
+@pytest.mark.parametrize(
+    ("times", "settings", "factor"),
+    [
+        ({16: 1, 256: 81}, {}, 3),
+        ({16: 1, 31: 2, 32: 3}, {}, 3),
+        ({16: 1, 32: 1, 64: 9}, {"reduce": "geomean"}, 3),
+        ({16: 1, 32: 9, 64: 18, 128: 900}, {"where": {"resolution": [32, 64]}}, 2),
+        ({16: 1, 32: 2, 64: None}, {"excuse": ["oom"]}, 2),
+    ],
+)
+def test_growth_is_stated_for_one_doubling(times, settings, factor):
+    assert growth(times, min=factor - 0.01, max=factor + 0.01, **settings).outcome == "passed"
+
+
+@pytest.mark.parametrize(
+    "times", [{16: 1}, {16: 1, 24: 1}, {16: None, 32: 1, 64: 1}, {16: 1, 32: 1, 64: None}]
+)
+def test_growth_never_passes_on_what_was_not_measured(times):
+    assert growth(times, max=3).outcome == "failed"
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("gates.no_slower_than_cudnn.excuse=[unavailable]", "unavailable"),
+        ("+gates.no_slower_than_cudnn.per_doubling=true", "a gate for each"),
+    ],
+)
+def test_a_gate_cannot_excuse_a_fault_or_have_two_bases(workdir, override, message):
+    with pytest.raises(InputError, match=message):
+        experiment("+experiment=fftconv_1d", override)
+
+
+@pytest.mark.parametrize(
+    ("series", "from_length", "change", "failing"),
+    [
+        ("cudnn", 2**15, {"status": "oom"}, []),
+        ("cudnn", 2**15, {"status": "skipped"}, []),
+        ("torch_fft", 2**15, {"status": "oom"}, []),
+        ("cudnn", 2**15, {"status": "error"}, ["no_slower_than_cudnn"]),
+        ("cudnn", 0, {"status": "oom"}, ["no_slower_than_cudnn"]),
+        ("cudnn", 0, {"status": "unavailable"}, ["no_slower_than_cudnn"]),
+        ("ours", 2**16, {"status": "oom"}, ["no_slower_than_cudnn"]),
+        ("ours", 2**14, {"device_ms": 1.6 * 2**14}, ["no_cliff_up_to_16k"]),
+        ("ours", 2**15, {"device_ms": 1.6 * 2**15}, []),
+    ],
+)
+def test_the_gates_of_fftconv_1d(workdir, series, from_length, change, failing):
+    plan = experiment("+experiment=fftconv_1d").plan
+    rows = [
+        row(one, device_ms=one.seq_len * (1 if one.series == "ours" else 8))
+        | (change if one.series == series and one.seq_len >= from_length else {})
+        for one in plan.points
+    ]
+    verdicts = evaluate(plan.gates, table(rows))
+    assert [verdict.name for verdict in verdicts if verdict.outcome != "passed"] == failing

@@ -4,8 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from sweep.core.point import Scalar
+from sweep.core.status import Status
 
 REDUCTIONS = ("each", "geomean")
+# The point is too large for the series, or not of a kind that it takes. Nothing is broken.
+BEYOND_REACH = (Status.OOM, Status.TIMEOUT, Status.SKIPPED, Status.UNSUPPORTED)
 
 
 @dataclass(frozen=True)
@@ -19,3 +22,5 @@ class Gate:
     min: float | None = None
     max: float | None = None
     slack: float = 0.0  # in the column's unit
+    per_doubling: bool = False  # the bounds apply to the growth along each curve
+    excuse: Sequence[str] = ()  # statuses of `relative_to`, or else of `series`

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import fields
 from typing import Any
 
 from sweep.core.errors import InputError, suggest
-from sweep.core.gate import REDUCTIONS, Gate
+from sweep.core.gate import BEYOND_REACH, REDUCTIONS, Gate
 from sweep.core.point import Point, Scalar
 from sweep.core.row import COLUMNS, Kind
 from sweep.planning import values
@@ -13,7 +14,7 @@ from sweep.planning.axes import axis, module_axis
 from sweep.planning.series import Series
 from sweep.workloads.catalog import DERIVED, PARAMETERS
 
-_KEYS = ("column", "series", "where", "relative_to", "reduce", "min", "max", "slack")
+_KEYS = [field.name for field in fields(Gate) if field.name != "name"]
 _NUMERIC = [name for name, kind in COLUMNS.items() if kind in (Kind.INT, Kind.FLOAT)]
 _TEXT = [name for name, kind in COLUMNS.items() if kind is Kind.TEXT]
 
@@ -52,6 +53,13 @@ def _gate(name: str, given: Any, series: Sequence[Series]) -> Gate:
     rivals = _series(f"{key}.relative_to", entry.get("relative_to"), series)
     if both := set(judged) & set(rivals):
         raise InputError(f"{key}.relative_to: {min(both)} would be compared with itself")
+    per_doubling = values.boolean(f"{key}.per_doubling", entry.get("per_doubling") or False)
+    if per_doubling and rivals:
+        raise InputError(
+            f"{key}: per_doubling sets a series against itself, and relative_to against others. "
+            "Write a gate for each."
+        )
+    excuse = values.texts(f"{key}.excuse", entry.get("excuse"))
     return Gate(
         name,
         column,
@@ -62,6 +70,8 @@ def _gate(name: str, given: Any, series: Sequence[Series]) -> Gate:
         low,
         high,
         slack or 0.0,
+        per_doubling,
+        [values.choice(f"{key}.excuse", status, BEYOND_REACH) for status in excuse],
     )
 
 

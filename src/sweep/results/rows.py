@@ -48,6 +48,21 @@ def parameter(row: Row, name: str) -> Any:
     return module_axes(row).get(name, row.get(name) if name in PARAMETER_COLUMNS else None)
 
 
+def length(row: Row) -> int:
+    """Zero for a workload without one."""
+    return max(int(row.get("seq_len", 0)), 0)
+
+
+def settings(row: Row) -> dict[str, Any]:
+    """The parameters that stay the same along a curve."""
+    along = LENGTH_PARAMS if length(row) else ()
+    return {name: value for name, value in parameters(row).items() if name not in along}
+
+
+def curve_key(row: Row) -> Hashable:
+    return row["run_id"], row["series"], frozenset(settings(row).items())
+
+
 def is_default(row: Row, name: str) -> bool:
     spec = None if name in module_axes(row) else SPECS.get(row["workload"])
     known = (p for p in spec.parameters if p.name == name) if spec else ()
@@ -86,8 +101,8 @@ def format_value(name: str, value: Any) -> str:
     return format_size(value) if name == "seq_len" else str(value)
 
 
-def format_settings(settings: Mapping[str, Any]) -> str:
-    return " ".join(f"{name}={format_value(name, value)}" for name, value in settings.items())
+def format_settings(values: Mapping[str, Any]) -> str:
+    return " ".join(f"{name}={format_value(name, value)}" for name, value in values.items())
 
 
 def distinguishing_names(rows: Sequence[Row]) -> list[str]:

@@ -7,8 +7,16 @@ from typing import Any
 from sweep.core.row import Row
 from sweep.core.status import Status
 from sweep.core.units import format_size
-from sweep.results.report.panels import Curve, Panel, length, settings
-from sweep.results.rows import format_settings, group_by, is_default, module_axes, varying
+from sweep.results.report.panels import Curve, Panel
+from sweep.results.rows import (
+    format_settings,
+    group_by,
+    is_default,
+    length,
+    module_axes,
+    settings,
+    varying,
+)
 
 MOST_STRETCHES = 3
 

@@ -23,10 +23,10 @@ from sweep.results.report.figure_layout import (
     fit,
     text_width,
 )
-from sweep.results.report.panels import Curve, Panel, length
+from sweep.results.report.panels import Curve, Panel
 from sweep.results.report.quantity import Quantity
 from sweep.results.report.style import Style
-from sweep.results.rows import group_by, measured
+from sweep.results.rows import group_by, length, measured
 
 LEFT, RIGHT, BETWEEN, ABOVE, BELOW = INDENT, 0.25, 0.32, 0.33, 0.55
 PLOT_HEIGHT, NOTE_HEIGHT = 2.6, 0.15

@@ -10,13 +10,13 @@ from sweep.core.status import Status
 from sweep.core.units import format_size
 from sweep.results.ratio import LEAST_DIFFERENCE, Ratio, format_ratio, interval
 from sweep.results.report.caption import gaps
-from sweep.results.report.panels import Curve, Panel, length
+from sweep.results.report.panels import Curve, Panel
 from sweep.results.report.quantity import Quantity, format_estimate, format_memory
 from sweep.results.report.scaling import FIT_SPAN, comparable, crossover, exponent, ratios
 from sweep.results.report.speed_ups import SpeedUps, find_speed_ups, one_per_label, timed
 from sweep.results.report.style import Style
 from sweep.results.report.table import Cell, Section, Table, cells
-from sweep.results.rows import group_by, measured
+from sweep.results.rows import group_by, length, measured
 
 NO_INTERVALS = "no intervals"
 NONE = Cell("\N{EN DASH}")

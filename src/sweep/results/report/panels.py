@@ -6,19 +6,21 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from sweep.core.point import LENGTH_PARAMS
 from sweep.core.row import Row
 from sweep.core.units import format_size
 from sweep.results.order import natural, numbers_first
 from sweep.results.pairing import namesakes
 from sweep.results.rows import (
+    curve_key,
     distinguishing_names,
     format_settings,
     group_by,
     left_at_default,
+    length,
     measured,
     parameter,
     parameters,
+    settings,
     varying,
 )
 
@@ -56,17 +58,6 @@ class Panel:
     @property
     def has_length_axis(self) -> bool:
         return len({length(row) for row in self.rows}) > 1
-
-
-def length(row: Row) -> int:
-    """Zero for a workload without one."""
-    return max(int(row.get("seq_len", 0)), 0)
-
-
-def settings(row: Row) -> dict[str, Any]:
-    """The parameters that stay the same along a curve."""
-    along = LENGTH_PARAMS if length(row) else ()
-    return {name: value for name, value in parameters(row).items() if name not in along}
 
 
 def arrange(rows: Sequence[Row]) -> list[Panel]:
@@ -161,8 +152,7 @@ def _title(rows: Sequence[Row], shared: Settings, names: set[str], by_workload: 
 def _curves(rows: Sequence[Row]) -> list[list[Row]]:
     """A row that does not say where it ran, such as a pending one, joins the first that fits."""
     curves = []
-    planned = group_by(rows, lambda r: (r["run_id"], r["series"], frozenset(settings(r).items())))
-    for members in planned.values():
+    for members in group_by(rows, curve_key).values():
         parts: list[tuple[dict[str, str], list[Row]]] = []
         for row in sorted(members, key=lambda row: -len(_origin(row))):
             fitting = (part for known, part in parts if _origin(row).items() <= known.items())

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from statistics import fmean, linear_regression
 
 from sweep.results.ratio import Ratio, ratio
-from sweep.results.report.panels import Curve, length
+from sweep.results.report.panels import Curve
+from sweep.results.rows import length
 
 # Short points time the launch, not the layer. The fit takes those within this factor of the
 # longest, and at least three.
