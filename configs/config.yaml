@@ -9,6 +9,8 @@ workloads: {}
 params: {}
 cases: {}
 output: null
+tag: null
+reuse: null
 max_seq_len: null
 wait: false
 metric: ms

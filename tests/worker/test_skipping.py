@@ -1,5 +1,6 @@
 import pytest
 
+from support.planning import points
 from support.rows import plan, point, row
 from sweep.core.device import CARDS
 from sweep.worker.skipping import Measured, SkipPolicy, predict_ms, too_large, too_slow
@@ -51,3 +52,11 @@ def test_without_a_length_a_point_of_less_work_predicts_one_of_more():
     columns = skipping.columns(large, "torch", {small.id: row(small, 900, backend="torch")})
     assert columns["status"] == "skipped"
     assert "from 900 ms at a smaller point" in columns["detail"]
+
+
+def test_two_smaller_points_of_one_length_give_no_rate_of_growth(workdir):
+    yaml = "workloads: {mine: {module: {_target_: torch.nn.Identity}}}"
+    planned = points("params.resolution=4x8,8x4,16x16", yaml=yaml)
+    rows = {one.id: row(one, 900, backend="module") for one in planned[:2]}
+    skipping = SkipPolicy(plan(planned), CARDS["cpu"].device, budget_s=2)
+    assert skipping.columns(planned[2], "module", rows)["predicted_ms"] is None

@@ -14,7 +14,7 @@ from sweep.core.row import BACKEND, IDENTITY, Row
 from sweep.planning.compose import compose
 from sweep.planning.experiment import Experiment, read_experiment
 from sweep.planning.forecast import Forecast, forecast
-from sweep.workloads.identity import identity
+from sweep.workloads.identity import identity, with_module_axes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -66,12 +66,14 @@ def _as_json(plan: Plan, forecasts: Sequence[Forecast]) -> str:
 
 def _columns(plan: Plan, forecast: Forecast) -> Row:
     estimate = forecast.estimate
-    return {
+    row = {
         **dict.fromkeys(IDENTITY | BACKEND),
         **identity(plan, forecast.point, forecast.choice.backend),
         "run_id": None,
+        "run_name": None,
         **forecast.choice.columns(),
         "status": forecast.choice.status or "pending",
         "predicted_ms": estimate.ms if estimate else None,
         "predicted_mem_gb": estimate.mem_gb if estimate else None,
     }
+    return with_module_axes(forecast.point, row)

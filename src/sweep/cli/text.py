@@ -30,13 +30,15 @@ def counts(by_status: Mapping[str, int]) -> str:
 
 
 def shape(params: Mapping[str, Any]) -> str:
-    """`4K` in 1D, `64^2 = 4K` above."""
+    """`4K` in 1D, `64^2 = 4K` or `32x128 = 4K` above."""
     if "seq_len" not in params:
         return ""
     tokens = format_size(params["seq_len"])
     if params["data_dim"] == 1:
         return tokens
-    return f"{params['resolution']}^{params['data_dim']} = {tokens}"
+    resolution = params["resolution"]
+    power = "" if isinstance(resolution, str) else f"^{params['data_dim']}"
+    return f"{resolution}{power} = {tokens}"
 
 
 class Labels:
@@ -52,7 +54,7 @@ class Labels:
             self._varying.setdefault(group, set()).update(differing)
 
     def __call__(self, point: Point) -> str:
-        varying = self._varying[point.series, point.case_name]
+        varying = self._varying[point.series, point.case_name] - set(point.formulas or ())
         if point.seq_len:  # `shape` shows those.
             varying = varying - set(LENGTH_PARAMS)
         settings = [f"{name}={value}" for name, value in point.params.items() if name in varying]

@@ -49,6 +49,10 @@ class Plan:
     wheel_stamps: Mapping[str, str] = field(default_factory=dict)  # of cluster.wheel_dir, by name
     torch_version: str | None = None  # where the workers use the submitter's Python
     trace: bool = False
+    tag: str | None = None
+    commit: str | None = None  # of the submitter's working directory
+    run_name: str | None = None  # of its folder, when it was planned
+    reuse: str | None = None  # the absolute path of a run whose rows it may take over
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:

@@ -14,6 +14,28 @@ Params = Mapping[str, Any]
 # The parameters that change along a curve.
 LENGTH_PARAMS = ("resolution", "seq_len")
 
+DEFAULT_LAYOUT = "grid"
+
+
+def extents(p: Params) -> tuple[int, ...]:
+    """The size of each axis. Nothing else should read `resolution`, which may be no number.
+
+    A row and a layer's call list their `extents`. A point's `resolution` is that of every axis, or
+    else text such as 16x90x160, so that every parameter stays one plain value.
+    """
+    return tuple(p["extents"]) if p.get("extents") else _spelt_out(p)
+
+
+def _spelt_out(p: Params) -> tuple[int, ...]:
+    resolution = p["resolution"]
+    if isinstance(resolution, str):
+        return tuple(map(int, resolution.split("x")))
+    return tuple([resolution] * p["data_dim"])
+
+
+def format_extents(sizes: Sequence[int]) -> str:
+    return "x".join(map(str, sizes))
+
 
 @dataclass(frozen=True, slots=True)
 class Point:
@@ -26,6 +48,10 @@ class Point:
     module: Mapping[str, Any] | None = None  # `_target_` and its arguments, for this point
     reference: Mapping[str, Any] | None = None
     axis_names: Sequence[str] | None = None  # the `params` that are its module's own
+    formulas: Mapping[str, str] | None = None  # of the `params` that were worked out
+    inputs: Any = None  # the arguments of its module's call; None: x alone
+    layout: str = DEFAULT_LAYOUT  # of x
+    requires: Sequence[str] = ()  # the packages that its module needs
 
     @property
     def module_axes(self) -> Axes:
@@ -39,12 +65,21 @@ class Point:
         return int(self.params.get("seq_len", 0))
 
     @property
+    def extents(self) -> tuple[int, ...]:
+        """Empty for a workload without a length."""
+        return _spelt_out(self.params) if self.seq_len else ()
+
+    @property
     def curve(self) -> tuple[object, ...]:
-        """Equal for the points that differ only in length or, without one, in whole numbers."""
+        """Equal for the points that differ only in length or, without one, in whole numbers.
+
+        A parameter that is worked out counts by its formula, not by its value.
+        """
         sizes = (
             LENGTH_PARAMS if self.seq_len else [k for k, v in self.params.items() if type(v) is int]
         )
-        fixed = sorted(item for item in self.params.items() if item[0] not in sizes)
+        settings = {**self.params, **(self.formulas or {})}
+        fixed = sorted(item for item in settings.items() if item[0] not in sizes)
         return (self.series, self.workload, self.requested, *fixed)
 
 

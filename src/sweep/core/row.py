@@ -17,6 +17,7 @@ class Kind(Enum):
     FLOAT = auto()
     TEXT = auto()
     TIME = auto()  # ISO 8601 in JSON
+    INTS = auto()
     TEXTS = auto()
     TEXT_MAP = auto()
     REJECTIONS = auto()  # [{"backend": ..., "reason": ...}]
@@ -26,14 +27,19 @@ class Kind(Enum):
 IDENTITY = {
     "schema": Kind.INT,
     "run_id": Kind.TEXT,
+    "run_name": Kind.TEXT,
     "experiment": Kind.TEXT,
+    "tag": Kind.TEXT,
     "point_id": Kind.TEXT,
     "attempt": Kind.INT,
     "series": Kind.TEXT,
     "workload": Kind.TEXT,
     "case_name": Kind.TEXT,
     "mixer": Kind.TEXT,
+    "module": Kind.TEXT,
     MODULE_AXES: Kind.TEXT,
+    "derived": Kind.TEXTS,
+    "extents": Kind.INTS,
 }
 BACKEND = {
     "requested": Kind.TEXT,
@@ -60,6 +66,9 @@ TIME = {
 COST = {
     "mem_gb": Kind.FLOAT,
     "predicted_mem_gb": Kind.FLOAT,
+    "state_gb": Kind.FLOAT,
+    "parameters": Kind.INT,
+    "tokens_per_s": Kind.FLOAT,
     "flops": Kind.FLOAT,  # attention's can pass 2**63
     "bytes": Kind.FLOAT,
     "tflops": Kind.FLOAT,
@@ -81,8 +90,10 @@ PROVENANCE = {
     "job_id": Kind.TEXT,
     "image": Kind.TEXT,
     "code_hash": Kind.TEXT,
+    "commit": Kind.TEXT,
     "versions": Kind.TEXT_MAP,
     "started_at": Kind.TIME,
+    "reused_from": Kind.TEXT,
 }
 COLUMNS = IDENTITY | BACKEND | OUTCOME | TIME | COST | ACCURACY | PROVENANCE
 

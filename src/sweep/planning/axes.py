@@ -7,7 +7,7 @@ from typing import Any
 
 from sweep.core.errors import InputError
 from sweep.core.module_axes import READ_AS_PARAMETERS
-from sweep.core.point import Scalar
+from sweep.core.point import Scalar, format_extents
 from sweep.planning import values
 from sweep.workloads.catalog import PARAMETERS
 from sweep.workloads.spec import Parameter
@@ -61,7 +61,9 @@ def _doubling(key: str, text: str) -> list[int]:
 
 def _typed_value(key: str, item: Any, parameter: Parameter) -> Scalar:
     value: Scalar
-    if parameter.type is int:
+    if parameter.takes_extents and (sizes := values.extents(key, item)):
+        value = format_extents(sizes)
+    elif parameter.type is int:
         value = values.size(key, item, parameter.least)
     elif parameter.type is float:
         value = values.number(key, item)

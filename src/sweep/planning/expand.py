@@ -5,8 +5,8 @@ from itertools import product
 from typing import Any
 
 from sweep.core.errors import InputError
-from sweep.core.point import Params, Point, point_id
-from sweep.planning.grids import Grid
+from sweep.core.point import Params, Point, extents, format_extents, point_id
+from sweep.planning.grids import EXTENTS, Grid
 from sweep.planning.module_template import fill
 from sweep.planning.values import LARGEST_SIZE
 from sweep.workloads.catalog import SPECS
@@ -45,7 +45,8 @@ def _points(grid: Grid, max_seq_len: int | None) -> Iterator[Point]:
             continue
         _refuse_conflicts(spec, grid, of_workload)
         params = {**of_workload, **own}
-        module = fill(series.module, params)
+        named = {**_for_templates(grid, of_workload), **own}
+        module = fill(series.module, named)
         yield Point(
             point_id(series.workload, series.requested, module, {**chosen, **own}),
             series.name,
@@ -54,9 +55,21 @@ def _points(grid: Grid, max_seq_len: int | None) -> Iterator[Point]:
             series.requested,
             params,
             module,
-            fill(series.reference, params),
+            fill(series.reference, named),
             list(own) if module else None,
         )
+
+
+def _for_templates(grid: Grid, params: Params) -> dict[str, Any]:
+    """What a module's `${point:NAME}` may name, besides its own axes."""
+    if grid.series.module is None:
+        return {}
+    if isinstance(params["resolution"], str) and "resolution" in grid.series.named:
+        raise InputError(
+            f"{grid.series.key}: its ${{point:resolution}} has no one value at the extents "
+            f"{params['resolution']}. Use ${{point:extents}}, a list, or ${{point:seq_len}}."
+        )
+    return {**params, EXTENTS: list(extents(params))}
 
 
 def _matching(grid: Grid) -> Iterator[tuple[Params, Params, Params]]:
@@ -68,9 +81,26 @@ def _matching(grid: Grid) -> Iterator[tuple[Params, Params, Params]]:
     for combination in product(*(grid.axes[name].values for name in names)):
         given = dict(zip(names, combination, strict=True))
         own = {name: given.pop(name) for name in own_names}
-        params, chosen = _complete(spec, given)
-        if all({**params, **own}[name] in wanted.values for name, wanted in grid.where.items()):
+        params, chosen = _complete(spec, given | _set_by_extents(given))
+        if _is_wanted(grid, {**params, **own}):
             yield params, chosen, own
+
+
+def _set_by_extents(given: Params) -> dict[str, Any]:
+    """32x32 is the point `data_dim: 2, resolution: 32`."""
+    if not isinstance(given.get("resolution"), str):
+        return {}
+    sizes = extents(given)
+    resolution = sizes[0] if len(set(sizes)) == 1 else format_extents(sizes)
+    return {"data_dim": len(sizes), "resolution": resolution}
+
+
+def _is_wanted(grid: Grid, params: Params) -> bool:
+    def has(name: str, value: Any) -> bool:
+        setting = {name: value}
+        return (setting | _set_by_extents(setting)).items() <= params.items()
+
+    return all(any(has(name, v) for v in wanted.values) for name, wanted in grid.where.items())
 
 
 def _complete(spec: Spec, given: Params) -> tuple[Params, Params]:

@@ -1,5 +1,6 @@
 """Validates a composed configuration, and turns it into a plan."""
 
+import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -25,7 +26,7 @@ from sweep.workloads.catalog import PARAMETERS
 
 KEYS = (
     *("description", "workloads", "params", "cases", "output", "max_seq_len", "measure"),
-    *("wait", "metric", "gates", "chains", "require", "cluster"),
+    *("wait", "metric", "gates", "chains", "require", "cluster", "tag", "reuse"),
 )
 
 CPU_BUDGET_S = 2.0
@@ -65,6 +66,8 @@ def read_experiment(config: Config) -> Experiment:
         _refuse_idle_overrides(config.overridden, given("params"), grids)
         longest = given("max_seq_len")
         points = expand(grids, None if longest is None else values.size("max_seq_len", longest))
+        run = RunFolder(_path("output", given("output")) or _new_folder(name))
+        reused = _path("reuse", given("reuse"))
         plan = Plan(
             run_id=new_run_id(),
             experiment=name,
@@ -79,8 +82,11 @@ def read_experiment(config: Config) -> Experiment:
             require=_required(given("require"), series),
             definitions={one.name: one.definition for one in series},
             image=launcher.image,
+            tag=None if given("tag") is None else values.text("tag", given("tag")) or None,
+            commit=_commit(),
+            run_name=run.root.name,
+            reuse=str(reused) if reused else None,
         )
-        run = RunFolder(_output(given("output"), name))
         wait = values.boolean("wait", given("wait", False))
     return Experiment(plan, launcher, run, wait, config.to_yaml())
 
@@ -137,12 +143,25 @@ def _required(given: Any, series: Sequence[Series]) -> list[str]:
     return names
 
 
-def _output(given: Any, experiment: str) -> Path:
+def _commit() -> str | None:
+    """The working directory's, with `-dirty` if a tracked file has changed. None without one."""
+    command = ["git", "describe", "--always", "--dirty", "--abbrev=64", "--exclude=*"]
+    try:
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+    except (OSError, subprocess.CalledProcessError):
+        return None
+
+
+def _new_folder(experiment: str) -> Path:
+    return Path("runs", experiment, timestamp()).resolve()
+
+
+def _path(key: str, given: Any) -> Path | None:
     if given is None:
-        return Path("runs", experiment, timestamp()).resolve()
-    if not (name := values.text("output", given)).strip():
-        raise InputError("output: the name is empty")
+        return None
+    if not (name := values.text(key, given)).strip():
+        raise InputError(f"{key}: the name is empty")
     try:
         return Path(name).expanduser().resolve()
     except (RuntimeError, ValueError) as error:
-        raise InputError(f"output: {name!r}: {error}") from error
+        raise InputError(f"{key}: {name!r}: {error}") from error

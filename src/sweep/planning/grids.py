@@ -7,15 +7,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from sweep.core.errors import InputError, suggest
-from sweep.core.module_axes import RESERVED
-from sweep.core.point import Scalar
+from sweep.core.module_axes import READ_AS_PARAMETERS, RESERVED
+from sweep.core.point import Scalar, extents
 from sweep.core.row import COLUMNS
 from sweep.planning import values
 from sweep.planning.axes import axis, module_axis
-from sweep.planning.module_template import named_parameters
 from sweep.planning.series import Series
 from sweep.workloads.catalog import DERIVED, SPECS, parameters_of
 from sweep.workloads.spec import Parameter
+
+EXTENTS = "extents"  # A module may name the point's, unless it has an axis of this name.
 
 log = logging.getLogger(__name__)
 
@@ -71,6 +72,7 @@ def read_grids(all_series: Sequence[Series], params: Any, cases: Any) -> list[Gr
             given = shared.taken_by(series) | case.taken_by(series) | own.taken_by(series)
             _require(series, case_name, given)
             _refuse_others_values(series, given)
+            _check_extents(series, given)
             axes = {name: given[name] for name in names if name in given}
             grids.append(Grid(series, case_name, axes, where.taken_by(series)))
     return grids
@@ -94,7 +96,9 @@ def _section(
             raise InputError(f"{key}: a fixed column of the results has this name; choose another")
         elif name not in of_workloads:
             raise InputError(f"{key}: {refusal}. {suggest(name, of_workloads | of_modules)}")
-        if name in of_workloads:
+        if name in of_modules and name not in READ_AS_PARAMETERS:
+            _note_later_name(key, name, takers)
+        elif name in of_workloads:
             try:
                 parameters[name] = Axis(key, axis(key, value, known[name]))
             except InputError as error:
@@ -106,6 +110,41 @@ def _section(
                     error,
                 )
     return _Section(parameters, module_axes)
+
+
+def _note_later_name(key: str, name: str, takers: Sequence[Series]) -> None:
+    """An experiment that is older than the parameter must keep its points."""
+    left_out = [s.name for s in takers if name in s.workload_parameters and name not in s.params]
+    if left_out:
+        log.warning(
+            "%s: your module uses this name, so the axis is its alone, and not that of %s. To give "
+            "it to such a series too, set %s in that series' own `params`. To end this note, move "
+            "it to the `params` of the module's series.",
+            *(key, ", ".join(left_out), name),
+        )
+
+
+def _check_extents(series: Series, given: Mapping[str, Axis]) -> None:
+    """They set `data_dim`, which must be one that the workload takes."""
+    lengths = given.get("resolution", Axis("", ()))
+    counts = {v: len(extents({"resolution": v})) for v in lengths.values if isinstance(v, str)}
+    for value, count in counts.items():
+        allowed = parameters_of([series.workload])["data_dim"].choices
+        if count not in allowed:
+            raise InputError(
+                f"{lengths.key}: {value} has {count} axes, and {series.workload} takes "
+                + " or ".join(map(str, allowed))
+            )
+    stated = given.get("data_dim")
+    if (
+        stated
+        and len(counts) == len(lengths.values)
+        and {*stated.values}.isdisjoint(counts.values())
+    ):
+        log.warning(
+            "%s: it has no effect on %s, because the extents in %s set data_dim.",
+            *(stated.key, series.name, lengths.key),
+        )
 
 
 def _refuse_others_values(series: Series, given: Mapping[str, Axis]) -> None:
@@ -124,8 +163,7 @@ def _refuse_others_values(series: Series, given: Mapping[str, Axis]) -> None:
 def _require(series: Series, case_name: str | None, given: Mapping[str, Axis]) -> None:
     spec = SPECS[series.workload]
     optional = {parameter.name for parameter in spec.parameters if parameter.default is not None}
-    named = named_parameters([series.module, series.reference])
-    for name in (*series.workload_parameters, *named):
-        if name not in given and name not in optional and name not in spec.derived:
+    for name in (*series.workload_parameters, *series.named):
+        if name not in {*given, *optional, *spec.derived, EXTENTS}:
             where = "params" if case_name is None else f"params or cases.{case_name}"
             raise InputError(f"{series.key}: it needs {name}, which is not set. Add it to {where}.")

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from sweep.backends import FAMILIES, Chains, candidates
@@ -32,11 +33,15 @@ class Series:
         parts = {"workload": self.workload, "backend": self.requested}
         return parts | {"module": self.module, "reference": self.reference}
 
+    @cached_property
+    def named(self) -> list[str]:
+        """The names in its `${point:NAME}`."""
+        return named_parameters([self.module, self.reference])
+
     @property
     def module_axes(self) -> list[str]:
         """The names in its module's arguments that are the user's to give values."""
-        named = named_parameters([self.module, self.reference])
-        return [name for name in named if name not in RESERVED]
+        return [name for name in self.named if name not in RESERVED]
 
     @property
     def workload_parameters(self) -> list[str]:

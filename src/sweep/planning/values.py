@@ -14,6 +14,7 @@ LARGEST_SIZE = 2**62  # a column is a 64-bit integer
 _UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30}
 _SIZE = re.compile(r"(?P<number>[-+]?\d+(_\d+)*(\.\d*)?(e\+?\d{1,2})?) *(?P<unit>[kmg]?)")
 _POWER = re.compile(r"(?P<base>\d{1,19}) *(\*\*|\^) *(?P<exponent>\d{1,3})")
+_TIMES = re.compile("[xX\N{MULTIPLICATION SIGN}]")
 
 
 def as_number(value: Any) -> Decimal | None:
@@ -37,6 +38,17 @@ def size(key: str, value: Any, least: int = 1) -> int:
     if number > LARGEST_SIZE:
         raise InputError(f"{key}: {value} is past the limit of 2**62")
     return int(number)
+
+
+def extents(key: str, value: Any) -> list[int] | None:
+    """What 16x90x160 or 2Kx4K stands for; None for anything with no `x` after a number."""
+    parts = _TIMES.split(text(key, value))
+    if len(parts) < 2 or as_number(parts[0]) is None:
+        return None
+    try:
+        return [size(key, part.strip()) for part in parts]
+    except InputError as error:
+        raise InputError(f"{error}, in the extents {value}") from error
 
 
 def number(key: str, value: Any) -> float:

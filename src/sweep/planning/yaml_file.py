@@ -17,7 +17,7 @@ MAX_NODES = 200_000
 MAX_DEPTH = 32
 
 # Under these keys `no` is a partition and `1.10` an account.
-TEXT_SECTIONS = ("cluster", "output", "description")
+TEXT_SECTIONS = ("cluster", "output", "description", "tag", "reuse")
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,30}")
 _FLOAT = re.compile(r"[-+]?(\d+\.\d*|\.\d+|\d+(?=[eE]))([eE][-+]?\d+)?")

@@ -22,6 +22,7 @@ KIND_TYPES = {
     Kind.FLOAT: pa.float64(),
     Kind.TEXT: pa.string(),
     Kind.TIME: pa.timestamp("us", "UTC"),
+    Kind.INTS: pa.list_(pa.int64()),
     Kind.TEXTS: pa.list_(pa.string()),
     Kind.TEXT_MAP: pa.map_(pa.string(), pa.string()),
     Kind.REJECTIONS: _records("backend", "reason"),

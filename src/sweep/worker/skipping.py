@@ -99,12 +99,13 @@ class SkipPolicy:
         return columns if reason is None else columns | {"status": Status.SKIPPED, "detail": reason}
 
     def _measured_before(self, point: Point, rows: Mapping[str, Row]) -> list[Measured]:
-        """The two largest of the curve's smaller points that are `ok`, in ascending order."""
+        """An `ok` point of each of the curve's two largest smaller sizes, in ascending order."""
         curve = self._curves[point.curve]
         smaller = curve[: bisect_left(curve, _size(point), key=_size)]
         sound = [other for other in smaller if rows.get(other.id, {}).get("status") == Status.OK]
+        by_size = {_size(other): other for other in sound}  # 16x32 is as long as 32x16.
         measured = []
-        for other in sound[-2:]:
+        for other in list(by_size.values())[-2:]:
             row = rows[other.id]
             estimate = self._estimate(other, row["backend"])
             measured.append(Measured(other.seq_len, row["ms"], estimate.ms if estimate else None))

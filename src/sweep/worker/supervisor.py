@@ -19,7 +19,8 @@ from sweep.worker.interrupts import Interrupted
 from sweep.worker.repeats import combine
 from sweep.worker.skipping import SkipPolicy
 from sweep.worker.tries import MOST_DEATHS, Tries
-from sweep.workloads.identity import identity
+from sweep.workloads.catalog import tokens_per_call
+from sweep.workloads.identity import identity, with_module_axes
 
 
 def supervise(
@@ -108,7 +109,9 @@ class Supervisor:
         result = combine(
             [self._measure(point, row["backend"], n) for n in range(self._settings.repeats)]
         )
+        tokens = tokens_per_call(point)
         row |= result | {
+            "tokens_per_s": tokens and 1e3 * tokens / result["ms"],
             "warnings": row["warnings"] + (result.get("warnings") or []),
             "setup_s": loading_s + (result.get("setup_s") or 0.0),
         }
@@ -131,7 +134,8 @@ class Supervisor:
             "image": self._plan.image,
             "code_hash": self._plan.code_hash,
         }
-        self._file.append(known | {name: known.get(name) for name in COLUMNS} | row | provenance)
+        whole = known | {name: known.get(name) for name in COLUMNS} | row | provenance
+        self._file.append(with_module_axes(point, whole))
         print(f"{point.id}: {row['status']} {row.get('detail') or ''}", flush=True)
 
 

@@ -35,6 +35,7 @@ def _widened(first: Parameter, second: Parameter) -> Parameter:
         choices=tuple(dict.fromkeys(choices)),
         aliases={**first.aliases, **second.aliases},
         least=min(first.least, second.least),
+        takes_extents=first.takes_extents or second.takes_extents,
     )
 
 
@@ -67,6 +68,20 @@ def workload_params(point: Point) -> Params:
         if name not in params:
             params[name] = derive(params)
     return params
+
+
+def weights(point: Point) -> int | None:
+    """None where only the built layer can tell, or where there is no layer."""
+    count = SPECS[point.workload].weights
+    return count(workload_params(point)) if count else None
+
+
+def tokens_per_call(point: Point) -> int | None:
+    """None for a workload without a length. In decoding, the length is that of the context."""
+    if not point.seq_len:
+        return None
+    params = workload_params(point)
+    return int(params["batch_size"]) * (1 if params.get("decode") else point.seq_len)
 
 
 def estimate(workload: str, backend: str, params: Params, card: Card) -> Estimate | None:

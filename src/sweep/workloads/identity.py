@@ -1,11 +1,13 @@
 """The columns of a row that its point settles."""
 
+import json
+
 from sweep.backends import FAMILIES
 from sweep.core.module_axes import MODULE, MODULE_AXES, encode_axes
 from sweep.core.plan import Plan
 from sweep.core.point import Point
 from sweep.core.row import SCHEMA, Row
-from sweep.workloads.catalog import SPECS
+from sweep.workloads.catalog import SPECS, weights
 
 
 def identity(plan: Plan, point: Point, backend: str | None = None) -> Row:
@@ -13,15 +15,24 @@ def identity(plan: Plan, point: Point, backend: str | None = None) -> Row:
     row = {
         "schema": SCHEMA,
         "run_id": plan.run_id,
+        "run_name": plan.run_name,
         "experiment": plan.experiment,
+        "tag": plan.tag,
         "point_id": point.id,
         "series": point.series,
         "workload": point.workload,
         "case_name": point.case_name,
         "mixer": _mixer(point.workload, backend or point.requested),
+        "module": _module(point),
+        "derived": sorted(point.formulas or ()) or None,
+        "extents": list(point.extents) or None,
         **point.params,
         "requested": point.requested,
+        "parameters": weights(point),
+        "commit": plan.commit,
     }
+    if len(set(point.extents)) > 1:
+        row["resolution"] = None
     return with_module_axes(point, row)
 
 
@@ -29,6 +40,15 @@ def with_module_axes(point: Point, row: Row) -> Row:
     """The axes of the user's module take the place of any columns of their names."""
     axes = point.module_axes
     return {**row, **axes, MODULE_AXES: encode_axes(axes) if point.workload == MODULE else None}
+
+
+def _module(point: Point) -> str | None:
+    """The series' keys that say what is called, as the experiment has them for this point."""
+    if point.module is None:
+        return None
+    inputs = ["x"] if point.inputs is None else point.inputs
+    called = {"module": point.module, "inputs": inputs, "layout": point.layout}
+    return json.dumps(called, sort_keys=True, ensure_ascii=False)
 
 
 def _mixer(workload: str, name: str) -> str | None:

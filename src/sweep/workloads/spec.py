@@ -22,6 +22,7 @@ class Parameter:
     choices: Sequence[Scalar] = ()
     aliases: Mapping[str, str] = field(default_factory=dict)  # other spellings of the choices
     least: int = 1  # of an int
+    takes_extents: bool = False  # also one size for each axis, as in 16x90x160
 
     def default_for(self, params: Params) -> Scalar | None:
         """`params` holds at least the parameters listed before this one."""
@@ -39,3 +40,4 @@ class Spec:
     conflict: Callable[[Params], tuple[str, str] | None] = lambda _: None
     mixer: str | None = None  # its name in nvSubquadratic's results
     cache: str = "warm"
+    weights: Callable[[Params], int] | None = None  # how many its layer has

@@ -128,6 +128,7 @@ _BY_TYPE: dict[pa.DataType, Callable[[Any], Any]] = {
     pa.float64(): _float,
     pa.string(): _text,
     KIND_TYPES[Kind.TIME]: _time,
+    KIND_TYPES[Kind.INTS]: _list_of(_int),
     KIND_TYPES[Kind.TEXTS]: _list_of(_text),
     KIND_TYPES[Kind.TEXT_MAP]: _texts_by_name,
     KIND_TYPES[Kind.REJECTIONS]: _list_of(_texts_by_name),

@@ -11,6 +11,7 @@ from torch.nn.parameter import is_lazy
 from sweep.backends import Backend
 from sweep.core.point import Point
 from sweep.workloads.bench import Check, Omission
+from sweep.workloads.catalog import workload_params
 from sweep.workloads.shared.mixer_bench import MixerBench, Weights, without_tf32
 from sweep.workloads.shared.pieces import piece_elements
 
@@ -20,7 +21,7 @@ class ModuleBench(MixerBench):
 
     def __init__(self, point: Point, backend: Backend, device: torch.device) -> None:
         assert point.module is not None
-        super().__init__(_instantiate(point.module), point.params, device)
+        super().__init__(_instantiate(point.module), workload_params(point), device)
         self._reference = point.reference
         self._input_version = self.x._version
         if self._reference is not None:

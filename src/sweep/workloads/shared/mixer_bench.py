@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from sweep.core.point import Params
+from sweep.core.point import Params, extents
 from sweep.workloads.bench import WINDOW, Bench, Check, Comparison, Omission, Spread
 from sweep.workloads.shared.pieces import beside
 
@@ -42,8 +42,7 @@ class MixerBench(Bench):
         self.limit = LIMITS[params["dtype"]]
         self.layer = layer.to(device).train(params["backward"])
         self.forward = torch.compile(layer, dynamic=False) if params["compile"] else layer
-        extents = [params["resolution"]] * params["data_dim"]
-        shape = (params["batch_size"], *extents, params["hidden_dim"])
+        shape = (params["batch_size"], *extents(params), params["hidden_dim"])
         self.x = torch.randn(shape, device=device, requires_grad=params["backward"])
         self.upstream = (
             torch.randn(shape, device=device, dtype=self.arithmetic) if params["backward"] else None
