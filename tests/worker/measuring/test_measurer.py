@@ -37,8 +37,8 @@ def own(name, reference=None, params=None, **arguments):
 def test_a_row_has_exactly_the_columns_that_a_measurement_fills(measurer, workload):
     row = measure(measurer, make_point(workload), budget_s=5)
     others = {"status", "detail", "warnings", "short_conv", "variant", "kernel_origin", "kernels"}
-    predictions = {"predicted_ms", "predicted_mem_gb"}
-    assert set(row) == {*TIME, *COST, *ACCURACY, *others, "versions"} - predictions
+    elsewhere = {"predicted_ms", "predicted_mem_gb", "parameters", "tokens_per_s", "state_gb"}
+    assert set(row) == {*TIME, *COST, *ACCURACY, *others, "versions"} - elsewhere
     assert json.loads(json.dumps(row, allow_nan=False)) == row
     assert (row["status"], row["checked"], row["cache_mode"]) == ("ok", "full", "warm")
     assert 0 < row["ms_low"] <= row["ms"] <= row["ms_high"]
