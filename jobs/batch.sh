@@ -20,16 +20,6 @@ export SWEEP_SCRATCH
 # Since Slurm 22.05 a step does not inherit this from its job.
 if [ -n "${SLURM_CPUS_PER_TASK-}" ]; then export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK; fi
 
-# Runs srun without the variables that point at the host's software, perhaps of another
-# architecture. Those that the image sets are not affected.
-without_host_paths() (
-  unset LD_LIBRARY_PATH LD_PRELOAD LIBRARY_PATH CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH \
-    CC CXX CPP AR LD LDSHARED CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CUDA_HOME CUDA_PATH \
-    VIRTUAL_ENV BASH_ENV SWEEP_PREBUILT_DIR \
-    "${!NVCC_@}" "${!PYTHON@}" "${!_PYTHON_@}" "${!CONDA_@}" "${!PIP_@}" "${!UV_@}"
-  SWEEP_IN_CONTAINER=1 exec "$@"
-)
-
 # Runs a step, and keeps its last lines on the node, where a full disk cannot lose them.
 watched() {
   "$@" 2>&1 | (
@@ -167,7 +157,8 @@ run_shards() {
   exit "$status"
 }
 
-# finish_run [IMAGE BUILD_FOLDER], with the array step, and without_container if that has one.
+# finish_run [IMAGE BUILD_FOLDER], with the array step, and plain_step if that has a container
+# or cluster.setup.
 finish_run() {
   local -r image=${1-} build_folder=${2-}
   if [ -n "$image" ] && [ ! -d "${image%/*}" ]; then
@@ -180,9 +171,9 @@ finish_run() {
     fi
     watched "${step[@]}" && exit 0
   fi
-  # The submitter's Python may run here, where the container does not.
-  if [ -n "${without_container+set}" ] && [ "$(job_fate)" = running ]; then
-    "${without_container[@]}" && exit 0
+  # The submitter's Python may run here, where the container or cluster.setup does not.
+  if [ -n "${plain_step+set}" ] && [ "$(job_fate)" = running ]; then
+    "${plain_step[@]}" && exit 0
   fi
   requeue_if_preempted
   [ "$(job_fate)" = ended ] || fault_of_step "The last job could not collate the run"

@@ -30,6 +30,7 @@ class Cluster:
     pins: str | None = None  # a file of pins that replace the bundled ones
     index_url: str | None = None  # a further package index for the image's build
     token_file: str | None = None  # holds the password of that index
+    setup: Sequence[str] = ()  # lines of shell that a job runs before srun
 
     @property
     def on_cpu(self) -> bool:

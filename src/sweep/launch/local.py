@@ -67,7 +67,7 @@ class LocalLauncher:
                 f"This machine has several models of GPU ({', '.join(models)}), which would share "
                 "one curve. Choose those of one model with CUDA_VISIBLE_DEVICES."
             )
-        for key in ("image", "python", "wheel_dir"):
+        for key in ("image", "python", "wheel_dir", "setup"):
             if getattr(self._cluster, key):
                 raise InputError(f"cluster.{key}: only Slurm jobs use it, and this run is local")
 

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import subprocess
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from sweep.core.cluster import LAUNCHERS, OWN_IMAGE, Cluster
 from sweep.core.device import CARDS
 from sweep.core.errors import InputError, suggest
 from sweep.core.time_limit import parse_minutes
+from sweep.planning.submitit_launcher import LAUNCHER_KEYS, explain
 
 ENVIRONMENT_DEFAULTS = {"account": "SBATCH_ACCOUNT", "partition": "SBATCH_PARTITION"}
 IMAGE_SUFFIXES = (".sqsh", ".squashfs")
@@ -24,6 +26,8 @@ def parse_cluster(section: Mapping[str, Any]) -> Cluster:
     """A key that is absent or null keeps its default. A section without `launcher` means Slurm."""
     given: dict[str, Any] = {"launcher": "slurm"}
     given |= {key: os.environ.get(name) or None for key, name in ENVIRONMENT_DEFAULTS.items()}
+    if foreign := LAUNCHER_KEYS.intersection(section):
+        raise InputError(f"cluster.{min(foreign)}: {explain(section)}")
     for key, value in section.items():
         if key not in _PARSERS:
             raise InputError(f"cluster.{key}: unknown key. {suggest(str(key), _PARSERS)}")
@@ -127,6 +131,24 @@ def _flags(value: object) -> tuple[str, ...]:
     return tuple(flags)
 
 
+def _shell_lines(value: object) -> tuple[str, ...]:
+    """A list, or one text of several lines."""
+    lines = []
+    for item in value if isinstance(value, list | tuple) else [value]:
+        if isinstance(item, Mapping):
+            raise ValueError(f"{item!r} is not text. Put a line that holds ': ' in quotes.")
+        lines += item.splitlines() if isinstance(item, str) else [_text(item)]
+    if any(line.startswith("#SBATCH") for line in lines):
+        raise ValueError("an #SBATCH line has no effect here. Put its flag in cluster.sbatch_args.")
+    if lines:
+        read = subprocess.run(
+            ["bash", "-n"], input="\n".join(lines), capture_output=True, text=True
+        )
+        if read.returncode != 0:
+            raise ValueError(read.stderr.splitlines()[0])
+    return tuple(lines)
+
+
 def _requirements(value: object) -> tuple[str, ...]:
     requirements = _texts(value)
     if any(re.search(r"://[^/@\s]*:[^/@\s]*@", text) for text in requirements):
@@ -163,4 +185,5 @@ _PARSERS: Mapping[str, Callable[[object], Any]] = {
     "pins": _path,
     "index_url": _index_url,
     "token_file": _path,
+    "setup": _shell_lines,
 }

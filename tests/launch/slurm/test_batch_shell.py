@@ -80,8 +80,8 @@ def test_the_login_nodes_compiler_settings_do_not_reach_a_container():
         "UV_CACHE_DIR": "/scratch/uv",
     }
     printed = subprocess.check_output(
-        ["bash", "-c", 'source "$1" .; without_host_paths env', "-", bundled("jobs") / "batch.sh"],
-        env={"PATH": os.environ["PATH"], "SLURM_JOB_ID": "9", "https_proxy": "kept", **host},
+        ["bash", bundled("jobs") / "without_host_paths.sh", "env"],
+        env={"PATH": os.environ["PATH"], "https_proxy": "kept", **host},
         text=True,
     )
     names = {line.partition("=")[0] for line in printed.splitlines()}

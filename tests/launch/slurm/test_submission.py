@@ -36,10 +36,12 @@ def test_a_run_is_submitted_as_an_array_and_its_last_job_collates(login):
     assert not list(login.cwd.rglob("sacct-was-called"))
 
 
-def test_a_module_has_the_users_working_directory_as_it_has_in_a_local_run(login):
-    login(*login.probe("first", hasty=True))
+def test_a_module_has_the_users_working_directory_and_what_setup_exports(login):
+    login.write("configs/cluster/ours.yaml", 'setup:\n  - export NOTE="it\'s $PWD"\n  - cd /')
+    login(*login.probe("first", hasty=True), "cluster=ours")
     login.slurm.await_idle()
     assert login.seen("first")["cwd"] == str(login.cwd)
+    assert login.seen("first")["env"]["NOTE"] == f"it's {login.cwd}"
 
 
 def test_a_gpu_job_that_finds_no_gpu_stops_at_the_canary(login):

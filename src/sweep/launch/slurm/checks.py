@@ -24,7 +24,7 @@ _REGISTRY_IMAGE = re.compile(
 _SQUASHFS_MAGIC = b"hsqs"
 
 _HAS_A_KEY = {"partition": "-p", "account": "-A", "qos": "-q", "time": "-t"}
-_SET_BY_SWEEP = (
+SET_BY_SWEEP = (
     *("--job-name", "-J", "--array", "-a", "--dependency", "-d", "--output", "-o", "--error", "-e"),
     *("--nodes", "-N", "--ntasks", "-n", "--wrap", "--wait", "-W", "--test-only", "--parsable"),
     *("--clusters", "-M"),
@@ -36,7 +36,7 @@ def check_flags(cluster: Cluster) -> None:
         for key, short in _HAS_A_KEY.items():
             if name in (f"--{key}", short):
                 raise InputError(f"cluster.sbatch_args: {name}: set cluster.{key} instead")
-        if name in _SET_BY_SWEEP:
+        if name in SET_BY_SWEEP:
             raise InputError(
                 f"cluster.sbatch_args: {name} would upset sweep's tracking of its jobs"
             )

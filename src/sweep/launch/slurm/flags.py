@@ -39,6 +39,18 @@ def name_of(flag: Flag) -> str:
     return flag[0].partition("=")[0] if flag[0].startswith("--") else flag[0][:2]
 
 
+def gpu_count(flag: Flag) -> int | None:
+    """How many GPUs one of GPU_FLAGS asks for. None for `--gres` with other resources only."""
+    name = name_of(flag)
+    value = "".join(flag)[len(name) :].removeprefix("=")
+    if name == "--gres":
+        entries = [entry for entry in value.split(",") if entry.partition(":")[0] == "gpu"]
+    else:
+        entries = value.split(",")
+    counts = [entry.rpartition(":")[2] for entry in entries]
+    return sum(int(count) if count.isdigit() else 1 for count in counts) if entries else None
+
+
 def sbatch_flags(cluster: Cluster, request: Request) -> list[Flag]:
     """The user's flag for GPUs, memory or cores takes the place of ours."""
     theirs = group(cluster.sbatch_args)

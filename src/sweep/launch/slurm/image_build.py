@@ -24,6 +24,7 @@ from sweep.launch.slurm.srun import (
     mount,
     python_in_step,
     shell_array,
+    with_setup,
 )
 
 _RESOURCES = ("containers", "jobs", "csrc")
@@ -78,16 +79,17 @@ def build_batch(cluster: Cluster, recipe: Recipe, image: OwnImage, request: Requ
     mounts = [mount(code, read_only=True)]
     token = [f"{cluster.token_file}:{TOKEN_MOUNT}:ro"] if cluster.token_file else []
     saving = ("--container-remap-root", "--container-writable", f"--container-save={candidate}")
-    build = container_step(cluster, recipe.base, [*mounts, *token], code, *saving)
-    check = container_step(cluster, str(candidate), mounts, code)
+    build = container_step(cluster, code, recipe.base, [*mounts, *token], code, *saving)
+    check = container_step(cluster, code, str(candidate), mounts, code)
     verify = [str(code / "sweep/containers/verify.py"), *(["--gpu"] if request.gpus else [])]
     gpu = ["env", "BUILD_HAS_GPU=1"] if request.gpus else []
     steps = [*gpu, "bash", str(code / "sweep/containers/build.sh")]
+    before = with_setup(cluster, code, Path.cwd())
     setup = [
         shlex.join(["source", str(code / "sweep/jobs/batch.sh"), str(folder)]),
         gpu_visibility(request.gpus),
-        shell_array("build", build, steps, recipe.pip),
-        shell_array("check", check, python_in_step(code, IMAGE_PYTHON), verify),
+        shell_array("build", before, build, steps, recipe.pip),
+        shell_array("check", before, check, python_in_step(code, IMAGE_PYTHON), verify),
     ]
     command = shlex.join(["build_image", str(candidate), str(image.path)])
     return Batch(image.job_name, sbatch_flags(cluster, request), folder, image.log, setup, command)

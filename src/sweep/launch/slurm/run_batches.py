@@ -70,10 +70,10 @@ def run_batches(
         return [cache, _step(run, plan, workdir, arguments)]
 
     finish = ["sweep.control.finish", str(run.root)]
-    collating = [_step(run, plan, run.root, finish)]
-    if plan.image:
+    collating = [_step(run, plan, workdir, finish)]
+    if plan.image or cluster.setup:
         bare = [*srun.python_in_step(run.code, sys.executable), "-P", "-m", *finish]
-        collating.append(srun.shell_array("without_container", bare))
+        collating.append(srun.shell_array("plain_step", bare))
     build = [str(image.path), str(image.build_folder)] if image else []
     measuring = workers("--workers", str(workers_per_job(cluster)))
     return {
@@ -87,10 +87,11 @@ def _step(run: RunFolder, plan: Plan, workdir: Path, module_and_arguments: Seque
     cluster = plan.cluster
     if plan.image:
         inside = srun.in_container(cluster, workdir) or run.root
-        start = srun.container_step(cluster, plan.image, run_mounts(run, plan), inside)
+        start = srun.container_step(cluster, run.code, plan.image, run_mounts(run, plan), inside)
         python = IMAGE_PYTHON if own_image(plan) else "python3"
     else:
         # On a node that lacks the folder, srun warns and goes on in /tmp.
         start, python = [*srun.bare_step(cluster), f"--chdir={workdir}"], sys.executable
     python_words = srun.python_in_step(run.code, cluster.python or python)
-    return srun.shell_array("step", start, python_words, ["-P", "-m", *module_and_arguments])
+    setup = srun.with_setup(cluster, run.code, workdir)
+    return srun.shell_array("step", setup, start, python_words, ["-P", "-m", *module_and_arguments])

@@ -32,12 +32,18 @@ def bare_step(cluster: Cluster) -> list[str]:
     return ["srun", "--ntasks=1", "--export=ALL", "--unbuffered", *cluster.srun_args]
 
 
+def with_setup(cluster: Cluster, code: Path, workdir: Path) -> list[str]:
+    """What goes before a step, so that it starts after the user's lines have run in `workdir`."""
+    script = ["bash", str(code / "sweep/jobs/setup.sh"), str(workdir), "\n".join(cluster.setup)]
+    return script if cluster.setup else []
+
+
 def container_step(
-    cluster: Cluster, image: str, mounts: Sequence[str], workdir: Path, *more: str
+    cluster: Cluster, code: Path, image: str, mounts: Sequence[str], workdir: Path, *more: str
 ) -> list[str]:
     """The user's mounts come first, so that one of a parent folder cannot cover ours."""
     return [
-        "without_host_paths",
+        *("bash", str(code / "sweep/jobs/without_host_paths.sh")),
         *bare_step(cluster),
         f"--container-image={image}",
         f"--container-mounts={','.join([*cluster.mounts, *mounts])}",
