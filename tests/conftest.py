@@ -5,7 +5,7 @@ import pytest
 
 from support.command import Sweep
 
-pytest_plugins = ["support.emulator", "support.slurm_login", "support.pyxis"]
+pytest_plugins = ["support.emulator", "support.launches", "support.slurm_login", "support.pyxis"]
 
 
 def pytest_addoption(parser):

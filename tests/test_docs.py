@@ -61,7 +61,7 @@ def test_the_commands_on_results_run(workdir, capsys):
     for name in ("before", "after", "flash_hidden512"):
         write_run(workdir / "runs" / name, planned, [row(one, 1.0) for one in planned])
     shutil.copy(PUBLISHED, workdir)
-    assert [main(arguments) for arguments in commands("results.md")] == [0, 0, 0]
+    assert [main(arguments) for arguments in commands("results.md")] == [0] * 4
     assert "B against A: 2 same" in capsys.readouterr().out
 
 

@@ -38,6 +38,7 @@ def test_a_setting_of_a_later_release_is_refused_and_not_passed_over(run):
 
 
 def test_the_highest_attempt_counts_whatever_the_order(run):
+    run.root.mkdir()
     file = Appender(run.rows)
     for attempt in (2, 3, 1):
         file.append({"point_id": "a", "attempt": attempt})

@@ -151,6 +151,7 @@ def test_a_released_run_resumes(later):
     shutil.copytree(later.cwd / "run", later.cwd / "cut")
     rows = later.lines("cut")
     shutil.rmtree(later.cwd / "cut/rows")
+    (later.cwd / "cut/results.parquet").unlink()
     kept = [row for row in rows if (row["series"], row["case_name"]) != ("mine", "b")]
     later.write("cut/rows/kept.jsonl", "".join(json.dumps(row) + "\n" for row in kept))
     unfinished = collated(later, "cut")

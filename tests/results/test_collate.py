@@ -65,11 +65,41 @@ def test_an_older_parquet_file_does_not_hide_newer_rows(tmp_path):
     assert column(load(run.results_file, run.root), "status") == ["ok"] * 3
 
 
-def test_a_run_copied_without_its_rows_keeps_its_results(tmp_path):
-    run = write_run(tmp_path, POINTS, [row(POINTS[0])])
+@pytest.mark.parametrize("lost", ["rows", "rows/later.jsonl"])
+def test_a_run_copied_without_some_rows_keeps_its_results(tmp_path, lost):
+    run = write_run(tmp_path / "run", POINTS, [row(POINTS[0])])
+    write_jsonl(run.rows / "later.jsonl", [row(POINTS[1])])
     before = collate_run(run)
-    shutil.rmtree(run.rows)
+    (run.root / lost).rename(tmp_path / "left behind")
     assert collate_run(run).equals(before)
+
+
+def test_a_damaged_results_file_is_written_again_only_from_rows(tmp_path):
+    run = write_run(tmp_path, POINTS, map(row, POINTS))
+    run.results_file.write_text("cut short")
+    assert column(collate_run(run), "status") == ["ok"] * 3
+    run.results_file.write_text("cut short")
+    shutil.rmtree(run.rows)
+    with pytest.raises(InputError, match="not a readable Parquet"):
+        collate_run(run)
+
+
+def test_copies_that_were_measured_apart_are_both_kept(tmp_path, caplog):
+    for name, ms in (("a", 3.0), ("b", 2.0)):
+        later = row(POINTS[1], ms, started_at=f"2026-02-0{ms:.0f}T00:00:00+00:00")
+        write_run(tmp_path / name, POINTS[:2], [row(POINTS[0]), later])
+    write_run(tmp_path / "older", POINTS[:2], [row(POINTS[0])])
+    assert len(load(tmp_path / "a", tmp_path / "older")) == 2 and not caplog.text
+
+    table = load(tmp_path)
+    assert column(table, "ms") == [2, 1, 3, 1]
+    assert [name == "run" for name in column(table, "run_id")] == [True, True, False, False]
+    assert "measured apart" in caplog.text
+    pq.write_table(table, tmp_path / "all.parquet")
+    assert load(tmp_path / "a", tmp_path / "all.parquet", tmp_path / "b").equals(table)
+
+    assert len(load(*tmp_path.glob("*/rows"))) == 2
+    assert "1 of the points have two different rows" in caplog.text
 
 
 def test_a_folder_of_runs_is_searched_but_not_a_runs_reruns(tmp_path):

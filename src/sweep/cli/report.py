@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from sweep.cli.output import naming_the_way_out
 from sweep.cli.selection import add_options, select
 from sweep.core.errors import InputError
 from sweep.results.collate import collate
@@ -41,13 +42,14 @@ def run(args: argparse.Namespace) -> int:
     # A gate is about the whole run, whatever part of it is shown.
     verdicts = evaluate(plan.gates, table) if plan else []
     choice = f"(only {' and '.join(args.where)})" if args.where else ""
-    page = write_report(
-        select(table, args.where),
-        folder,
-        metric=args.metric or (plan.metric if plan else "ms"),
-        description=f"{plan.description if plan else ''} {choice}".strip(),
-        verdicts=verdicts,
-    )
+    with naming_the_way_out(folder):
+        page = write_report(
+            select(table, args.where),
+            folder,
+            metric=args.metric or (plan.metric if plan else "ms"),
+            description=f"{plan.description if plan else ''} {choice}".strip(),
+            verdicts=verdicts,
+        )
     for verdict in verdicts:
         print(f"gate {verdict.name}: {verdict.outcome}: {verdict.message}")
     print(page)

@@ -23,6 +23,11 @@ Test = Callable[[Any], bool]
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
+    add_where(parser)
+    parser.add_argument("--metric", choices=METRICS, help="default: the run's own, else ms")
+
+
+def add_where(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--where",
         action="append",
@@ -30,7 +35,6 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         metavar="KEY=VALUE",
         help="keep the rows with this value in a column: dtype=bf16, series=a,b, seq_len=64K..16M",
     )
-    parser.add_argument("--metric", choices=METRICS, help="default: the run's own, else ms")
 
 
 def select(table: pa.Table, conditions: Sequence[str]) -> pa.Table:

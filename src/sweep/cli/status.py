@@ -41,10 +41,10 @@ def run(args: argparse.Namespace) -> int:
 
 def _collate_here(folder: RunFolder) -> None:
     """Where no image could be had, a node of another architecture has no Python to do it with."""
-    from sweep.results.collate import collate_run
+    from sweep.control.finish import write_results
 
     with suppress(OSError):  # The run may be a colleague's, or its disk full.
-        collate_run(folder)
+        write_results(folder)
 
 
 def _describe(status: RunStatus) -> str:

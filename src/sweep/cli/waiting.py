@@ -43,11 +43,11 @@ def await_end(started: Started, *, quiet: bool = False) -> None:
         if started.launcher.detached:
             advice = f"The jobs go on. End them with: sweep cancel {_quoted(started)}"
         else:
-            from sweep.results.collate import collate_run
+            from sweep.control.finish import write_results
 
             if started.launch is not None:
                 stop_launch(started.run, started.plan, started.launch.number)
-            collate_run(started.run)
+            write_results(started.run)
             advice = (
                 f"Interrupted. The finished rows are in {started.run.results_file}\n"
                 f"Go on with: sweep resume {_quoted(started)}"

@@ -22,8 +22,13 @@ class Finished:
     report: Path
 
 
+def write_results(run: RunFolder) -> pa.Table:
+    """Under the lock, so that of two at once the one that saw more rows writes last."""
+    with locked(run):
+        return collate_run(run)
+
+
 def finish(run: RunFolder) -> Finished:
-    # Under the lock, so that of two at once the one that saw more rows writes last.
     with locked(run):
         plan = run.read_plan()
         table = collate_run(run)

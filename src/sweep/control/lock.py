@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from filelock import FileLock, Timeout
 
-from sweep.core.errors import SweepError
+from sweep.core.errors import SweepError, moved
 from sweep.core.run_folder import RunFolder
 
 WAIT_S = 300
@@ -13,7 +13,10 @@ WAIT_S = 300
 
 @contextmanager
 def locked(run: RunFolder) -> Iterator[None]:
-    run.state.mkdir(parents=True, exist_ok=True)
+    try:
+        run.state.mkdir(exist_ok=True)
+    except FileNotFoundError as error:
+        raise moved(run.root) from error
     try:
         held = FileLock(run.state / "run.lock").acquire(timeout=WAIT_S)
     except Timeout as error:

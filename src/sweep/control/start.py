@@ -18,6 +18,7 @@ from sweep.control.frozen_code import (
 from sweep.control.jobs import live_jobs
 from sweep.control.lock import locked
 from sweep.control.outstanding import outstanding, owned
+from sweep.control.stranded import restore_rows
 from sweep.core.atomic import write_text
 from sweep.core.errors import InputError, SweepError
 from sweep.core.launch import Launch
@@ -52,10 +53,12 @@ def start(experiment: Experiment, code: Code | None = None) -> Started:
     code = code or current_code(experiment.plan, shares_python=launcher.shares_python)
     asked = replace(with_environment(experiment.plan, launcher), code_hash=digest(code))
     launcher.check(run, _merged(run, asked, code))
+    run.root.mkdir(parents=True, exist_ok=True)
     with locked(run):
         plan = _merged(run, asked, code)  # Another command may have got here first.
         if not run.code.exists():
             freeze(run, code)
+        restore_rows(run, plan)
         started = _decide(run, plan, launcher, asked.points)
         write_text(run.config_file, experiment.config_yaml)
         run.write_plan(plan)
@@ -66,6 +69,7 @@ def resume(run: RunFolder, retry: Collection[str]) -> Started:
     """With the run's own code, image and settings. Raises Handover unless that code is this."""
     with locked(run):
         plan = run.read_plan()
+        restore_rows(run, plan)  # before an earlier version, which would lose them, takes over
         refuse_edited(run, plan, code_to_launch(run, plan))
         launcher = launcher_for(plan.cluster)
         _refuse_changes(run, list(changes(plan, with_environment(plan, launcher))))
@@ -115,7 +119,8 @@ def _decide(
     chosen = [point for point in free if point.id in attempts]
     forecasts = forecast(plan, chosen, look_for_packages=launcher.shares_python)
     number = launches[-1].number + 1 if launches else 1
-    launch = Launch(number, launcher.name, plan.measure, shard(forecasts, attempts, launcher.slots))
+    shards = shard(forecasts, attempts, launcher.slots)
+    launch = Launch(number, launcher.name, plan.measure, shards, str(run.root))
     return Started(run, plan, launcher, launch, taken)
 
 
@@ -139,6 +144,12 @@ def _refuse_foreign_folder(run: RunFolder) -> None:
         raise InputError(f"output: no permission to write in {existing}")
     if os.pathsep in str(run.root):
         raise InputError(f"output: {run.root} holds a {os.pathsep!r}, which PYTHONPATH cannot take")
+    if run.has_lost_its_plan():
+        raise InputError(
+            f"output: {run.root} is a run that has lost its plan.json, so nothing says how its "
+            "rows were measured. Put that file back, or name a new output. `sweep collate` and "
+            "`sweep report` still read the rows."
+        )
     if (
         existing == run.root
         and any(run.root.iterdir())

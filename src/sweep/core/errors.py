@@ -33,6 +33,13 @@ def suggest(name: str, known: Iterable[str]) -> str:
     return f"Did you mean {nearest[0]}?" if nearest else f"Choose from: {', '.join(names)}."
 
 
+def moved(folder: Path) -> SweepError:
+    return SweepError(
+        f"{folder}: was moved or deleted during the run. If the run now lies elsewhere, its "
+        "finished rows are there: go on with `sweep resume` and its new path."
+    )
+
+
 def describe_os_error(error: OSError) -> str:
     cause = ": ".join(str(part) for part in (error.filename, error.strerror or error) if part)
     if error.errno in (errno.ENOSPC, errno.EDQUOT):

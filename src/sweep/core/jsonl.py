@@ -6,10 +6,13 @@ import math
 import os
 import socket
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
+
+from sweep.core.atomic import replacing
+from sweep.core.errors import moved
 
 
 def parse_line(line: bytes) -> dict[str, Any] | None:
@@ -24,24 +27,45 @@ def parse_line(line: bytes) -> dict[str, Any] | None:
     return record
 
 
+def new_file(folder: Path) -> Path:
+    """A name that no other writer has: concurrent appends to one file are not safe on NFS."""
+    stamp = datetime.now(UTC).strftime("%Y%m%dT%H%M%S")
+    return folder / f"{stamp}-{socket.gethostname()}-{uuid.uuid4().hex[:8]}.jsonl"
+
+
+def write_records(records: Iterable[Mapping[str, Any]], path: Path) -> None:
+    """The file appears whole or not at all."""
+    with replacing(path) as temporary, temporary.open("wb") as file:
+        file.writelines(map(_line, records))
+
+
+def _line(record: Mapping[str, Any]) -> bytes:
+    """NaN and infinity, which JSON lacks, become null."""
+    finite = {
+        key: None if isinstance(value, float) and not math.isfinite(value) else value
+        for key, value in record.items()
+    }
+    return json.dumps(finite).encode() + b"\n"
+
+
 class Appender:
-    """Writes to a new file of its own: concurrent appends to one file are not safe on NFS."""
+    """Makes its file once. After the run's folder has moved, no line goes to where it was."""
 
     def __init__(self, folder: Path) -> None:
-        stamp = datetime.now(UTC).strftime("%Y%m%dT%H%M%S")
-        self.path = folder / f"{stamp}-{socket.gethostname()}-{uuid.uuid4().hex[:8]}.jsonl"
+        self.path = new_file(folder)
+        folder.mkdir(exist_ok=True)
+        self.path.touch()
 
     def append(self, record: Mapping[str, Any]) -> None:
-        """Returns once the line is on disk. NaN and infinity, which JSON lacks, become null."""
-        finite = {
-            key: None if isinstance(value, float) and not math.isfinite(value) else value
-            for key, value in record.items()
-        }
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        with self.path.open("ab") as file:
-            file.write(json.dumps(finite).encode() + b"\n")
+        """Returns once the line is on disk."""
+        try:
+            descriptor = os.open(self.path, os.O_WRONLY | os.O_APPEND)
+        except FileNotFoundError as error:
+            raise moved(self.path.parent) from error
+        with os.fdopen(descriptor, "ab") as file:
+            file.write(_line(record))
             file.flush()
-            os.fsync(file.fileno())
+            os.fsync(descriptor)
 
 
 class Follower:

@@ -3,6 +3,7 @@
 import json
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -32,6 +33,12 @@ class RunFolder:
 
     def exists(self) -> bool:
         return self.plan_file.is_file()
+
+    def has_lost_its_plan(self) -> bool:
+        """No start writes a row or a launch before its plan."""
+        is_ours = self.state.is_dir() or (self.code / "sweep").is_dir()
+        measured = self.results_file.exists() or any(self.rows.glob("*.jsonl"))
+        return is_ours and not self.exists() and (measured or any(self.state.glob("launch-*")))
 
     @property
     def config_file(self) -> Path:
@@ -89,9 +96,17 @@ class RunFolder:
     def write_launch(self, launch: Launch) -> None:
         write_text(self.launch_folder(launch.number) / "launch.json", records.dumps(launch))
 
+    def moved_from(self, launch: Launch) -> "RunFolder | None":
+        """Where the run lay at that launch, if none lies there now. So a copy has not moved."""
+        origin = RunFolder(Path(launch.folder or self.root))
+        with suppress(PermissionError):  # It is a colleague's.
+            return None if origin.exists() else origin
+        return None
+
     def write_fault(self, number: int, message: str) -> None:
         """Records why a launch stopped short. Any text file `*.fault` in its folder does."""
-        write_text(self.launch_folder(number) / f"{uuid.uuid4().hex[:8]}.fault", message)
+        if self.root.exists():  # The fault may be that the run has moved.
+            write_text(self.launch_folder(number) / f"{uuid.uuid4().hex[:8]}.fault", message)
 
     def read_faults(self, number: int) -> list[str]:
         paths = self.launch_folder(number).glob("*.fault")

@@ -1,7 +1,8 @@
 """Many sources to one typed table, with one row for each point of each run."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,10 +10,11 @@ import pyarrow.compute as pc
 from sweep.core.errors import InputError
 from sweep.core.run_folder import RunFolder
 from sweep.results.axis_columns import with_axis_columns
+from sweep.results.copies import told_apart
 from sweep.results.export import write_parquet
 from sweep.results.order import kept_in_order
 from sweep.results.reading.imported import NEVER_ASSUMED
-from sweep.results.reading.sources import KINDS, Source, find, read
+from sweep.results.reading.sources import KINDS, Source, is_whole, read_all
 from sweep.results.schema import combine
 from sweep.workloads.catalog import CONSTANT_DEFAULTS
 
@@ -33,7 +35,7 @@ def load(*sources: Source | Iterable[Source]) -> pa.Table:
 
 def collate(sources: Iterable[Source]) -> pa.Table:
     """As `load`, for sweep's own use: modules' axes stand only in `module_axes`."""
-    table = _with_later_parameters(combine([read(path) for path in find(sources)]))
+    table = _with_later_parameters(_joined(read_all(sources)))
     kept, schema, columns = kept_in_order(table), table.schema, table.columns
     # Reordering column by column holds one copy of the rows in memory, not two.
     del table
@@ -48,6 +50,11 @@ def collate_run(run: RunFolder) -> pa.Table:
     table = collate([run.root])
     write_parquet(with_axis_columns(table), run.results_file)
     return table
+
+
+def _joined(tables: Mapping[Path, pa.Table]) -> pa.Table:
+    wholes = {path: table for path, table in tables.items() if is_whole(path)}
+    return combine(list({**tables, **told_apart(wholes)}.values()))
 
 
 def _with_later_parameters(table: pa.Table) -> pa.Table:

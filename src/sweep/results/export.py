@@ -1,6 +1,7 @@
-"""Writes a table as Parquet or CSV, whole or not at all."""
+"""Writes a table as Parquet, CSV or JSON Lines, whole or not at all."""
 
 import io
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -10,11 +11,16 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from sweep.core.atomic import replacing
+from sweep.core.jsonl import write_records
+from sweep.core.module_axes import MODULE_AXES
+from sweep.core.row import Row
+from sweep.results.rows import module_axes, to_rows
 from sweep.results.schema import as_text
 
 # A spreadsheet takes a cell that starts with one of these for a formula.
 _FORMULA_START = r"^([=+\-@\t\r])"
 _BATCH_ROWS = 2**17
+_BATCH_RECORDS = 2**13
 
 
 def write_parquet(table: pa.Table, path: Path) -> None:
@@ -25,6 +31,22 @@ def write_parquet(table: pa.Table, path: Path) -> None:
 def write_csv(table: pa.Table, path: Path) -> None:
     with replacing(path) as temporary, temporary.open("wb") as file:
         _write_csv(table, file)
+
+
+def write_jsonl(table: pa.Table, path: Path) -> None:
+    """nvSubquadratic's plotting script needs the key `mixer`, but fails on a null `detail`."""
+    write_records(({"mixer": None} | record for record in as_records(table)), path)
+
+
+def as_records(table: pa.Table) -> Iterator[Row]:
+    """The rows of `collate` as a worker writes them, but with no key for what is null."""
+    maps = [field.name for field in table.schema if pa.types.is_map(field.type)]
+    times = [field.name for field in table.schema if pa.types.is_timestamp(field.type)]
+    for start in range(0, len(table), _BATCH_RECORDS):
+        for row in to_rows(table.slice(start, _BATCH_RECORDS), table.schema.names):
+            row |= {name: dict(row[name]) for name in maps if name in row}
+            row |= {name: row[name].isoformat() for name in times if name in row}
+            yield row | {k: v for k, v in module_axes(row).items() if k != MODULE_AXES}
 
 
 def csv_bytes(table: pa.Table) -> bytes:

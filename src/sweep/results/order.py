@@ -1,5 +1,6 @@
 """Keeps one row for each point of each run, in an order that does not depend on the sources'."""
 
+import logging
 import re
 from collections.abc import Callable, Iterable
 from functools import reduce
@@ -18,8 +19,12 @@ from sweep.workloads.catalog import PARAMETER_COLUMNS
 Integers = npt.NDArray[np.int64]
 
 _LABELS = ("experiment", "run_id", "case_name", "series")
+ATTEMPT = ("run_id", "point_id", "attempt")
+MEASUREMENT = ("started_at", "status", "ms")
 # Two workers can write the same attempt of a point. The earlier one counts.
-_TIE_BREAKS = ("started_at", "status", "ms", "mem_gb", "host", "experiment", "detail")
+_TIE_BREAKS = (*MEASUREMENT, "mem_gb", "host", "experiment", "detail")
+
+log = logging.getLogger(__name__)
 
 
 def natural(text: str) -> list[Any]:
@@ -61,9 +66,19 @@ def _latest(table: pa.Table) -> Integers:
     """In the order of the point ids, which then settles rows that are otherwise alike."""
     _, point = groups(table, ("point_id", "run_id"))
     pending = np.asarray(pc.equal(table["status"], Status.PENDING.value), np.int64)
-    ties = (_ranks(table[name]) for name in reversed(_TIE_BREAKS))
-    order = np.lexsort([*ties, -_ranks(table["attempt"]), pending, point])
-    return order[np.unique(point[order], return_index=True)[1]]
+    ties = {name: _ranks(table[name]) for name in reversed(_TIE_BREAKS)}
+    attempt = _ranks(table["attempt"])
+    order = np.lexsort([*ties.values(), -attempt, pending, point])
+    kept = order[np.unique(point[order], return_index=True)[1]]
+    winner = kept[point]
+    differs = np.logical_or.reduce([ties[name] != ties[name][winner] for name in MEASUREMENT])
+    if twice := len(np.unique(point[differs & (attempt == attempt[winner])])):
+        log.warning(
+            "%d of the points have two different rows for one attempt, and the earlier one counts. "
+            "If the files are from copies of a run, give the copies' folders to keep both",
+            twice,
+        )
+    return kept
 
 
 def _ranks(column: pa.ChunkedArray, key: Callable[[str], Any] | None = None) -> Integers:

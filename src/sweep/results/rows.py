@@ -6,12 +6,13 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
-from sweep.core.module_axes import MODULE_AXES, Axes, decode_axes
+from sweep.core.module_axes import MODULE, MODULE_AXES, Axes, decode_axes
 from sweep.core.point import LENGTH_PARAMS
 from sweep.core.row import COLUMNS, Row
 from sweep.core.status import Status
 from sweep.core.units import format_size
 from sweep.workloads.catalog import PARAMETER_COLUMNS, SPECS
+from sweep.workloads.spec import Spec
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
@@ -63,8 +64,13 @@ def curve_key(row: Row) -> Hashable:
     return row["run_id"], row["series"], frozenset(settings(row).items())
 
 
+def spec_of(workload: str) -> Spec:
+    """An unknown one, such as an imported row's, takes what any layer takes."""
+    return SPECS.get(workload, SPECS[MODULE])
+
+
 def is_default(row: Row, name: str) -> bool:
-    spec = None if name in module_axes(row) else SPECS.get(row["workload"])
+    spec = None if name in module_axes(row) else spec_of(row["workload"])
     known = (p for p in spec.parameters if p.name == name) if spec else ()
     return any(one.default_for(defaultdict(int, row)) == row[name] for one in known)
 

@@ -77,6 +77,21 @@ def test_backends_are_one_series_unless_they_share_a_point(tmp_path):
     assert [found["series"] for found in rivals] == ["hyena/subq_ops", "hyena/torch_fft"]
 
 
-def test_an_unknown_mixer_is_named(tmp_path):
-    with pytest.raises(InputError, match=r"'hyna'\. Did you mean hyena"):
-        imported(tmp_path, [HYENA | {"mixer": "hyna"}])
+def test_an_unknown_mixer_is_a_series_of_its_own(tmp_path):
+    bare = {"mixer": "gdp", "resolution": 64, "status": "ok", "ms": 2.0}
+    lines = [HYENA, bare, bare | {"mixer": "conv"}, *(bare | {"num_heads": n} for n in (2, 4))]
+    rows = imported(tmp_path, lines)
+    assert {(r["series"], r["workload"], r["num_heads"], r["seq_len"]) for r in rows} == {
+        ("hyena/auto", "hyena", None, 4096),
+        ("conv", "other", None, 64),
+        *(("gdp", "other", heads, 64) for heads in (None, 2, 4)),
+    }
+
+
+def test_a_stray_file_does_not_block_its_folder(tmp_path, caplog):
+    write_jsonl(tmp_path / "losses.jsonl", [{"loss": 1}])
+    with pytest.raises(InputError, match="no other line is a row"):
+        load(tmp_path)
+    write_jsonl(tmp_path / "rows.jsonl", LINES)
+    assert len(load(tmp_path)) == len(LINES)
+    assert "losses.jsonl:1" in caplog.text

@@ -9,14 +9,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sweep.core.errors import InputError, suggest
 from sweep.core.point import LENGTH_PARAMS, Params, point_id
 from sweep.core.row import SCHEMA, Row
 from sweep.core.status import Status
 from sweep.results.order import Integers, groups
 from sweep.results.reading.conversion import to_table
+from sweep.results.rows import spec_of
 from sweep.results.schema import combine
-from sweep.workloads.catalog import PARAMETER_COLUMNS, SPECS
+from sweep.workloads.catalog import PARAMETER_COLUMNS
 
 # A mixer's workload, and what the series of the bundled experiments request for it.
 MIXERS = {
@@ -26,6 +26,7 @@ MIXERS = {
     "fa4": ("attention", "fa4"),
     "mamba": ("mamba", "auto"),
 }
+OTHER = "other"  # the workload of any other mixer
 # The peer's sweeps change these, so a default would be a guess. Unless recorded, they stay null.
 NEVER_ASSUMED = ("hidden_dim", "dtype", "num_heads", "mamba_headdim")
 
@@ -72,9 +73,7 @@ def _as_run(rows: pa.Table, path: Path) -> pa.Table:
     # A file has few curves, however many rows, so only the ids are worked out row by row.
     first, curve = groups(rows, _CURVE)
     split_by_backend = _mixers_with_rival_backends(rows, point)
-    curves = [
-        _curve(row, split_by_backend, path) for row in rows.select(_CURVE).take(first).to_pylist()
-    ]
+    curves = [_curve(row, split_by_backend) for row in rows.select(_CURVE).take(first).to_pylist()]
     settled = to_table([one.columns for one in curves]).take(curve)
     constants = {"schema": SCHEMA, "run_id": run_id, "experiment": path.stem, "checked": "none"}
     places = zip(curve.tolist(), rows["resolution"].to_pylist(), strict=True)
@@ -119,15 +118,17 @@ def _mixers_with_rival_backends(rows: pa.Table, point: Integers) -> list[str]:
     return list(rows["mixer"].filter(point != point[first][place]).unique().to_pylist())
 
 
-def _curve(row: Row, split_by_backend: list[str], path: Path) -> _Curve:
-    if row["mixer"] not in MIXERS:
-        raise InputError(f"{path}: mixer: {row['mixer']!r}. {suggest(row['mixer'], MIXERS)}")
-    workload, usual = MIXERS[row["mixer"]]
+def _curve(row: Row, split_by_backend: list[str]) -> _Curve:
+    workload, usual = MIXERS.get(row["mixer"], (OTHER, "auto"))
     backend = row["backend"] or (None if usual == "auto" else usual)
     requested = backend or usual
-    params: Row = {}
-    chosen = {}
-    for parameter in SPECS[workload].parameters:
+    # Nothing says which of its recorded settings an unknown mixer takes, so all are kept.
+    recorded = [
+        name for name in PARAMETER_COLUMNS if workload == OTHER and row.get(name) is not None
+    ]
+    params: Row = {name: row[name] for name in recorded}
+    chosen = params | {"mixer": row["mixer"]} if workload == OTHER else {}
+    for parameter in spec_of(workload).parameters:
         name, default = parameter.name, parameter.default_for(params)
         value = row.get(name)
         if value is None and name not in NEVER_ASSUMED:
@@ -138,8 +139,10 @@ def _curve(row: Row, split_by_backend: list[str], path: Path) -> _Curve:
             params[name] = value
         if value != default:
             chosen[name] = value
+    label = requested if row["mixer"] in split_by_backend else usual
+    other = row["mixer"] if label == usual else f"{row['mixer']}/{label}"
     names = {
-        "series": f"{workload}/{requested if row['mixer'] in split_by_backend else usual}",
+        "series": other if workload == OTHER else f"{workload}/{label}",
         "workload": workload,
         "mixer": row["mixer"],
         "requested": requested,

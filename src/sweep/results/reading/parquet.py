@@ -1,6 +1,7 @@
 """Reads a Parquet file of sweep's."""
 
 import json
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -30,9 +31,22 @@ def is_parquet(path: Path) -> bool:
 
 def read_parquet(path: Path) -> pa.Table:
     """Also one that pandas or DuckDB has filtered and written again, with their types."""
+    columns = _columns(path)
+    columns.pop("__index_level_0__", None)
+    table = without_axis_columns(_with_axes_listed(columns, path))
+    return pa.table({name: _typed(table[name], name, path) for name in table.schema.names})
+
+
+def read_keys(path: Path) -> pa.Table:
+    """Only the columns that place a row, which takes a fraction of the time."""
+    columns = _columns(path, OWN_KEYS)
+    return pa.table({name: _typed(columns[name], name, path) for name in OWN_KEYS})
+
+
+def _columns(path: Path, names: Sequence[str] | None = None) -> dict[str, pa.ChunkedArray]:
     try:
         with path.open("rb") as file:
-            table = pq.ParquetFile(file).read()
+            table = pq.ParquetFile(file).read(names)
     except pa.ArrowException as error:
         raise InputError(f"{path}: not a readable Parquet file ({error})") from error
     columns = dict(zip(table.schema.names, table.columns, strict=True))
@@ -41,9 +55,7 @@ def read_parquet(path: Path) -> pa.Table:
     for key in OWN_KEYS:
         if key not in columns or columns[key].null_count:
             raise InputError(f"{path}: not sweep's results: a row has no {key!r}")
-    columns.pop("__index_level_0__", None)
-    table = without_axis_columns(_with_axes_listed(columns, path))
-    return pa.table({name: _typed(table[name], name, path) for name in table.schema.names})
+    return columns
 
 
 def _with_axes_listed(columns: dict[str, pa.ChunkedArray], path: Path) -> pa.Table:

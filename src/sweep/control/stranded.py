@@ -1,0 +1,30 @@
+"""Gives a run back the rows that only its `results.parquet` has, as after a partial copy."""
+
+from collections.abc import Mapping
+
+from sweep.core.jsonl import new_file, write_records
+from sweep.core.plan import Plan
+from sweep.core.row import COLUMNS, Row
+from sweep.core.run_folder import LatestRows, RunFolder
+
+
+def stranded_rows(run: RunFolder, plan: Plan, rows: Mapping[str, Row]) -> list[Row]:
+    """Those of the plan's points that have none among `rows`."""
+    lacking = {point.id for point in plan.points} - rows.keys()
+    if not (lacking and run.results_file.exists()):
+        return []
+    # Imported late: a first submission has no need of pyarrow.
+    from sweep.results.export import as_records
+    from sweep.results.reading.stranded import only_in_results
+
+    return [
+        dict.fromkeys(COLUMNS) | row
+        for row in as_records(only_in_results(run, list(rows)))
+        if row["point_id"] in lacking and row["run_id"] == plan.run_id
+    ]
+
+
+def restore_rows(run: RunFolder, plan: Plan) -> None:
+    """Under the run's lock. Workers look only in `rows/`."""
+    if run.results_file.exists() and (rows := stranded_rows(run, plan, LatestRows(run).refresh())):
+        write_records(rows, new_file(run.rows))

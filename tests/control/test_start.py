@@ -1,0 +1,74 @@
+"""Starts runs in this process. The launcher takes each launch, and measures nothing."""
+
+import shutil
+
+import pytest
+
+from support.launches import measured, started
+from sweep.control.finish import finish
+from sweep.control.start import resume
+from sweep.control.status import run_status
+from sweep.core.errors import InputError, SweepError
+from sweep.core.jsonl import Appender
+from sweep.results.collate import load
+
+pytestmark = pytest.mark.usefixtures("no_workers")
+
+YAML = "workloads: {hyena: auto}\nparams: {resolution: [16, 32]}\noutput: run"
+
+
+@pytest.fixture
+def run(no_workers):
+    return measured(started(yaml=YAML))
+
+
+def test_a_run_without_its_rows_is_extended_from_its_results(run):
+    before = load(run.root)
+    shutil.rmtree(run.rows)
+    assert run_status(run).counts["ok"] == 2
+    longer = started("params.resolution=[16,32,64]", yaml=YAML)
+    assert len(longer.awaited) == 1
+    measured(longer)
+    run.results_file.unlink()
+    assert load(run.root).slice(0, 2).equals(before)
+
+
+def test_a_run_without_its_rows_has_nothing_to_resume(run):
+    shutil.rmtree(run.rows)
+    assert resume(run, ()).launch is None
+
+
+@pytest.mark.parametrize("also_lost", ["code", "rows", "state"])
+def test_a_run_without_its_plan_is_read_but_not_added_to(run, also_lost):
+    before = load(run.root)
+    run.plan_file.unlink()
+    shutil.rmtree(run.root / also_lost)
+    with pytest.raises(InputError, match=r"lost its plan\.json"):
+        started("measure.cache=cold", yaml=YAML)
+    assert load(run.root).equals(before)
+
+
+def test_nothing_makes_a_moved_folder_again(run, workdir):
+    file = Appender(run.rows)
+    run.root.rename(workdir / "new")
+    for write in (lambda: file.append({}), lambda: finish(run)):
+        with pytest.raises(SweepError, match="was moved or deleted"):
+            write()
+    run.write_fault(1, "stopped")
+    assert not run.root.exists()
+
+
+def test_a_worker_does_not_write_into_a_later_run_of_the_same_name(run, workdir):
+    file = Appender(run.rows)
+    run.root.rename(workdir / "new")
+    measured(started(yaml=YAML))
+    with pytest.raises(SweepError, match="was moved or deleted"):
+        file.append({})
+
+
+def test_a_move_is_told_from_a_copy(run, workdir):
+    [launch] = run.read_launches()
+    copy = type(run)(shutil.copytree(run.root, workdir / "copy"))
+    assert copy.moved_from(launch) is run.moved_from(launch) is None
+    shutil.rmtree(run.root)
+    assert copy.moved_from(launch) == run
