@@ -1,8 +1,10 @@
 // Moves runs of neighbouring tokens of one channel.
 #pragma once
 
+#include <algorithm>
+
 #include "common/words.cuh"
-#include "hyena/launch.h"
+#include "hyena/layer.h"
 #include "long_conv/tiled/element.cuh"
 
 namespace seqsweep::hyena {
@@ -10,43 +12,51 @@ namespace seqsweep::hyena {
 using TokenValue = Stored<kTokenValues>;
 using PlaneValue = Stored<kPlaneValues>;
 
+// How many of N neighbours move as one.
+template <int N>
+constexpr int kGroup = N < kAlignment ? N : kAlignment;
+
 // N values as they were loaded. `left` counts those up to the end of the row. The rest are zeros.
 template <typename T, int N>
 class Run {
  public:
   __device__ __forceinline__ void load(const T* from, int left) {
-    if constexpr (kAligned) {
-      if (left > 0) words_ = *reinterpret_cast<const Words<T, N>*>(from);
-    } else {
 #pragma unroll
-      for (int i = 0; i < N; ++i) {
-        if (i < left) singles_[i].load(from + i);
+    for (int i = 0; i < N; i += kGroup<N>) {
+      if (i >= left) continue;
+      if constexpr (kAlignment > 1) {
+        groups_[i / kGroup<N>] = *reinterpret_cast<const Group*>(from + i);
+      } else {
+        groups_[i].load(from + i);
       }
     }
   }
 
   __device__ __forceinline__ void get(float* values) const {
-    if constexpr (kAligned) {
-      widen<T, N>(values, words_);
-    } else {
 #pragma unroll
-      for (int i = 0; i < N; ++i) values[i] = singles_[i].value();
+    for (int i = 0; i < N; i += kGroup<N>) {
+      if constexpr (kAlignment > 1) {
+        widen<T, kGroup<N>>(values + i, groups_[i / kGroup<N>]);
+      } else {
+        values[i] = groups_[i].value();
+      }
     }
   }
 
  private:
-  Words<T, N> words_ = {};
-  Loaded<T> singles_[N] = {};
+  using Group = std::conditional_t<(kAlignment > 1), Words<T, std::max(2, kGroup<N>)>, Loaded<T>>;
+  Group groups_[N / kGroup<N>] = {};
 };
 
 template <typename T, int N>
 __device__ __forceinline__ void store_run(T* to, int left, const float (&values)[N]) {
-  if constexpr (kAligned) {
-    if (left > 0) *reinterpret_cast<Words<T, N>*>(to) = narrowed<T, N>(values);
-  } else {
 #pragma unroll
-    for (int i = 0; i < N; ++i) {
-      if (i < left) to[i] = T(values[i]);
+  for (int i = 0; i < N; i += kGroup<N>) {
+    if (i >= left) continue;
+    if constexpr (kAlignment > 1) {
+      *reinterpret_cast<Words<T, kGroup<N>>*>(to + i) = narrowed<T, kGroup<N>>(values + i);
+    } else {
+      to[i] = T(values[i]);
     }
   }
 }

@@ -24,7 +24,7 @@ FORMER_NAMES = {
     "gemm": ("low_precision/gemm",),
     "hyena": ("hyena", "long_conv/cufft"),
     "tiled_columns": ("long_conv/tiled/columns",),
-    "tiled_layer": ("hyena",),
+    "tiled_layer": ("hyena/forward",),
     "tiled_rows": ("long_conv/tiled/rows",),
 }
 

@@ -183,7 +183,8 @@ def test_a_warp_of_the_narrow_kernels_marches_over_many_rows(device, extents):
     u, y = torch.full_like(convolved, torch.nan), torch.full_like(x, torch.nan)
     inputs, norm = (x, weights.qkv, weights.short_conv), (weights.norm_weight, weights.norm_bias)
     loader.op(constants[0], "narrow_gate", constants[1])(u, *inputs, *norm, hyena.NORM_EPS)
-    loader.op(constants[0], "narrow_output", constants[1])(y, convolved, *inputs, weights.out)
+    output = loader.op(constants[0], "narrow_output", constants[1])
+    output(y, convolved, *inputs, weights.out, None, 0.0)
 
     qkv = (x.double() @ weights.qkv.double().T).movedim(-1, 1)
     convolution = getattr(torch.nn.functional, f"conv{len(extents)}d")

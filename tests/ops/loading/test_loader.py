@@ -252,7 +252,7 @@ def test_the_command_refuses_what_is_no_architecture(capsys):
         ("gemm", {"low_precision/gemm"}),
         ("hyena", {"long_conv/cufft"}),
         ("tiled_columns", {"long_conv/tiled/columns"}),
-        ("tiled_layer", {"hyena"}),
+        ("tiled_layer", {"hyena/forward"}),
         ("tiled_rows", {"long_conv/tiled/rows"}),
     ],
 )

@@ -1,6 +1,7 @@
 """Hyena's backend `native_tiled`: the whole forward pass, on csrc/hyena."""
 
 import functools
+import math
 from typing import NamedTuple
 
 import torch
@@ -23,7 +24,7 @@ from sweep.ops.long_conv.geometry import Window
 from sweep.ops.long_conv.tiled.convolution import Convolution
 from sweep.ops.long_conv.tiled.planning import VALUES, Dtypes, plan
 
-_LIBRARY = "hyena"
+_LIBRARY = "hyena/forward"
 # At this hidden size the projections are cheaper inside our kernels than as products of their own.
 NARROW_CHANNELS = 8
 _RUN = 8  # tokens that the kernels move at once, if the last extent is a multiple of it
@@ -89,7 +90,8 @@ def _narrow(
     loader.op(_LIBRARY, "narrow_gate", layer.constants)(u, *inputs, *norm_inputs(weights))
     _long_conv_(layer, u, network, spectrum)
     y = u.new_empty(x.shape, dtype=dtype)
-    loader.op(_LIBRARY, "narrow_output", layer.constants)(y, u, *inputs, in_fp32(weights.out))
+    output = loader.op(_LIBRARY, "narrow_output", layer.constants)
+    output(y, u, *inputs, in_fp32(weights.out), None, 0.0)
     return y
 
 
@@ -179,7 +181,8 @@ def _planned(
         ("rank", len(extents)),
         ("dtype", VALUES[dtype]),
         ("causal", int(causal)),
-        ("aligned", int(extents[-1] % _RUN == 0)),
+        ("alignment", math.gcd(extents[-1], _RUN)),
+        ("gated", 0),
     )
     # A pass spreads its rounding evenly, but a causal output starts far smaller than it ends.
     dtypes = Dtypes(planes, planes, planes, between=torch.float32 if causal else planes)

@@ -7,8 +7,8 @@
 #pragma once
 
 #include "common/prefetch.cuh"
-#include "hyena/march.cuh"
-#include "hyena/mma.cuh"
+#include "hyena/forward/march.cuh"
+#include "hyena/forward/mma.cuh"
 
 namespace seqsweep::hyena::narrow {
 

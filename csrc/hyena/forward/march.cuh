@@ -7,8 +7,9 @@
 
 #include <algorithm>
 
+#include "hyena/forward/launch.h"
+#include "hyena/forward/tf32.cuh"
 #include "hyena/run.cuh"
-#include "hyena/tf32.cuh"
 
 namespace seqsweep::hyena::narrow {
 

@@ -9,7 +9,7 @@
 namespace seqsweep::hyena::wide {
 
 // More rows share more loads, which is what limits 3D. Single values have no registers for that.
-constexpr int kPatchRows = kAligned ? 1 << (kRank - 1) : 1;
+constexpr int kPatchRows = kAlignment > 1 ? 1 << (kRank - 1) : 1;
 
 struct Place {
   int sample;
@@ -18,7 +18,7 @@ struct Place {
 };
 
 template <int Rows>
-unsigned patches_in(Planes planes) {
+inline unsigned patches_in(Planes planes) {
   const Int3 size = planes.size;
   return grid_size(int64_t{planes.batch} * size.z * ceil_div(size.y, Rows) *
                    ceil_div(size.x, kRun));
@@ -37,24 +37,37 @@ __device__ inline Place place_of(unsigned patch, Planes planes) {
   return {int(patch), {z, y, x}, patch < planes.batch ? planes.size.x - x : 0};
 }
 
-// A run with the two more tokens that its short conv reads. It is zeros until it is loaded.
+// How many tokens a row of a patch has.
+__device__ inline int left_in(int row, Place place, Int3 size) {
+  return row == 0 || place.at.y + row < size.y ? place.left : 0;
+}
+
+// A run with the two more tokens that a short conv reads, of which `Before` come before it. It is
+// zeros until it is loaded.
+template <int Before>
 class Window {
  public:
   __device__ __forceinline__ void load(const TokenValue* from, Place place, bool exists) {
     run_.load(from, !exists ? 0 : kAligned ? kRun : place.left);
-    if (exists && place.at.x > 0) ends_[0].load(from - kTapsBefore);
-    if (exists && (kCausal ? place.at.x > 0 : place.left > kRun)) {
-      ends_[1].load(from + (kCausal ? -1 : kRun));
+#pragma unroll
+    for (int end = 0; end < 2; ++end) {
+      if (exists && (end < Before ? place.at.x > 0 : place.left > offset_of(end))) {
+        ends_[end].load(from + offset_of(end));
+      }
     }
   }
 
   __device__ __forceinline__ void get(float (&values)[kRun + 2]) const {
-    run_.get(values + kTapsBefore);
-    values[0] = ends_[0].value();
-    values[kCausal ? 1 : kRun + 1] = ends_[1].value();
+    run_.get(values + Before);
+#pragma unroll
+    for (int end = 0; end < 2; ++end) values[Before + offset_of(end)] = ends_[end].value();
   }
 
  private:
+  __device__ static constexpr int offset_of(int end) {
+    return end - Before + (end < Before ? 0 : kRun);
+  }
+
   Run<TokenValue, kRun> run_;
   Loaded<TokenValue> ends_[2] = {};
 };
@@ -73,7 +86,7 @@ __device__ __forceinline__ void convolve(Patch (&sums)[Count], const int (&rows)
                              place.sample * size.volume() + size.offset_of(corner);
 #pragma unroll 1
   for (int dz = first_dz; dz < end_dz; ++dz, tokens += size.offset_of({1, 0, 0})) {
-    Window windows[Count][kRead];
+    Window<kTapsBefore> windows[Count][kRead];
 #pragma unroll
     for (int i = 0; i < Count * kRead; ++i) {
       const int n = i / kRead, row = i % kRead;

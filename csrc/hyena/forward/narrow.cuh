@@ -1,13 +1,16 @@
 // The steps before and after the long convolution at hidden size 8, projections included.
 //
-// Math:   gate:   u = norm(conv(Wq x) * conv(Wk x)).
-//         output: y = Wout (convolved * conv(Wv x)). Computing v again is cheaper than keeping it.
+// Math:   with q = conv(Wq x) and so on, and the gated form in brackets,
+//         gate:   u = LayerNorm(q * k)        [RMSNorm(q / |q| * SiLU(k))].
+//         output: y = Wout (convolved * v)    [Wout RMSNorm(convolved * sigmoid(v))].
+//         Computing v again is cheaper than keeping it.
 //         Wout is applied in tf32, or as three tf32 products for fp32. The norm is in fp32.
 // Layout and work: see march.cuh.
 #pragma once
 
 #include "common/launch.cuh"
-#include "hyena/narrow_conv.cuh"
+#include "hyena/forward/narrow_conv.cuh"
+#include "hyena/gates.cuh"
 
 namespace seqsweep::hyena {
 namespace narrow {
@@ -19,19 +22,30 @@ __device__ inline float channel_mean(float2 own) {
   return sum * (1.f / kChannels);
 }
 
+__device__ inline float mean_square(float2 own) {
+  return channel_mean({own.x * own.x, own.y * own.y});
+}
+
 __global__ void __launch_bounds__(kThreads, kRank == 1 || (kMerged && kRank == 2) ? 4 : 3)
     hyena_narrow_gate(Planes u, NarrowInput input, Norm norm, Marches marches) {
   const int channel = own_channel();
   const float2 weight = {norm.weight[channel], norm.weight[channel + 1]};
-  const float2 bias = {norm.bias[channel], norm.bias[channel + 1]};
+  const float2 bias = kGated ? float2{} : float2{norm.bias[channel], norm.bias[channel + 1]};
   const auto finish = [&](int sample, Int3 at, const float2(&parts)[2][kTokens]) {
     float even[kTokens], odd[kTokens];
 #pragma unroll
     for (int i = 0; i < kTokens; ++i) {
-      float2 value = {parts[0][i].x * parts[1][i].x, parts[0][i].y * parts[1][i].y};
-      const float mean = channel_mean(value);
-      value = {value.x - mean, value.y - mean};
-      const float scale = rsqrtf(channel_mean({value.x * value.x, value.y * value.y}) + norm.eps);
+      const float2 q = parts[0][i], k = parts[1][i];
+      float2 value = {q.x * k.x, q.y * k.y};
+      float scale;
+      if constexpr (kGated) {
+        value = {value.x * sigmoid(k.x), value.y * sigmoid(k.y)};
+        scale = inner_scale(mean_square(value), kChannels * mean_square(q), norm.eps);
+      } else {
+        const float mean = channel_mean(value);
+        value = {value.x - mean, value.y - mean};
+        scale = rsqrtf(mean_square(value) + norm.eps);
+      }
       even[i] = value.x * scale * weight.x + bias.x;
       odd[i] = value.y * scale * weight.y + bias.y;
     }
@@ -44,9 +58,11 @@ __global__ void __launch_bounds__(kThreads, kRank == 1 || (kMerged && kRank == 2
 
 __global__ void __launch_bounds__(kThreads, 4)
     hyena_narrow_output(TokenValue* y, Planes convolved, NarrowInput input, const float* out_weight,
-                        Marches marches) {
+                        Norm norm, Marches marches) {
   const Int3 size = convolved.size;
   const float2 matrix = matrix_part(out_weight);
+  const float2 weight =
+      kGated ? float2{norm.weight[own_channel()], norm.weight[own_channel() + 1]} : float2{};
   Run<PlaneValue, kTokens> even_run, odd_run;
   const auto begin = [&](int sample, Int3 at) {
     const PlaneValue* const from = static_cast<const PlaneValue*>(convolved.data) +
@@ -63,7 +79,14 @@ __global__ void __launch_bounds__(kThreads, 4)
     odd_run.get(odd);
     float2 gated[kTokens], result[kTokens];
 #pragma unroll
-    for (int i = 0; i < kTokens; ++i) gated[i] = {even[i] * v[0][i].x, odd[i] * v[0][i].y};
+    for (int i = 0; i < kTokens; ++i) {
+      const float2 gate = kGated ? float2{sigmoid(v[0][i].x), sigmoid(v[0][i].y)} : v[0][i];
+      gated[i] = {even[i] * gate.x, odd[i] * gate.y};
+      if constexpr (kGated) {
+        const float scale = rsqrtf(mean_square(gated[i]) + norm.eps);
+        gated[i] = {gated[i].x * scale * weight.x, gated[i].y * scale * weight.y};
+      }
+    }
     project(result, gated, matrix);
     TokenValue* const to =
         y + (sample * size.volume() + size.offset_of(at)) * kChannels + own_channel();
@@ -88,12 +111,12 @@ void narrow_gate(Planes u, NarrowInput input, Norm norm, cudaStream_t stream) {
          stream, u, input, norm, marches);
 }
 
-void narrow_output(void* y, Planes convolved, NarrowInput input, const float* out_weight,
+void narrow_output(void* y, Planes convolved, NarrowInput input, const float* out_weight, Norm norm,
                    cudaStream_t stream) {
   using namespace narrow;
   const Marches marches = marches_over(convolved);
   launch(hyena_narrow_output, "hyena_narrow_output", ceil_div(marches.total, kWarps), kThreads, {},
-         stream, static_cast<TokenValue*>(y), convolved, input, out_weight, marches);
+         stream, static_cast<TokenValue*>(y), convolved, input, out_weight, norm, marches);
 }
 
 }  // namespace seqsweep::hyena

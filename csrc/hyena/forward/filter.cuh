@@ -1,7 +1,7 @@
 // Evaluates the filter network at every tap.
 //
 // Math:   h(t) = out(sin(second(sin(first(sin(embed(t / radius))))))), from t = -radius, or from 0
-//         when causal. The embedding is in fp32.
+//         when causal. The embedding is in fp32. The gated form multiplies that by a Gaussian of t.
 // Layout: planes of taps.
 // Work:   a warp takes 16 neighbouring taps at a time, as the rows of tensor-core products, and
 //         goes through one stretch of the planes. A block serves up to 128 channels.
@@ -9,7 +9,8 @@
 
 #include <algorithm>
 
-#include "hyena/network.cuh"
+#include "hyena/forward/network.cuh"
+#include "hyena/mask.cuh"
 
 namespace seqsweep::hyena {
 namespace filter {
@@ -26,13 +27,6 @@ struct Stretches {
   unsigned tiles, tiles_in_row, length;
 };
 
-__device__ inline float coordinate(int index, int radius) {
-  // A grid of one point has it at its start.
-  if (radius == 0) return -1.f;
-  const float offset = float(kCausal ? index : index - radius);
-  return kTokenValues == Values::fp32 ? offset / float(radius) : offset * (1.f / float(radius));
-}
-
 __global__ void __launch_bounds__(kThreads, 2)
     hyena_filter(Planes taps, Network network, Stretches stretches) {
   __shared__ Evaluator::Shared shared;
@@ -41,6 +35,11 @@ __global__ void __launch_bounds__(kThreads, 2)
   network.out.weight += first_channel * kFilterWidth;
   network.out.bias += first_channel;
   Evaluator evaluator(shared, network, channels);
+  __shared__ float3 exponents[kGated ? kBlockChannels : 1];
+  if (const int channel = threadIdx.x; kGated && channel < kBlockChannels) {
+    exponents[channel] =
+        mask_exponents(network, taps.channels, first_channel + min(channel, channels - 1));
+  }
   __syncthreads();
 
   const int g = threadIdx.x % kWarpSize / 4, t = threadIdx.x % 4;
@@ -57,12 +56,12 @@ __global__ void __launch_bounds__(kThreads, 2)
     const unsigned row_end = min(end, (row + 1) * stretches.tiles_in_row);
     Int3 at = {kRank == 3 ? int(row / taps.size.y) : 0, int(kRank == 3 ? row % taps.size.y : row),
                int(tile - row * stretches.tiles_in_row) * kRows + 2 * g};
-    evaluator.enter_row(coordinate(at.z, radius.z), coordinate(at.y, radius.y));
+    evaluator.enter_row(Network::coordinate(at.z, radius.z), Network::coordinate(at.y, radius.y));
     PlaneValue* first =
         static_cast<PlaneValue*>(taps.data) + taps.offset_of(0, first_channel + 2 * t, at);
 #pragma unroll 1
     for (; tile < row_end; tile += kSharing, at.x += kSharing * kRows, first += kSharing * kRows) {
-      evaluator.visit(coordinate(at.x, radius.x), coordinate(at.x + 1, radius.x));
+      evaluator.visit(Network::coordinate(at.x, radius.x), Network::coordinate(at.x + 1, radius.x));
       const int own_channels = at.x < taps.size.x ? channels - 2 * t : 0;
       const auto put = [&](PlaneValue* place, float here, float next) {
         const float pair[] = {at.x <= last_x ? here : 0.f, at.x < last_x ? next : 0.f};
@@ -71,7 +70,15 @@ __global__ void __launch_bounds__(kThreads, 2)
       PlaneValue* to = first;
 #pragma unroll 4
       for (int step = 0; step * kStep < channels; ++step, to += kStep * volume) {
-        const Fragment h = evaluator.outputs(step);
+        Fragment h = evaluator.outputs(step);
+        if constexpr (kGated) {
+          const float3 even = exponents[step * kStep + 2 * t],
+                       odd = exponents[step * kStep + 2 * t + 1];
+          const float3 here = squared_coordinates(network, at),
+                       next = squared_coordinates(network, at + Int3{0, 0, 1});
+          h = {h.x * mask(even, here), h.y * mask(odd, here), h.z * mask(even, next),
+               h.w * mask(odd, next)};
+        }
         if (step * kStep < own_channels) put(to, h.x, h.z);
         if (step * kStep + 1 < own_channels) put(to + volume, h.y, h.w);
       }

@@ -7,9 +7,9 @@
 
 #include <cfloat>
 
-#include "hyena/mma.cuh"
+#include "hyena/forward/mma.cuh"
+#include "hyena/forward/staged.cuh"
 #include "hyena/run.cuh"
-#include "hyena/staged.cuh"
 
 namespace seqsweep::hyena::filter {
 
@@ -25,7 +25,7 @@ class PreciseNetwork {
   };
 
   __device__ PreciseNetwork(Shared& shared, Network network, int channels) : shared_(shared) {
-    stage_embedding(shared.embed, network.embed, kRank);
+    stage_embedding(shared.embed, network);
     stage(shared.first, network.first, kFilterWidth);
     stage(shared.second, network.second, kFilterWidth);
     stage(shared.out, network.out, channels);
@@ -57,7 +57,7 @@ class HalfNetwork {
 
   __device__ __forceinline__ HalfNetwork(Shared& shared, Network network, int channels)
       : shared_(shared), first_(network.first), second_(network.second) {
-    stage_embedding(shared.embed, network.embed, kRank);
+    stage_embedding(shared.embed, network);
     for (int step = threadIdx.x / kWarpSize; step * kStep < channels; step += kWarps) {
       const int channel = step * kStep + g(), read = min(channel, channels - 1);
       float2 weights[kSteps];

@@ -1,4 +1,4 @@
-// The steps between cuBLAS's projections and the long convolution, at any hidden size.
+// The plain form's steps between cuBLAS's projections and the long convolution, at any hidden size.
 //
 // Math:   gate:   u = norm(conv(q) * conv(k)), with the product rounded to the planes' type.
 //         output: gated = convolved * conv(v).
@@ -14,7 +14,8 @@
 
 #include "common/launch.cuh"
 #include "common/prefetch.cuh"
-#include "hyena/wide_conv.cuh"
+#include "hyena/forward/launch.h"
+#include "hyena/patch.cuh"
 
 namespace seqsweep::hyena {
 namespace wide {
@@ -164,11 +165,6 @@ __device__ __forceinline__ void with_patch(Planes planes, unsigned blocks, Body 
   const Place place =
       place_of<kPatchRows>(blockIdx.x % blocks * kPatchThreads + threadIdx.x, planes);
   if (place.left > 0) body(place, int(blockIdx.x / blocks * Channels));
-}
-
-// How many tokens a row of a patch has.
-__device__ inline int left_in(int row, Place place, Int3 size) {
-  return row == 0 || place.at.y + row < size.y ? place.left : 0;
 }
 
 #if SEQSWEEP_RANK > 1

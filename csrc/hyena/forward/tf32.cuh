@@ -1,7 +1,7 @@
 // Products of fp32 values on tensor cores.
 #pragma once
 
-#include "hyena/mma.cuh"
+#include "hyena/forward/mma.cuh"
 
 namespace seqsweep::hyena {
 

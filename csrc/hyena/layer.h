@@ -1,6 +1,8 @@
-// The steps of Hyena around native_tiled's long convolution, as the binding sees them.
+// What Hyena's kernels and bindings share. The constants come from sweep/ops/hyena/kernels.py.
 //
-// The convolution takes and gives planes: [batch, channels, z, y, x] real values, with no padding.
+// The long convolution takes and gives planes: [batch, channels, z, y, x], with no padding.
+// cuBLAS takes and gives rows: [channels, pitch], each of which starts with all tokens of the
+// batch.
 #pragma once
 
 #include "common/int3.h"
@@ -11,16 +13,17 @@ namespace seqsweep::hyena {
 using namespace tiled;  // for the kinds of values
 
 constexpr int kFilterWidth = 32;
-constexpr int kNarrowChannels = 8;
 
 constexpr int kRank = SEQSWEEP_RANK;
 constexpr bool kCausal = SEQSWEEP_CAUSAL;
+constexpr bool kGated = SEQSWEEP_GATED;  // the form
 constexpr Values kTokenValues = Values::SEQSWEEP_DTYPE;
 // A product of q and k, or a sum over a long filter, could overflow fp16.
 constexpr Values kPlaneValues = kTokenValues == Values::bf16 ? Values::bf16 : Values::fp32;
-// Whether every row of tokens starts at a multiple of kRun values.
-constexpr bool kAligned = SEQSWEEP_ALIGNED;
 constexpr int kRun = 8;
+// Every row of tokens starts at a multiple of so many values: 1, 2, 4 or kRun.
+constexpr int kAlignment = SEQSWEEP_ALIGNMENT;
+constexpr bool kAligned = kAlignment == kRun;
 
 // The short conv has three taps along each axis that the data has.
 constexpr int kTapsZ = kRank >= 3 ? 3 : 1;
@@ -40,7 +43,7 @@ struct Planes {
 
 struct Norm {
   const float* weight;
-  const float* bias;
+  const float* bias;  // null in the gated form, whose norms are RMS
   int channels;
   float eps;
 };
@@ -52,31 +55,28 @@ struct Linear {
 
 struct Network {
   Linear embed, first, second, out;
+  const float* deviation;  // [rank, channels]: the mask's, in the gated form
   Int3 radius;
+
+  // A feature's weights of x, y and z, and its bias.
+  __device__ float4 embedding_of(int feature) const {
+    const float* const last = embed.weight + (feature + 1) * kRank - 1;
+    return {last[0], kRank >= 2 ? last[-1] : 0.f, kRank >= 3 ? last[-2] : 0.f, embed.bias[feature]};
+  }
+
+  // Of the tap at this index along an axis. A grid of one point has it at its start.
+  __device__ static float coordinate(int index, int radius) {
+    if (radius == 0) return -1.f;
+    const float offset = float(kCausal ? index : index - radius);
+    return kTokenValues == Values::fp32 ? offset / float(radius) : offset * (1.f / float(radius));
+  }
 };
 
-// filter.cuh: the rows of `taps` have an even length, and end in zeros if they are longer than need
-// be.
-void generate_filter(Planes taps, Network network, cudaStream_t stream);
-
-// narrow.cuh: x and y are [batch, z, y, x, 8], and short_conv is [24, taps].
-struct NarrowInput {
-  const float* x;
-  const float* qkv_weight;
-  const float* short_conv;
-};
-void narrow_gate(Planes u, NarrowInput input, Norm norm, cudaStream_t stream);
-void narrow_output(void* y, Planes convolved, NarrowInput input, const float* out_weight,
-                   cudaStream_t stream);
-
-// wide.cuh: qkv is [3 * channels, pitch] and gated is [channels, pitch]. Each row starts with all
-// tokens of the batch. short_conv is [3 * channels, taps].
+// The rows of q, k and v, and their [3 * channels, taps].
 struct WideInput {
   const void* qkv;
   int64_t pitch;
   const float* short_conv;
 };
-void wide_gate(Planes u, WideInput input, Norm norm, cudaStream_t stream);
-void wide_output(void* gated, Planes convolved, WideInput input, cudaStream_t stream);
 
 }  // namespace seqsweep::hyena

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "common/kernel.cuh"
-#include "hyena/launch.h"
-#include "hyena/tf32.cuh"
+#include "hyena/forward/launch.h"
+#include "hyena/forward/tf32.cuh"
 
 namespace seqsweep::hyena::filter {
 
@@ -55,13 +55,8 @@ __device__ Fragment sine(Fragment v) {
   return {one(v.x), one(v.y), one(v.z), one(v.w)};
 }
 
-// For each feature, the weights of x, y and z, and the bias.
-__device__ inline void stage_embedding(float4 (&embed)[kFilterWidth], Linear linear, int rank) {
-  if (threadIdx.x < kFilterWidth) {
-    const float* last = linear.weight + (threadIdx.x + 1) * rank - 1;
-    embed[threadIdx.x] = {last[0], rank >= 2 ? last[-1] : 0.f, rank >= 3 ? last[-2] : 0.f,
-                          linear.bias[threadIdx.x]};
-  }
+__device__ inline void stage_embedding(float4 (&embed)[kFilterWidth], const Network& network) {
+  if (threadIdx.x < kFilterWidth) embed[threadIdx.x] = network.embedding_of(threadIdx.x);
 }
 
 // What the last layer takes, at this lane's two taps.

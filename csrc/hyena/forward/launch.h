@@ -1,0 +1,29 @@
+// The forward pass around the long convolution, in as few kernels as can be, as the binding sees
+// it.
+#pragma once
+
+#include "hyena/layer.h"
+
+namespace seqsweep::hyena {
+
+constexpr int kNarrowChannels = 8;
+
+// filter.cuh: the rows of `taps` have an even length, and end in zeros if they are longer than need
+// be.
+void generate_filter(Planes taps, Network network, cudaStream_t stream);
+
+// narrow.cuh: x and y are [batch, z, y, x, 8], and short_conv is [24, taps].
+struct NarrowInput {
+  const float* x;
+  const float* qkv_weight;
+  const float* short_conv;
+};
+void narrow_gate(Planes u, NarrowInput input, Norm norm, cudaStream_t stream);
+void narrow_output(void* y, Planes convolved, NarrowInput input, const float* out_weight, Norm norm,
+                   cudaStream_t stream);
+
+// wide.cuh, for the plain form: gated is [channels, pitch].
+void wide_gate(Planes u, WideInput input, Norm norm, cudaStream_t stream);
+void wide_output(void* gated, Planes convolved, WideInput input, cudaStream_t stream);
+
+}  // namespace seqsweep::hyena
