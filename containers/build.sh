@@ -17,6 +17,7 @@ die() {
   echo "$*" >&2
   exit 1
 }
+note() { echo "Not fatal: $*"; }
 pip_install() { "$python" -m pip install --no-input --progress-bar off "$@"; }
 verify() { "$python" -B "$here/verify.py" "$@"; }
 
@@ -93,28 +94,38 @@ compile_jobs() {
   local memory_mb limit jobs
   memory_mb=$(awk '/^MemAvailable:/ { print int($2 / 1024) }' /proc/meminfo)
   limit=${SLURM_MEM_PER_NODE:-$((${SLURM_MEM_PER_CPU:-0} * ${SLURM_CPUS_ON_NODE:-0}))}
-  if ((limit > 0 && limit < memory_mb)); then memory_mb=$limit; fi
+  if ((limit > 0 && limit < memory_mb)); then memory_mb=$((limit - ${IMAGE_ROOM_MB:-0})); fi
   jobs=$((memory_mb / COMPILER_MEMORY_MB))
   if ((jobs > $(nproc))); then jobs=$(nproc); fi
   echo $((jobs > 0 ? jobs : 1))
 }
 
+# A rival that does not install costs only its own rows.
 # shellcheck disable=SC2086
 install_packages() {
   MAX_JOBS=$(compile_jobs)
   # Without these two, setup.py downloads a binary that was built for some other torch.
   export MAX_JOBS MAMBA_FORCE_BUILD=TRUE CAUSAL_CONV1D_FORCE_BUILD=TRUE
   echo "Compiling with MAX_JOBS=$MAX_JOBS"
-  pip_install $SWEEP_PACKAGES $GPU_PACKAGES
-  if [ -n "$BARE_PACKAGES" ]; then pip_install --no-deps --no-build-isolation $BARE_PACKAGES; fi
+  local package
+  if ! pip_install $SWEEP_PACKAGES $GPU_PACKAGES; then
+    pip_install $SWEEP_PACKAGES
+    for package in $GPU_PACKAGES; do
+      pip_install $SWEEP_PACKAGES "$package" || note "$package did not install."
+    done
+  fi
+  for package in $BARE_PACKAGES; do
+    pip_install --no-deps --no-build-isolation "$package" || note "$package did not install."
+  done
 }
 
 install_optional_packages() {
-  local package
+  local package name
   for package in $OPTIONAL_PACKAGES; do
-    if ! { pip_install --no-deps "$package" && verify ${BUILD_HAS_GPU:+--gpu}; }; then
-      "$python" -m pip uninstall --yes "${package%%[=<>~[]*}"
-      echo "Going on without the optional $package."
+    name=${package%%[=<>~[]*}
+    if ! { pip_install --no-deps "$package" && verify --only "$name" ${BUILD_HAS_GPU:+--gpu}; }; then
+      "$python" -m pip uninstall --yes "$name"
+      note "the optional $package is left out."
     fi
   done
 }

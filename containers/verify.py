@@ -1,18 +1,21 @@
-"""Proves an image: torch is still the pinned build, and each kernel imports and runs.
+"""Proves an image: torch is still the pinned build, and sweep's kernels import and run.
 
 Package metadata cannot show that torch was replaced under compiled extensions; running them does.
-Without --gpu the kernels are only imported.
+Without --gpu the kernels are only imported. Each rival's kernel is tried alone, and its fault is
+only noted: a run that needs it names it in `require`.
 """
 
 import argparse
+import subprocess
 import sys
-from importlib import import_module
+from importlib import import_module, metadata
 from importlib.util import find_spec
 from pathlib import Path
 
 import torch
 
 PIN_FILE = Path("/opt/sweep/torch-pin")
+RIVAL_LIMIT_S = 900
 
 
 def noise(*shape):
@@ -64,14 +67,13 @@ def own_kernels(module):
 
 
 # Each is tried if its package is in the image.
-KERNELS = {
+RIVALS = {
     "flash_attn.cute": flash_attention,
     "mamba_ssm.ops.triton.ssd_combined": mamba,
     "mamba_ssm.ops.selective_scan_interface": selective_scan,
     "causal_conv1d": causal_conv1d,
     "subquadratic_ops_torch.fft_conv2d": fft_conv2d,
     "subquadratic_ops_torch.fused_fft_conv2d": fused_fft_conv2d,
-    "sweep.layers": own_kernels,
 }
 
 # It does not even import without the driver's library, which a Docker build lacks.
@@ -87,27 +89,65 @@ def check_torch(gpu):
     print(f"torch {pin}")
 
 
+def run_kernel(name, run, gpu):
+    module = import_module(name)
+    if gpu and not run(module).isfinite().all():
+        sys.exit(f"{name}: its kernel gave values that are not finite.")
+    print(f"{name}: {'runs' if gpu else 'imports'}")
+
+
+def check_rival(name, gpu):
+    """Whether it is sound, or absent. In a process of its own: a CUDA fault spoils all after it."""
+    package = name.partition(".")[0]
+    if find_spec(package) is None:
+        print(f"{name}: not in this image")
+        return True
+    if package == NEEDS_THE_DRIVER and not gpu:
+        print(f"{name}: cannot be tried without a GPU")
+        return True
+    command = [sys.executable, "-B", __file__, "--rival", name, *(["--gpu"] if gpu else [])]
+    try:
+        subprocess.run(command, check=True, timeout=RIVAL_LIMIT_S)
+    except subprocess.SubprocessError:
+        print(f"Not fatal: {name} does not run. The build's log has the cause.")
+        return False
+    return True
+
+
+def rivals_of(distribution):
+    """Those whose package it installed."""
+    try:
+        files = metadata.files(distribution) or ()
+    except metadata.PackageNotFoundError:  # It was given as a path or an address.
+        return []
+    packages = {file.parts[0].removesuffix(".py") for file in files}
+    return [name for name in RIVALS if name.partition(".")[0] in packages]
+
+
 def check_kernels(gpu):
-    for name, run in KERNELS.items():
-        package = name.partition(".")[0]
-        if find_spec(package) is None:
-            print(f"{name}: not in this image")
-        elif gpu:
-            if not run(import_module(name)).isfinite().all():
-                sys.exit(f"{name}: its kernel gave values that are not finite.")
-            print(f"{name}: runs")
-        elif package == NEEDS_THE_DRIVER:
-            print(f"{name}: cannot be tried without a GPU")
-        else:
-            import_module(name)
-            print(f"{name}: imports")
+    # Rivals first, while this process holds no GPU that a site may allow only one to use.
+    for name in RIVALS:
+        check_rival(name, gpu)
+    run_kernel("sweep.layers", own_kernels, gpu)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--gpu", action="store_true", help="require a GPU, and run the kernels")
+    part = parser.add_mutually_exclusive_group()
+    part.add_argument("--torch-only", action="store_true")
+    part.add_argument("--only", metavar="DISTRIBUTION", help="fail unless its kernels are sound")
+    part.add_argument("--rival", choices=RIVALS, help="run this one, in this process")
+    options = parser.parse_args()
+    if options.rival:
+        run_kernel(options.rival, RIVALS[options.rival], options.gpu)
+    elif options.only:
+        sys.exit(not all(check_rival(name, options.gpu) for name in rivals_of(options.only)))
+    else:
+        check_torch(options.gpu)
+        if not options.torch_only:
+            check_kernels(options.gpu)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--gpu", action="store_true", help="require a GPU, and run the kernels")
-    parser.add_argument("--torch-only", action="store_true")
-    options = parser.parse_args()
-    check_torch(options.gpu)
-    if not options.torch_only:
-        check_kernels(options.gpu)
+    main()

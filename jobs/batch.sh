@@ -52,6 +52,15 @@ fault_of_step() {
 $(tail -n 12 "$SWEEP_SCRATCH/output")"
 }
 
+# require_machine ARCHITECTURE
+# enroot imports for the node's own, so a build elsewhere would save an image under a wrong name.
+require_machine() {
+  [ "$(uname -m)" != "$1" ] || return 0
+  fault "The image is for $1, but job $job got the $(uname -m) node $(uname -n). Start a new run \
+with a cluster.partition whose nodes are all alike, and the cluster.device that they have."
+  exit 1
+}
+
 export_job_end() {
   SWEEP_JOB_END=$(SLURM_TIME_FORMAT=%s squeue --noheader --jobs="$job" --format=%e)
   [[ $SWEEP_JOB_END =~ ^[0-9]+$ ]] || SWEEP_JOB_END=${SLURM_JOB_END_TIME-}

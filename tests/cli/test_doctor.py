@@ -15,7 +15,7 @@ def test_a_sound_machine_has_no_fault(sweep):
 
 
 def test_a_sound_site_only_lacks_its_image(stand_in):
-    printed = stand_in("doctor", "cluster=gb200", "cluster.account=A").stdout
+    printed = stand_in("doctor", "cluster=gb200", "cluster.device=h100", "cluster.account=A").stdout
     found = verdicts(printed)
     assert (found["Slurm"], found["pyxis"], found["image"]) == ("ok", "ok", "note")
     assert "the last job needs no GPU" in printed

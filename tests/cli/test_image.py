@@ -1,26 +1,39 @@
 """`sweep image`, on a real Slurm."""
 
+import platform
+import shutil
+
 from support.command import wait_until
 
 SITE = ["cluster=slurm", "cluster.device=cpu"]
 
 
 def test_a_build_is_constrained_checked_and_done_once(stand_in):
-    pins = {"BARE_PACKAGES": "mamba-ssm==1", "OPTIONAL_PACKAGES": "no-such-package extra==1"}
+    pins = {
+        "GPU_PACKAGES": "no-such-package==1 einops==1",
+        "BARE_PACKAGES": "no-such-package==2 mamba-ssm==1",
+        "OPTIONAL_PACKAGES": "no-such-package==3 extra==1",
+    }
     arguments = ["image", *SITE, *stand_in.own_image(**pins), "cluster.pip=[mine]"]
 
-    assert "passed its checks" in stand_in(*arguments, "wait=true").stdout
+    assert stand_in(*arguments, "wait=true").stdout.splitlines()[-4:] == [
+        "The image is built, and has passed its checks.",
+        "no-such-package==1 did not install.",
+        "no-such-package==2 did not install.",
+        "the optional no-such-package==3 is left out.",
+    ]
 
     (image,) = stand_in.images()
     log = image.with_suffix(".log").read_text().splitlines()
     torch, *later = [line for line in log if "pip install" in line]
     assert "torch==" in torch
     assert all(line.endswith("with [/opt/sweep/constraints.txt]") for line in later)
-    assert "--no-deps --no-build-isolation mamba-ssm==1" in later[1]
-    assert "--no-deps extra==1" in later[2]
-    assert " mine " in later[3]
-    assert "Going on without the optional no-such-package." in log
-    assert "Compiling with MAX_JOBS=1" in log  # The job has 8,000 MB, and a compiler needs more.
+    assert " einops==1 " in later[1]
+    assert "--no-deps --no-build-isolation mamba-ssm==1" in later[2]
+    assert "--no-deps extra==1" in later[3]
+    assert " mine " in later[4]
+    assert f"sweep-cpu-{platform.machine()}-" in image.name
+    assert "Compiling with MAX_JOBS=1" in log  # The image leaves no room for more.
     # On a GPU, a check that missed the image's binaries would cost the optional packages.
     checks = {line for line in log if line.startswith("verifying")}
     assert checks == {"verifying the kernels in [/opt/sweep/kernels]"}
@@ -64,6 +77,15 @@ def test_an_export_that_fails_in_silence_leaves_no_image(stand_in):
     srun.write_text(srun.read_text().replace("exec", f"{skip}exec"))
     printed = stand_in("image", *SITE, *stand_in.own_image(), "wait=true", status=1).stderr
     assert "failed its checks" in printed
+    assert stand_in.images() == []
+
+
+def test_a_node_of_another_architecture_builds_no_image(stand_in):
+    """As where the nodes are powered down, so that Slurm cannot tell theirs."""
+    claim = f'{shutil.which("scontrol")} "$@" | sed "s/Arch=[^ ]*/Arch=s390x/"'
+    stand_in.program("scontrol", f"#!/bin/sh\n{claim}\n")
+    printed = stand_in("image", *SITE, *stand_in.own_image(), "wait=true", status=1).stderr
+    assert "The image is for s390x, but job" in printed
     assert stand_in.images() == []
 
 

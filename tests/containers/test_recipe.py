@@ -1,7 +1,6 @@
 """The pins, the steps, and the name that they give the image."""
 
 import re
-import runpy
 import shutil
 import subprocess
 from dataclasses import replace
@@ -20,12 +19,13 @@ PINS = read_recipe(Cluster(), CONTAINERS).pins
 GB200 = Cluster(device="gb200", image="auto", image_dir="/images")
 
 
-def name(cluster=GB200, containers=CONTAINERS):
-    return image_path(cluster, read_recipe(cluster, containers))
+def name(cluster=GB200, containers=CONTAINERS, machine="aarch64"):
+    return image_path(cluster, read_recipe(cluster, containers), machine)
 
 
-def test_the_name_follows_base_pins_steps_and_pip(tmp_path):
-    names = [name(), name(replace(GB200, pip=["timm"])), name(replace(GB200, device="h100"))]
+def test_the_name_follows_machine_base_pins_steps_and_pip(tmp_path):
+    names = [name(), name(replace(GB200, pip=["timm"])), name(machine="x86_64")]
+    names.append(name(replace(GB200, device="cpu")))
     for line in ("BASE_IMAGE=ubuntu", "TORCH=2.13.0"):
         (tmp_path / "site.env").write_text(line)
         names.append(name(replace(GB200, pins=str(tmp_path / "site.env"))))
@@ -74,18 +74,6 @@ def test_the_pins_meet_each_of_the_products_requirements():
 def test_the_base_images_cuda_is_torchs():
     major, minor = re.search(r"cuda:(\d+)\.(\d+)", PINS["BASE_IMAGE"]).groups()
     assert PINS["TORCH_BUILD"] == f"cu{major}{minor}"
-
-
-def test_a_build_without_a_gpu_keeps_a_package_that_needs_the_driver(tmp_path, monkeypatch):
-    check_kernels = runpy.run_path(str(CONTAINERS / "verify.py"))["check_kernels"]
-    monkeypatch.syspath_prepend(tmp_path)
-    (tmp_path / "subquadratic_ops_torch.py").write_text("raise ImportError('no libcuda.so.1')")
-    check_kernels(gpu=False)
-
-    (tmp_path / "causal_conv1d.py").write_text("raise ImportError('undefined symbol')")
-    monkeypatch.syspath_prepend(tmp_path)  # drops the finder's listing of the folder
-    with pytest.raises(ImportError, match="undefined symbol"):
-        check_kernels(gpu=False)
 
 
 def test_the_dockerfile_only_runs_the_shared_steps():

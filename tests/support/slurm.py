@@ -55,6 +55,7 @@ NodeName=b NodeHostname=localhost NodeAddr=127.0.0.1 Port={ports[2]}
 PartitionName=DEFAULT Nodes=a,b PriorityTier=1
 PartitionName=main Default=YES
 PartitionName=short MaxTime=2
+PartitionName=whole OverSubscribe=EXCLUSIVE
 PartitionName=cancelling PreemptMode=CANCEL
 PartitionName=urgent PriorityTier=2 PreemptMode=OFF
 """
@@ -99,14 +100,14 @@ class Slurm:
 
 
 @contextmanager
-def running_slurm(plugstack="", path=DAEMON_PATH):
+def running_slurm(plugstack="", path=DAEMON_PATH, *, counts_gpus=True):
     if not all(shutil.which(name, path=path) for name in ("slurmctld", "slurmd", "sbatch")):
         unavailable("Slurm is not installed (Debian: slurm-wlm)")
     for _ in range(3):  # Someone else may take a port before the daemons do.
         # Not under pytest's folder: the path of a socket must be short.
         with tempfile.TemporaryDirectory(prefix="slurm-") as name, ExitStack() as stack:
             slurm = Slurm(Path(name))
-            _configure(slurm.folder, plugstack)
+            _configure(slurm.folder, plugstack, counts_gpus)
             commands = [["slurmctld"], *(["slurmd", "-N", node] for node in NODES)]
             daemons = [stack.enter_context(_daemon(slurm, words, path)) for words in commands]
             if _comes_up(slurm, daemons):
@@ -117,15 +118,18 @@ def running_slurm(plugstack="", path=DAEMON_PATH):
     unavailable(f"Slurm does not start here:\n{log[-2000:]}")
 
 
-def _configure(folder, plugstack):
+def _configure(folder, plugstack, counts_gpus):
     with ExitStack() as stack:
         sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(3)]
         ports = [one.getsockname()[1] for one in sockets]
     for name in ("state", *(f"spool-{node}" for node in NODES)):
         (folder / name).mkdir()
     (folder / "plugstack.conf").write_text(plugstack)
-    (folder / "gres.conf").write_text("Name=gpu File=/dev/null\nName=gpu File=/dev/zero\n")
     text = CONFIGURATION.format(folder=folder, ports=ports, user=getpass.getuser())
+    if counts_gpus:
+        (folder / "gres.conf").write_text("Name=gpu File=/dev/null\nName=gpu File=/dev/zero\n")
+    else:
+        text = text.replace("GresTypes=gpu\n", "").replace(" Gres=gpu:2", "")
     (folder / "slurm.conf").write_text(text)
 
 

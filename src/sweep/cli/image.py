@@ -25,7 +25,8 @@ def run(args: argparse.Namespace) -> int:
         wait = values.boolean("wait", config.values.get("wait", False))
     image, build = build_image(cluster)
     if build is None:
-        print(f"The image exists. Delete it to build it again.\nImage: {image.path}")
+        print("The image exists. Delete it to build it again.", *image.notes(), sep="\n")
+        print(f"Image: {image.path}")
         return 0
     print(
         f"Job {build.job_id} {'will build' if build.is_new else 'is already building'} the image."
@@ -37,5 +38,5 @@ def run(args: argparse.Namespace) -> int:
         except KeyboardInterrupt:
             print(f"\nThe build goes on. End it with: scancel {build.job_id}", file=sys.stderr)
             raise
-        print("The image is built, and has passed its checks.")
+        print("The image is built, and has passed its checks.", *image.notes(), sep="\n")
     return 0

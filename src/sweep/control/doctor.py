@@ -16,17 +16,20 @@ from sweep.backends import FAMILIES
 from sweep.core.cluster import OWN_IMAGE, Cluster
 from sweep.core.device import GIB
 from sweep.core.errors import SweepError
+from sweep.core.flock import has_flock
 from sweep.core.resources import bundled
 from sweep.core.time_limit import format_minutes
 from sweep.launch.choice import launcher_for
+from sweep.launch.launcher import Launcher
 from sweep.launch.slurm import checks
+from sweep.launch.slurm.dry_run import dry_run
 from sweep.launch.slurm.image_build import OwnImage, check_build
-from sweep.launch.slurm.recipe import image_path, read_recipe
-from sweep.launch.slurm.run_batches import array_flag
-from sweep.launch.slurm.site import dry_run, negotiate
+from sweep.launch.slurm.nodes import check_machine, machine_of
+from sweep.launch.slurm.partition import survey
+from sweep.launch.slurm.recipe import read_recipe
+from sweep.launch.slurm.site import IMAGE_MB, negotiate
 
 RUN_SPACE_GB = 1
-IMAGE_SPACE_GB = 30
 NODE_LOCAL_FOLDERS = ("/tmp", "/var/tmp", "/dev/shm")
 
 
@@ -64,11 +67,11 @@ def _checks(cluster: Cluster) -> Iterator[tuple[str, Check]]:
     yield "run folders", partial(_run_folders, cluster)
     if cluster.launcher == "slurm":
         yield "settings", partial(_settings, cluster)
-        yield "Slurm", partial(_slurm, cluster, launcher.slots)
+        yield "Slurm", partial(_slurm, cluster)
         if cluster.image:
             yield "pyxis", _pyxis
             yield "mounts", partial(_mounts, cluster)
-            yield "image", partial(_image, cluster)
+            yield "image", partial(_image, cluster, launcher)
         if cluster.wheel_dir:
             yield "wheels", partial(_wheels, cluster)
     else:
@@ -87,6 +90,11 @@ def _run_folders(cluster: Cluster) -> str:
         raise _Note(f"{here} is not writable. Name another place with output=FOLDER.")
     if (free_gb := _free_gb(here)) < RUN_SPACE_GB:
         raise SweepError(f"{here} has {free_gb:.1f} GiB free. Free some, or set output=FOLDER.")
+    if not has_flock(here):
+        lacks = f"The file system of {here} has no flock"
+        if cluster.launcher == "local":
+            raise SweepError(f"{lacks}, which a local run needs. Put output=FOLDER on another.")
+        raise _Note(f"{lacks}. A killed command may leave a lock, which the next one then names.")
     if cluster.launcher == "slurm" and any(map(here.is_relative_to, NODE_LOCAL_FOLDERS)):
         raise _Note(f"The nodes may not see {here}. Put output=FOLDER on a shared file system.")
     return f"{here} has {free_gb:,.0f} GiB free"
@@ -98,15 +106,21 @@ def _settings(cluster: Cluster) -> str:
     return "no flag or key is out of place"
 
 
-def _slurm(cluster: Cluster, slots: int) -> str:
-    requests = negotiate(cluster)
-    job = requests.measure
-    partition = dry_run(cluster, job, array_flag(cluster, slots))
-    return (
-        f"the partition {partition} takes {cluster.max_jobs} jobs of {format_minutes(job.minutes)} "
-        f"(GPUs: {job.gpus}, cores: {job.cpus}); the last job needs "
+def _slurm(cluster: Cluster) -> str:
+    partition = survey(cluster)
+    requests = negotiate(cluster, partition)
+    job, slots = requests.measure, requests.slots(cluster)
+    placement = dry_run(cluster, job, requests.array_flag(slots))
+    if cluster.image == OWN_IMAGE:
+        check_machine(machine_of(cluster, partition.nodes), partition.name, partition.nodes)
+    found = (
+        f"the partition {placement.partition} takes {requests.jobs_for(slots)} jobs of "
+        f"{format_minutes(job.minutes)} (GPUs: {job.gpus}, cores: {job.cpus}); the last job needs "
         f"{'a' if requests.collate.gpus else 'no'} GPU"
     )
+    if requests.notes:
+        raise _Note(" ".join([f"{found}.", *requests.notes]))
+    return found
 
 
 def _pyxis() -> str:
@@ -119,20 +133,22 @@ def _mounts(cluster: Cluster) -> str:
     return ", ".join(cluster.mounts) or "only the run's own"
 
 
-def _image(cluster: Cluster) -> str:
+def _image(cluster: Cluster, launcher: Launcher) -> str:
     if cluster.image != OWN_IMAGE:
         checks.check_image("cluster.image", str(cluster.image))
         checks.check_registry(str(cluster.image))
         return str(cluster.image)
     recipe = read_recipe(cluster, bundled("containers"))
-    image = OwnImage(image_path(cluster, recipe))
+    image = OwnImage(Path(str(launcher.image)))
     if image.path.exists():
         checks.check_image("cluster.image", str(image.path))
+        if notes := image.notes():
+            raise _Note(" ".join([f"{image.path}:", *notes]))
         return str(image.path)
     check_build(cluster, recipe, image)
     if faults := image.faults():
         raise _Note(f"{faults[0].splitlines()[0].removesuffix(' ends:')} has the cause.")
-    if (free_gb := _free_gb(image.path.parent)) < IMAGE_SPACE_GB:
+    if (free_gb := _free_gb(image.path.parent)) < IMAGE_MB / 1024:
         raise _Note(
             f"{image.path.parent} has {free_gb:.0f} GiB free, which may be too little for the "
             "image. Choose another folder with cluster.image_dir."

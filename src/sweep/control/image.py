@@ -1,5 +1,6 @@
 """Builds the container image apart from any run."""
 
+import logging
 from dataclasses import replace
 
 from sweep.control.follow import ticks_while
@@ -8,8 +9,12 @@ from sweep.core.errors import InputError, SweepError
 from sweep.core.resources import PACKAGE, bundled
 from sweep.launch.slurm import checks
 from sweep.launch.slurm.image_build import Build, OwnImage, check_build, ensure_build
+from sweep.launch.slurm.nodes import check_machine, machine_of
+from sweep.launch.slurm.partition import survey
 from sweep.launch.slurm.recipe import image_path, read_recipe
 from sweep.launch.slurm.site import negotiate
+
+log = logging.getLogger(__name__)
 
 
 def build_image(cluster: Cluster) -> tuple[OwnImage, Build | None]:
@@ -26,15 +31,19 @@ def build_image(cluster: Cluster) -> tuple[OwnImage, Build | None]:
         )
     cluster = replace(cluster, image=OWN_IMAGE)
     recipe = read_recipe(cluster, bundled("containers"))
-    image = OwnImage(image_path(cluster, recipe))
+    checks.check_flags(cluster)
+    partition = survey(cluster)
+    image = OwnImage(image_path(cluster, recipe, machine_of(cluster, partition.nodes)))
     if image.path.exists():
         return image, None
-    checks.check_flags(cluster)
     checks.check_mounts(cluster)
     check_build(cluster, recipe, image)
-    request = negotiate(cluster).image
+    requests = negotiate(cluster, partition)
+    check_machine(image.machine, partition.name, partition.nodes)
     checks.check_pyxis()
-    return image, ensure_build(cluster, recipe, image, request, PACKAGE)
+    for note in requests.notes:
+        log.warning("%s", note)
+    return image, ensure_build(cluster, recipe, image, requests.image, PACKAGE)
 
 
 def await_image(image: OwnImage) -> None:

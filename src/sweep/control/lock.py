@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from filelock import FileLock, Timeout
-
-from sweep.core.errors import SweepError, moved
+from sweep.core.errors import moved
 from sweep.core.run_folder import RunFolder
+from sweep.worker.file_lock import file_lock
 
 WAIT_S = 300
 
@@ -17,9 +16,5 @@ def locked(run: RunFolder) -> Iterator[None]:
         run.state.mkdir(exist_ok=True)
     except FileNotFoundError as error:
         raise moved(run.root) from error
-    try:
-        held = FileLock(run.state / "run.lock").acquire(timeout=WAIT_S)
-    except Timeout as error:
-        raise SweepError(f"{run.root}: another sweep command has held it for {WAIT_S} s") from error
-    with held:
+    with file_lock(run.state / "run.lock", WAIT_S):
         yield

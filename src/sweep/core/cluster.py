@@ -16,7 +16,7 @@ class Cluster:
     account: str | None = None
     qos: str | None = None
     time: int | None = None  # one job's limit, in minutes
-    gpus_per_job: int = 1
+    gpus_per_job: int | None = None  # None: one, or as many as the site makes a job hold
     max_jobs: int = 8
     device: str | None = None  # a key of CARDS
     image: str | None = None  # OWN_IMAGE, the path of a .sqsh, or a registry's image

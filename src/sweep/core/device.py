@@ -1,6 +1,7 @@
 """The device that points are planned for and measured on."""
 
 import platform
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -23,11 +24,17 @@ class Card:
     device: Device
     tflops: float  # dense bf16
     gbps: float
+    machine: str | None = None  # as `uname -m` gives it, where the card comes with its CPU
+    in_a_node: int | None = None  # how many, where all nodes have the same number
 
 
+# Within a generation, the most modest comes last.
 CARDS = {
-    "gb200": Card(Device("cuda", "NVIDIA GB200", 184, (10, 0)), 2500, 8000),
+    "gb300": Card(Device("cuda", "NVIDIA GB300", 276, (10, 3)), 2500, 8000, "aarch64", 4),
+    "b300": Card(Device("cuda", "NVIDIA B300", 267, (10, 3)), 2250, 7700),
+    "gb200": Card(Device("cuda", "NVIDIA GB200", 184, (10, 0)), 2500, 8000, "aarch64", 4),
     "b200": Card(Device("cuda", "NVIDIA B200", 178, (10, 0)), 2250, 7700),
+    "gh200": Card(Device("cuda", "NVIDIA GH200", 94, (9, 0)), 990, 4000, "aarch64"),
     "h200": Card(Device("cuda", "NVIDIA H200", 139, (9, 0)), 990, 4800),
     "h100": Card(Device("cuda", "NVIDIA H100", 79, (9, 0)), 990, 3350),
     "a100": Card(Device("cuda", "NVIDIA A100", 79, (8, 0)), 312, 2000),
@@ -35,11 +42,45 @@ CARDS = {
 }
 
 
+def card_names(text: str) -> list[str]:
+    """The keys of CARDS among the words of a GPU's name. An A1000 is no A100."""
+    return [
+        word for word in re.findall("[a-z0-9]+", text.lower()) if word in CARDS.keys() - {"cpu"}
+    ]
+
+
 def card_like(device: Device) -> Card:
-    """The device's own card, or a modest one for a model that is not listed."""
+    """The device's own card. For a model that is not listed, the most modest of its generation."""
     if device.kind == "cpu":
         return CARDS["cpu"]
-    return next((card for key, card in CARDS.items() if key in device.name.lower()), CARDS["a100"])
+    if names := card_names(device.name):
+        return CARDS[names[0]]
+    kin = [card for card in CARDS.values() if _generation(card.device) == _generation(device)]
+    return kin[-1] if kin and device.capability else CARDS["a100"]
+
+
+def unknown_card(device: Device) -> str | None:
+    """Says so, if the device is costed as another."""
+    if device.kind == "cpu" or card_names(device.name):
+        return None
+    return (
+        f"sweep does not know the rates of the {device.name}, so its estimates take those of the "
+        f"{card_like(device).device.name}. Measured times are not affected."
+    )
+
+
+def other_card(stated: str | None, found: str) -> str | None:
+    """Says so, if the GPU named `found` is not the one that `cluster.device` states."""
+    if stated in (None, "cpu", *card_names(found)) or found.startswith("CPU"):
+        return None
+    return (
+        f"cluster.device is {stated}, but the card that was measured is the {found}. If that is "
+        "not meant, choose other nodes with cluster.partition, and start a new run."
+    )
+
+
+def _generation(device: Device) -> int | None:
+    return device.capability[0] if device.capability else None
 
 
 def cpu_name() -> str:

@@ -2,17 +2,21 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import pynvml
 
 from sweep.core.device import GIB, Device
 
+MOST_CPUS = 1024
+
 
 @dataclass(frozen=True)
 class Gpu:
     selector: str  # its value for CUDA_VISIBLE_DEVICES
     device: Device
+    near: frozenset[int] = frozenset()  # the CPUs of its socket, where NVML knows them
 
 
 def visible_gpus() -> list[Gpu]:
@@ -25,6 +29,14 @@ def visible_gpus() -> list[Gpu]:
     finally:
         pynvml.nvmlShutdown()
     return select(installed, os.environ.get("CUDA_VISIBLE_DEVICES"))
+
+
+def near_cpus(count: int) -> list[frozenset[int]]:
+    """For each of the first visible GPUs. Empty for one of which NVML tells nothing."""
+    near = []
+    with suppress(pynvml.NVMLError):  # A job may be denied the node's other GPUs.
+        near = [gpu.near for gpu in visible_gpus()]
+    return [*near, *[frozenset[int]()] * count][:count]
 
 
 def select(installed: Sequence[Gpu], visible: str | None) -> list[Gpu]:
@@ -50,4 +62,12 @@ def _gpu(index: int) -> Gpu:
     major, minor = pynvml.nvmlDeviceGetCudaComputeCapability(handle)
     memory_gb = pynvml.nvmlDeviceGetMemoryInfo(handle).total / GIB
     device = Device("cuda", pynvml.nvmlDeviceGetName(handle), memory_gb, (major, minor))
-    return Gpu(pynvml.nvmlDeviceGetUUID(handle), device)
+    return Gpu(pynvml.nvmlDeviceGetUUID(handle), device, _near(handle))
+
+
+def _near(handle: object) -> frozenset[int]:
+    try:
+        words = pynvml.nvmlDeviceGetCpuAffinity(handle, MOST_CPUS // 64)
+    except pynvml.NVMLError:  # as in some virtual machines
+        return frozenset()
+    return frozenset(cpu for cpu in range(MOST_CPUS) if words[cpu // 64] >> cpu % 64 & 1)

@@ -23,7 +23,7 @@ class Job:
 
 
 class Launcher(Protocol):
-    """Made from a Cluster. Making one, and reading its properties, needs no scheduler."""
+    """Made from a Cluster. Its properties may ask a scheduler, but need none that answers."""
 
     @property
     def name(self) -> str:

@@ -4,6 +4,7 @@ A worker inherits a lock on its shard's file, so the kernel itself tells whether
 """
 
 import fcntl
+import logging
 import os
 import signal
 import socket
@@ -18,17 +19,21 @@ from pathlib import Path
 import psutil
 
 from sweep.core.cluster import Cluster
-from sweep.core.device import CARDS, GIB, Device, cpu_name
+from sweep.core.device import CARDS, GIB, Device, cpu_name, unknown_card
 from sweep.core.errors import InputError, SweepError
+from sweep.core.flock import has_flock
 from sweep.core.launch import Launch
 from sweep.core.plan import Plan
 from sweep.core.run_folder import RunFolder
+from sweep.launch.cores import cores_for, pin
 from sweep.launch.gpus import Gpu, visible_gpus
 from sweep.launch.launcher import Job
 from sweep.worker.command import worker_arguments
 from sweep.worker.lifetime import dying_with_parent
 
 STOP_WAIT_S = 30.0  # freeing a large GPU allocation takes seconds
+
+log = logging.getLogger(__name__)
 
 
 class LocalLauncher:
@@ -43,7 +48,10 @@ class LocalLauncher:
 
     @cached_property
     def _gpus(self) -> list[Gpu]:
-        return [] if self._cluster.on_cpu else visible_gpus()
+        gpus = [] if self._cluster.on_cpu else visible_gpus()
+        if gpus and (note := unknown_card(gpus[0].device)):
+            log.warning("%s", note)
+        return gpus
 
     @property
     def device(self) -> Device:
@@ -70,6 +78,11 @@ class LocalLauncher:
         for key in ("image", "python", "wheel_dir", "setup"):
             if getattr(self._cluster, key):
                 raise InputError(f"cluster.{key}: only Slurm jobs use it, and this run is local")
+        if not has_flock(run.root):
+            raise InputError(
+                f"output: the file system of {run.root} has no flock, by which a local run knows "
+                "its live workers. Put output=FOLDER on another, such as a local disk."
+            )
 
     def script(self, run: RunFolder, plan: Plan, launch: Launch) -> str:
         raise InputError(
@@ -93,24 +106,29 @@ class LocalLauncher:
         host = socket.gethostname()
         paths = filter(None, [str(run.code), os.environ.get("PYTHONPATH")])
         device_lock = ["--device-lock", str(run.state / f"{host}-{gpu or 'cpu'}.lock")]
+        # Under another name at first, so that no look for live workers can be in the lock's way.
+        starting = run.launch_folder(number) / f"{shard}.starting"
         with (
-            (run.launch_folder(number) / f"{shard}.worker").open("w") as lock,
-            (run.logs / f"launch-{number}-shard-{shard}.log").open("ab") as log,
+            starting.open("w") as lock,
+            (run.logs / f"launch-{number}-shard-{shard}.log").open("ab") as output,
         ):
-            fcntl.flock(lock, fcntl.LOCK_EX)
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             worker = subprocess.Popen(
                 [sys.executable, *worker_arguments(run, number, shard), *device_lock],
                 env=os.environ
                 | {"PYTHONPATH": os.pathsep.join(paths), "CUDA_VISIBLE_DEVICES": gpu},
                 stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
+                stdout=output,
+                stderr=output,
                 pass_fds=[lock.fileno()],
                 start_new_session=True,
                 preexec_fn=dying_with_parent(signal.SIGTERM),
             )
+            if self._gpus:
+                pin(worker.pid, cores_for([gpu.near for gpu in self._gpus])[shard])
             self._workers.append(worker)
             lock.write(f"{host}:{worker.pid}")
+        starting.rename(starting.with_suffix(".worker"))
 
 
 def stop(run: RunFolder, jobs: Iterable[Job]) -> None:
@@ -142,4 +160,6 @@ def _holder(path: Path) -> str | None:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
             return file.read()
+        except OSError:  # No flock, so no local worker either: the run was copied here.
+            pass
     return None

@@ -1,25 +1,13 @@
 """Makes workers that share a device take turns, where no scheduler does."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
+from sweep.worker.file_lock import file_lock
 from sweep.worker.interrupts import Interrupts
 
+WAIT_S = 24 * 3600  # The holder keeps the device for its whole shard.
 
-@contextmanager
-def device_lock(lock_file: Path | None, interrupts: Interrupts) -> Iterator[None]:
-    if lock_file is None:
-        yield
-        return
-    lock = FileLock(lock_file)
-    while not lock.is_locked:
-        interrupts.check()
-        with suppress(Timeout):
-            lock.acquire(timeout=0.2)
-    try:
-        yield
-    finally:
-        lock.release()
+
+def device_lock(lock_file: Path | None, interrupts: Interrupts) -> AbstractContextManager[None]:
+    return nullcontext() if lock_file is None else file_lock(lock_file, WAIT_S, interrupts.check)

@@ -26,7 +26,7 @@ def test_the_warning_scales_with_the_limit(limit_s, early_s):
     assert step.stopping_time(1000, 1000 + limit_s) == 1000 + limit_s - early_s
 
 
-def test_each_gpu_of_a_job_gets_a_worker_and_a_shard(tmp_path, monkeypatch):
+def test_each_gpu_of_a_job_gets_a_worker_a_shard_and_cores(tmp_path, monkeypatch):
     run = RunFolder(tmp_path)
     run.write_launch(Launch(1, "slurm", Measure(1.0), [Shard({}, 0.0)] * 5))
     monkeypatch.setenv("SLURM_ARRAY_TASK_ID", "1")
@@ -34,6 +34,10 @@ def test_each_gpu_of_a_job_gets_a_worker_and_a_shard(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["step", str(tmp_path), "1", "--workers", "3"])
     monkeypatch.setattr(signal, "signal", lambda *_: None)
     program = "import os; open('{}', 'x').write(os.environ['CUDA_VISIBLE_DEVICES'])"
+    pinned = []
+    monkeypatch.setattr(step, "near_cpus", lambda count: [{1}, {0}][:count])
+    monkeypatch.setattr("sweep.launch.cores._physical_cores", lambda _: [{0}, {1}])
+    monkeypatch.setattr(step, "pin", lambda _, cpus: pinned.append(cpus))
     monkeypatch.setattr(
         step, "worker_arguments", lambda _, __, n: ["-c", program.format(tmp_path / f"{n}.gpu")]
     )
@@ -41,6 +45,7 @@ def test_each_gpu_of_a_job_gets_a_worker_and_a_shard(tmp_path, monkeypatch):
     assert step.main() == 0
 
     assert {path.stem: path.read_text() for path in tmp_path.glob("*.gpu")} == {"3": "4", "4": "6"}
+    assert pinned == [{1}, {0}]
 
 
 def test_two_workers_never_share_a_gpu():

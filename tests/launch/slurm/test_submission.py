@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from support.slurm_login import NOT_YET
+from support.slurm import running_slurm
+from support.slurm_login import NOT_YET, Login
 
 
 def test_a_run_is_submitted_as_an_array_and_its_last_job_collates(login):
@@ -38,10 +39,12 @@ def test_a_run_is_submitted_as_an_array_and_its_last_job_collates(login):
 
 def test_a_module_has_the_users_working_directory_and_what_setup_exports(login):
     login.write("configs/cluster/ours.yaml", 'setup:\n  - export NOTE="it\'s $PWD"\n  - cd /')
+    login.env["TMPDIR"] = str(login.cwd)
     login(*login.probe("first", hasty=True), "cluster=ours")
     login.slurm.await_idle()
     assert login.seen("first")["cwd"] == str(login.cwd)
     assert login.seen("first")["env"]["NOTE"] == f"it's {login.cwd}"
+    assert login.seen("first")["env"].get("TMPDIR", "/tmp") == "/tmp"
 
 
 def test_a_gpu_job_that_finds_no_gpu_stops_at_the_canary(login):
@@ -103,6 +106,27 @@ def test_the_last_job_takes_a_gpu_where_the_site_demands_one(login):
     login.program("sbatch", f'#!/bin/sh\n{refusal}\nexec {shutil.which("sbatch")} "$@"\n')
     printed = login("plan", *login.probe("first"), "cluster.device=h100", "--script").stdout
     assert "--gres=gpu:1" in printed.partition("---- collate")[2]
+
+
+def shards_by_job(login):
+    return [job["shards"] for job in login.json("status", "run")["jobs"] if job["shards"]]
+
+
+def test_a_partition_of_whole_nodes_gets_jobs_that_fill_them(login):
+    site = ["cluster=slurm", "cluster.partition=whole", "cluster.max_jobs=3", NOT_YET]
+    login("+experiment=reach_hidden8", "output=run", *site)
+    assert shards_by_job(login) == [[0, 1], [2, 3]]
+    assert "gpu:2" in login.slurm("squeue", "-h", "-j", login.slurm.jobs("canary")[0], "-o", "%b")
+
+
+def test_a_site_without_gpu_resources_gets_whole_nodes_with_four_workers_each(tmp_path):
+    with running_slurm(counts_gpus=False) as slurm:
+        login = Login(tmp_path, slurm)
+        site = ["cluster=slurm", "cluster.device=gb200", NOT_YET]
+        login("+experiment=reach_hidden8", "output=run", *site)
+        assert shards_by_job(login) == [[0, 1, 2, 3], [4, 5, 6, 7]]
+        assert slurm.field(slurm.jobs("measure")[0], "OverSubscribe") == "NO"
+        assert slurm.field(slurm.jobs("collate")[0], "OverSubscribe") == "OK"
 
 
 def test_a_key_beats_the_variable_that_sets_its_default(login):

@@ -1,6 +1,7 @@
 """The loader's rules, with a stand-in for nvcc that notes its calls and copies its inputs."""
 
 import dataclasses
+import fcntl
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -117,6 +118,18 @@ def test_callers_at_the_same_time_share_one_compilation(library, nvcc):
         texts = list(pool.map(lambda _: loader.locate(library)[0].read_text(), range(4)))
     assert texts == [FILES["one/kernel.cu"]] * 4
     assert compilations(nvcc) == 1
+
+
+def test_a_lock_that_is_never_released_or_cannot_be_had_stops_no_build(
+    library, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("sweep.ops.loading.library.LOCK_WAIT_S", 0.1)
+    with (tmp_path / library.file_name()).with_suffix(".lock").open("w") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        assert ensure_built(library, tmp_path).exists()
+    monkeypatch.setattr("sweep.ops.loading.library.has_flock", lambda _: False)
+    built = ensure_built(library, tmp_path / "noflock")
+    assert list(built.parent.iterdir()) == [built]
 
 
 def test_a_failed_build_gives_the_compilers_words_and_leaves_no_binary(library):

@@ -9,10 +9,11 @@ from sweep.core.errors import SweepError
 PATIENCE_S = 120
 
 # An enclosing allocation's variables would leak into the job, SBATCH_* beat the script's own
-# lines, and SQUEUE_* hide jobs.
+# lines, and SQUEUE_* hide jobs. The nodes may lack this host's TMPDIR, or it may be on Lustre,
+# where enroot cannot import.
 _DROPPED_PREFIXES = (
     *("SLURM_", "SLURMD_", "SBATCH_", "SRUN_", "SQUEUE_", "SINFO_", "SCANCEL_", "PYXIS_"),
-    *("SUBMITIT_", "CUDA_VISIBLE_DEVICES"),
+    *("SUBMITIT_", "CUDA_VISIBLE_DEVICES", "TMPDIR"),
 )
 _FINDING_THE_CLUSTER = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT")
 _SITE_DEFAULTS = {

@@ -10,6 +10,7 @@ from sweep.core.time_limit import format_minutes
 GPU_FLAGS = ("--gres", "--gpus", "--gpus-per-node", "--gpus-per-task", "--gpus-per-socket", "-G")
 MEMORY_FLAGS = ("--mem", "--mem-per-cpu", "--mem-per-gpu")
 CPU_FLAGS = ("--cpus-per-task", "--cpus-per-gpu", "-c")
+NODE_FLAGS = ("--constraint", "-C", "--nodelist", "-w", "--exclude", "-x", "--reservation")
 
 # A flag with the words that follow it, such as ("-C", "arm") or ("--exclusive",).
 Flag = tuple[str, ...]
@@ -23,6 +24,7 @@ class Request:
     gpus: int
     cpus: int
     memory_mb: int | None  # None: the site's default
+    gpus_are_counted: bool = True  # If Slurm counts none, a job gets them by taking a whole node.
 
 
 def group(words: Sequence[str]) -> list[Flag]:
@@ -41,14 +43,19 @@ def name_of(flag: Flag) -> str:
 
 def gpu_count(flag: Flag) -> int | None:
     """How many GPUs one of GPU_FLAGS asks for. None for `--gres` with other resources only."""
-    name = name_of(flag)
-    value = "".join(flag)[len(name) :].removeprefix("=")
-    if name == "--gres":
-        entries = [entry for entry in value.split(",") if entry.partition(":")[0] == "gpu"]
-    else:
-        entries = value.split(",")
+    entries = _value(flag).split(",")
+    if name_of(flag) == "--gres":
+        entries = [entry for entry in entries if entry.partition(":")[0] == "gpu"]
     counts = [entry.rpartition(":")[2] for entry in entries]
     return sum(int(count) if count.isdigit() else 1 for count in counts) if entries else None
+
+
+def chooses_nodes(flag: Flag) -> bool:
+    """Whether a job with it can get only some nodes of its partition."""
+    names_model = name_of(flag) in GPU_FLAGS and not re.fullmatch(
+        "(gpu:?)?[0-9]*|none", _value(flag)
+    )
+    return names_model or name_of(flag) in NODE_FLAGS
 
 
 def sbatch_flags(cluster: Cluster, request: Request) -> list[Flag]:
@@ -60,7 +67,9 @@ def sbatch_flags(cluster: Cluster, request: Request) -> list[Flag]:
     settings = {"partition": cluster.partition, "account": cluster.account, "qos": cluster.qos}
     ours = [f"--{name}={value}" for name, value in settings.items() if value]
     ours += [f"--time={format_minutes(request.minutes)}", "--ntasks=1"]
-    if request.gpus and given.isdisjoint(GPU_FLAGS):
+    if request.gpus and not request.gpus_are_counted:
+        ours += [] if "--exclusive" in given else ["--exclusive"]
+    elif request.gpus and given.isdisjoint(GPU_FLAGS):
         ours.append(f"--gres=gpu:{request.gpus}")
     if given.isdisjoint(CPU_FLAGS):
         ours.append(f"--cpus-per-task={request.cpus}")
@@ -72,6 +81,10 @@ def sbatch_flags(cluster: Cluster, request: Request) -> list[Flag]:
 def directive(flag: Flag) -> str:
     """sbatch reads these lines itself: a bare `#` ends one, and a backslash escapes anything."""
     return "#SBATCH " + " ".join(_quoted(word) for word in flag)
+
+
+def _value(flag: Flag) -> str:
+    return "".join(flag).removeprefix(name_of(flag)).removeprefix("=")
 
 
 def _quoted(word: str) -> str:

@@ -7,8 +7,6 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock
-
 from sweep.core.cluster import Cluster
 from sweep.core.errors import SweepError
 from sweep.core.resources import bundled
@@ -18,6 +16,7 @@ from sweep.launch.slurm.commands import slurm
 from sweep.launch.slurm.flags import Request, sbatch_flags
 from sweep.launch.slurm.queue import ENDING_PATIENCE_S, Queued, queued, refuse_unstartable
 from sweep.launch.slurm.recipe import IMAGE_PYTHON, PINS_FILE, TOKEN_MOUNT, Recipe
+from sweep.launch.slurm.site import image_room_mb
 from sweep.launch.slurm.srun import (
     container_step,
     gpu_visibility,
@@ -26,7 +25,10 @@ from sweep.launch.slurm.srun import (
     shell_array,
     with_setup,
 )
+from sweep.worker.file_lock import file_lock
 
+LOCK_WAIT_S = 2 * ENDING_PATIENCE_S
+NOTE = "Not fatal: "  # starts a line of the log, as containers/ writes it
 _RESOURCES = ("containers", "jobs", "csrc")
 
 
@@ -35,6 +37,11 @@ class OwnImage:
     """An image's file, and what lies beside it."""
 
     path: Path
+
+    @property
+    def machine(self) -> str:
+        """The architecture that it is built on, and runs on."""
+        return self.path.name.split("-")[2]
 
     @property
     def job_name(self) -> str:
@@ -56,6 +63,11 @@ class OwnImage:
     def faults(self) -> list[str]:
         paths = sorted(self.build_folder.glob("*.fault"))
         return [path.read_text("utf-8", "replace").strip() for path in paths]
+
+    def notes(self) -> list[str]:
+        """The rivals' packages that did not install or run in its build."""
+        lines = self.log.read_text("utf-8", "replace").splitlines() if self.log.exists() else []
+        return sorted({line.removeprefix(NOTE) for line in lines if line.startswith(NOTE)})
 
     def live_build(self) -> Queued | None:
         return next(iter(queued([self.job_name])), None)
@@ -82,11 +94,15 @@ def build_batch(cluster: Cluster, recipe: Recipe, image: OwnImage, request: Requ
     build = container_step(cluster, code, recipe.base, [*mounts, *token], code, *saving)
     check = container_step(cluster, code, str(candidate), mounts, code)
     verify = [str(code / "sweep/containers/verify.py"), *(["--gpu"] if request.gpus else [])]
-    gpu = ["env", "BUILD_HAS_GPU=1"] if request.gpus else []
-    steps = [*gpu, "bash", str(code / "sweep/containers/build.sh")]
+    facts = [
+        f"IMAGE_ROOM_MB={image_room_mb(cluster)}",
+        *(["BUILD_HAS_GPU=1"] if request.gpus else []),
+    ]
+    steps = ["env", *facts, "bash", str(code / "sweep/containers/build.sh")]
     before = with_setup(cluster, code, Path.cwd())
     setup = [
         shlex.join(["source", str(code / "sweep/jobs/batch.sh"), str(folder)]),
+        f"require_machine {image.machine}",
         gpu_visibility(request.gpus),
         shell_array("build", before, build, steps, recipe.pip),
         shell_array("check", before, check, python_in_step(code, IMAGE_PYTHON), verify),
@@ -102,7 +118,7 @@ def ensure_build(
     if image.path.exists():
         return None
     image.path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(image.path.with_suffix(".lock")):
+    with file_lock(image.path.with_suffix(".lock"), LOCK_WAIT_S):
         # The queue first: a build that ends between the two looks has then left its image.
         live = _build_to_share(image)
         if image.path.exists():

@@ -1,5 +1,6 @@
 """Submits a launch as a chain of jobs: [image] -> canary -> array of workers -> collate."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
@@ -17,17 +18,22 @@ from sweep.launch.slurm import checks
 from sweep.launch.slurm.batch import render, submit
 from sweep.launch.slurm.commands import Refused
 from sweep.launch.slurm.detection import has_slurm
+from sweep.launch.slurm.dry_run import dry_run
 from sweep.launch.slurm.image_build import OwnImage, build_batch, check_build, ensure_build
+from sweep.launch.slurm.nodes import check_machine, machine_of
+from sweep.launch.slurm.partition import Partition, survey
 from sweep.launch.slurm.queue import refuse_unstartable
 from sweep.launch.slurm.recipe import Recipe, image_path, read_recipe
-from sweep.launch.slurm.run_batches import array_flag, own_image, run_batches
+from sweep.launch.slurm.run_batches import own_image, run_batches
 from sweep.launch.slurm.run_jobs import LaunchFiles, cancel_launches, live_jobs
-from sweep.launch.slurm.site import Requests, assume_requests, dry_run, negotiate, workers_per_job
+from sweep.launch.slurm.site import Requests, assume_requests, negotiate
 
 ASSUMED_CARD = "h100"  # where cluster.device is not set; rows name the real one
 
 # What each job waits for. The array takes no GPU unless the canary passed.
 _AFTER = {"canary": "afterok", "measure": "afterok", "collate": "afterany"}
+
+log = logging.getLogger(__name__)
 
 
 class SlurmLauncher:
@@ -45,7 +51,10 @@ class SlurmLauncher:
     def image(self) -> str | None:
         if self._cluster.image != OWN_IMAGE:
             return self._cluster.image
-        return str(image_path(self._cluster, read_recipe(self._cluster, bundled("containers"))))
+        recipe, partition = read_recipe(self._cluster, bundled("containers")), Partition()
+        with suppress(SweepError):  # `check` raises it, and a plan can do without.
+            partition = self._partition if has_slurm() else partition
+        return str(image_path(self._cluster, recipe, machine_of(self._cluster, partition.nodes)))
 
     @property
     def shares_python(self) -> bool:
@@ -53,11 +62,15 @@ class SlurmLauncher:
 
     @property
     def slots(self) -> int:
-        return self._cluster.max_jobs * workers_per_job(self._cluster)
+        return self._best_known_requests()[0].slots(self._cluster)
+
+    @cached_property
+    def _partition(self) -> Partition:
+        return survey(self._cluster)
 
     @cached_property
     def _requests(self) -> Requests:
-        return negotiate(self._cluster)
+        return negotiate(self._cluster, self._partition)
 
     def check(self, run: RunFolder, plan: Plan) -> None:
         cluster = self._cluster
@@ -72,11 +85,16 @@ class SlurmLauncher:
             else:
                 checks.check_image("cluster.image", plan.image)
         # With the largest array that the launch could be, to meet the site's limits on those.
-        largest = array_flag(cluster, max(min(self.slots, len(plan.points)), 1))
-        dry_run(cluster, self._requests.measure, largest)
+        requests = self._requests
+        largest = requests.array_flag(max(min(self.slots, len(plan.points)), 1))
+        dry_run(cluster, requests.measure, largest)
+        if image := own_image(plan):
+            check_machine(image.machine, self._partition.name, self._partition.nodes)
         if plan.image:
             checks.check_pyxis()
             checks.check_registry(plan.image)
+        for note in requests.notes:
+            log.warning("%s", note)
 
     def script(self, run: RunFolder, plan: Plan, launch: Launch) -> str:
         self._check_spelling(run, plan)
@@ -84,7 +102,7 @@ class SlurmLauncher:
 
     def submit(self, run: RunFolder, plan: Plan, launch: Launch) -> None:
         folder, files = run.launch_folder(launch.number), LaunchFiles(run, launch.number)
-        files.begin(workers_per_job(self._cluster))
+        files.begin(self._requests.workers)
         try:
             previous = self._submit_build(run, plan, files)
             for role, batch in run_batches(run, plan, launch, self._requests, Path.cwd()).items():
@@ -129,12 +147,18 @@ class SlurmLauncher:
         if image := own_image(plan):
             checks.check_mountable("cluster.image_dir", [image.path.parent])
 
-    def _scripts(self, run: RunFolder, plan: Plan, launch: Launch) -> Iterator[str]:
-        requests = assume_requests(self._cluster)
+    def _best_known_requests(self) -> tuple[Requests, SweepError | None]:
+        """Assumed ones, where there is no Slurm or it refuses."""
         try:
-            requests = self._requests if has_slurm() else requests
-        except SweepError as error:  # The scripts help to find out why.
-            yield f"# This would not be submitted. {error}\n"
+            return self._requests if has_slurm() else assume_requests(self._cluster), None
+        except SweepError as error:
+            return assume_requests(self._cluster), error
+
+    def _scripts(self, run: RunFolder, plan: Plan, launch: Launch) -> Iterator[str]:
+        requests, refusal = self._best_known_requests()
+        if refusal:  # The scripts help to find out why.
+            yield f"# This would not be submitted. {refusal}\n"
+        yield from (f"# {note}\n" for note in requests.notes)
         batches, previous = run_batches(run, plan, launch, requests, Path.cwd()), None
         if image := _missing_image(plan):
             build = build_batch(self._cluster, self._recipe(image), image, requests.image)
@@ -159,7 +183,7 @@ class SlurmLauncher:
 
     def _recipe(self, image: OwnImage) -> Recipe:
         recipe = read_recipe(self._cluster, bundled("containers"))
-        if image_path(self._cluster, recipe).name != image.path.name:
+        if image_path(self._cluster, recipe, image.machine).name != image.path.name:
             raise InputError(
                 f"cluster.image: {image.path} is gone, and its pins have changed since, so it "
                 "cannot be built again. Start a new run."

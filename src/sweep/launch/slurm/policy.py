@@ -25,7 +25,7 @@ class TimeLimit:
 class Policy:
     time_limit: TimeLimit | None = None
     lifts_partition_limit: bool = False
-    demands_gpu: bool = False
+    least_gpus: int = 0  # in any job
 
 
 @dataclass(frozen=True)
@@ -65,10 +65,11 @@ def combine(of_partition: Qos | None, of_job: Qos | None, account: str, max_wall
     walls = [(q.max_wall, f"the QOS {q.name}", "QOSMaxWallDurationPerJobLimit") for q in ranked]
     walls.append((max_wall, f"the account {account}", "AssocMaxWallDurationPerJobLimit"))
     limits = (TimeLimit(n, who, why) for wall, who, why in walls if (n := parse_minutes(wall)))
+    minima = (re.search(r"gres/gpu[^=,]*=([0-9]+)", qos.min_tres) for qos in ranked)
     return Policy(
         next(limits, None),
         lifts_partition_limit="PartitionTimeLimit" in job_flags,
-        demands_gpu=any("gres/gpu" in qos.min_tres for qos in ranked),
+        least_gpus=next((int(found[1]) for found in minima if found), 0),
     )
 
 

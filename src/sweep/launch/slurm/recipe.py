@@ -50,12 +50,12 @@ def read_recipe(cluster: Cluster, containers: Path) -> Recipe:
     return Recipe(pins, steps, list(cluster.pip))
 
 
-def image_path(cluster: Cluster, recipe: Recipe) -> Path:
-    """The device is in the name, since one site's partitions may differ in architecture."""
+def image_path(cluster: Cluster, recipe: Recipe, machine: str) -> Path:
+    """The name holds only what the build proves, and so not the card that the settings state."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     folder = Path(cluster.image_dir) if cluster.image_dir else cache / "seqsweep" / "images"
-    device = "cpu" if cluster.on_cpu else cluster.device or "gpu"
-    return folder.absolute() / f"sweep-{device}-{recipe.digest}.sqsh"
+    device = "cpu" if cluster.on_cpu else "gpu"
+    return folder.absolute() / f"sweep-{device}-{machine}-{recipe.digest}.sqsh"
 
 
 def _read_pins(path: Path) -> dict[str, str]:

@@ -1,13 +1,12 @@
 """The batch scripts of one launch: a canary, an array of workers, and a job that collates."""
 
 import hashlib
-import math
 import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from sweep.core.cluster import OWN_IMAGE, Cluster
+from sweep.core.cluster import OWN_IMAGE
 from sweep.core.launch import Launch
 from sweep.core.plan import Plan
 from sweep.core.run_folder import RunFolder
@@ -16,7 +15,7 @@ from sweep.launch.slurm.batch import Batch
 from sweep.launch.slurm.flags import Request, sbatch_flags
 from sweep.launch.slurm.image_build import OwnImage
 from sweep.launch.slurm.recipe import IMAGE_PYTHON
-from sweep.launch.slurm.site import Requests, workers_per_job
+from sweep.launch.slurm.site import Requests
 
 ROLES = ("canary", "measure", "collate")
 
@@ -29,10 +28,6 @@ def job_name(run: RunFolder, number: int, role: str) -> str:
 
 def own_image(plan: Plan) -> OwnImage | None:
     return OwnImage(Path(plan.image)) if plan.image and plan.cluster.image == OWN_IMAGE else None
-
-
-def array_flag(cluster: Cluster, shards: int) -> str:
-    return f"--array=0-{math.ceil(shards / workers_per_job(cluster)) - 1}"
 
 
 def run_mounts(run: RunFolder, plan: Plan) -> list[str]:
@@ -54,7 +49,7 @@ def run_batches(
     def batch(role: str, request: Request, setup: Sequence[str], command: Sequence[str]) -> Batch:
         flags, log = sbatch_flags(cluster, request), f"launch-{launch.number}-{role}"
         if role == "measure":
-            flags, log = [(array_flag(cluster, len(launch.shards)),), *flags], f"{log}-%a"
+            flags, log = [(requests.array_flag(len(launch.shards)),), *flags], f"{log}-%a"
         opening = [shlex.join(["source", str(run.code / "sweep/jobs/batch.sh"), str(folder)])]
         if plan.image:
             opening.append(srun.gpu_visibility(0 if role == "collate" else request.gpus))
@@ -67,7 +62,8 @@ def run_batches(
         wheels = ["--wheels", cluster.wheel_dir] if cluster.wheel_dir else []
         arguments = ["sweep.launch.slurm.step", str(run.root), str(launch.number), *which, *wheels]
         cache = f"export SWEEP_CACHE_DIR={shlex.quote(str(kernels))}"
-        return [cache, _step(run, plan, workdir, arguments)]
+        guard = [f"require_machine {image.machine}"] if image else []
+        return [*guard, cache, _step(run, plan, workdir, arguments)]
 
     finish = ["sweep.control.finish", str(run.root)]
     collating = [_step(run, plan, workdir, finish)]
@@ -75,7 +71,7 @@ def run_batches(
         bare = [*srun.python_in_step(run.code, sys.executable), "-P", "-m", *finish]
         collating.append(srun.shell_array("plain_step", bare))
     build = [str(image.path), str(image.build_folder)] if image else []
-    measuring = workers("--workers", str(workers_per_job(cluster)))
+    measuring = workers("--workers", str(requests.workers))
     return {
         "canary": batch("canary", requests.canary, workers("--canary"), ["run_canary"]),
         "measure": batch("measure", requests.measure, measuring, ["run_shards", str(run.rows)]),

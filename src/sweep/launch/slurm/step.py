@@ -7,12 +7,14 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 
 from sweep.core.errors import SweepError
 from sweep.core.run_folder import RunFolder
+from sweep.launch.cores import cores_for, pin
+from sweep.launch.gpus import near_cpus
 from sweep.worker.command import EXIT_UNFINISHED, worker_arguments
 from sweep.worker.interrupts import SIGNALS, TIME_LIMIT
 from sweep.worker.lifetime import dying_with_parent
@@ -25,6 +27,7 @@ MOST_RESTARTS = 3  # of one worker in one job; beyond that the job is requeued
 class Worker:
     arguments: Sequence[str]
     environment: Mapping[str, str]
+    cpus: Set[int] = frozenset()  # if none, all of the job's
     starts: int = 0
 
     def start(self) -> None:
@@ -34,6 +37,8 @@ class Worker:
             env=self.environment,
             preexec_fn=dying_with_parent(signal.SIGTERM),
         )
+        if self.cpus:
+            pin(self.process.pid, self.cpus)
 
     def stop(self, by: int) -> None:
         # A restarted worker's first point has not had the whole limit, so it is no timeout.
@@ -124,9 +129,12 @@ def _workers(
     first = per_job * int(os.environ["SLURM_ARRAY_TASK_ID"])
     shards = range(first, min(first + per_job, len(run.read_launch(number).shards)))
     gpus = gpus_for(len(shards), os.environ.get("CUDA_VISIBLE_DEVICES"))
+    cores = cores_for(near_cpus(len(gpus)))
     return [
-        Worker(worker_arguments(run, number, shard), environment | {"CUDA_VISIBLE_DEVICES": gpu})
-        for shard, gpu in zip(shards, gpus, strict=True)
+        Worker(
+            worker_arguments(run, number, shard), environment | {"CUDA_VISIBLE_DEVICES": gpu}, cpus
+        )
+        for shard, gpu, cpus in zip(shards, gpus, cores, strict=True)
     ]
 
 

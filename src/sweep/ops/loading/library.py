@@ -10,16 +10,19 @@ import re
 import tempfile
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
+from sweep.core.flock import has_flock
 from sweep.ops.loading.toolchain import BuildError, Toolchain, run_tool
 
 SOURCE_SUFFIXES = (".cu", ".cpp")
 SAMPLES = "samples.txt"
+LOCK_WAIT_S = 600.0  # for another process's build of the same binary
 COMPILE_FLAGS = (
     "-std=c++20",
     "-O3",
@@ -134,7 +137,11 @@ def ensure_built(library: Library, folder: Path) -> Path:
     try:
         if not target.exists():
             folder.mkdir(parents=True, exist_ok=True)
-            with FileLock(target.with_suffix(".lock")):
+            # The lock only saves work, since a binary appears whole or not at all.
+            with ExitStack() as held:
+                if has_flock(folder):
+                    with suppress(Timeout):
+                        held.enter_context(FileLock(target.with_suffix(".lock"), LOCK_WAIT_S))
                 if not target.exists():
                     _compile(library, target)
     except OSError as error:

@@ -1,22 +1,23 @@
 """Reading what a site's commands print."""
 
 from sweep.launch.slurm.commands import variables_to_drop
+from sweep.launch.slurm.partition import Partition, parse_partitions
 from sweep.launch.slurm.policy import Qos, combine
 from sweep.launch.slurm.queue import parse_queue
-from sweep.launch.slurm.site import Partition, parse_partitions
 
 
 def test_a_partition_of_mixed_nodes_is_as_large_as_its_smallest():
     text = (
         "Maintenance on Friday\n"
-        "partition|4:00:00|144|940000|gpu:gb200:4(S:0-1)\n"
-        "partition|1-00:00:00|72+|480000+|gpu:2,shard:16\n"
+        "partition|4:00:00|144|940000|gpu:gb200:4(S:0-1)|EXCLUSIVE\n"
+        "partition|1-00:00:00|72+|480000+|gpu:2,shard:16|NO\n"
     )
     assert parse_partitions(text, "a,b") == Partition("a,b", 1440, 72, 480000, 4)
 
 
 def test_a_partition_may_have_no_limit_and_no_gpus():
-    assert parse_partitions("partition|infinite|8|1|(null)", "a") == Partition("a", None, 8, 1, 0)
+    found = parse_partitions("partition|infinite|8|1|(null)|EXCLUSIVE", "a")
+    assert found == Partition("a", None, 8, 1, 0, whole_nodes=True)
 
 
 def test_the_first_to_set_a_time_limit_decides_it():
@@ -40,7 +41,8 @@ def test_a_notice_is_not_a_job_and_only_a_waiting_job_has_a_reason():
     assert running.reason is None
 
 
-def test_an_allocations_variables_go_but_the_way_to_the_cluster_stays():
+def test_an_allocations_variables_and_tmpdir_go_but_the_way_to_the_cluster_stays():
     kept = ["SLURM_CONF", "SBATCH_RESERVATION", "PATH"]
     dropped = ["SBATCH_QOS", "SLURM_ARRAY_TASK_ID", "SLURM_MEM_PER_CPU", "SQUEUE_STATES"]
+    dropped.append("TMPDIR")
     assert variables_to_drop(dict.fromkeys(kept + dropped, ""), flags=["--qos"]) == dropped
