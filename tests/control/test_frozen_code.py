@@ -79,7 +79,7 @@ def test_only_a_command_of_the_same_sweep_may_launch_frozen_code(workdir, name):
     assert handover.value.code == other.code
 
 
-def test_edited_added_and_removed_files_differ_but_an_unused_module_does_not():
+def test_any_file_of_sweeps_may_differ_but_not_a_new_or_unused_module():
     frozen = {"sweep/a.py": b"1", "sweep/b.py": b"", "unused.py": b""}
-    current = {"sweep/a.py": b"2", "new.py": b""}
-    assert differences(frozen, current) == ["new.py", "sweep/a.py", "sweep/b.py"]
+    current = {"sweep/a.py": b"2", "sweep/c.py": b"", "new.py": b""}
+    assert differences(frozen, current) == ["sweep/a.py", "sweep/b.py", "sweep/c.py"]

@@ -7,6 +7,7 @@ from support.rows import row
 from sweep.control.finish import write_results
 from sweep.control.start import start
 from sweep.core.jsonl import Appender
+from sweep.planning.forecast import forecast
 from sweep.workloads.identity import identity
 
 
@@ -24,8 +25,10 @@ def measured(launched, **columns):
     plan, file = launched.plan, Appender(launched.run.rows)
     where = {"device": plan.device.name, "code_hash": plan.code_hash, "image": plan.image}
     where["versions"] = {"torch": plan.torch_version}
-    for point in plan.points:
+    for expected in forecast(plan, plan.points, look_for_packages=True):
+        point = expected.point
         if attempt := launched.awaited.get(point.id):
-            file.append(row(point) | identity(plan, point) | where | {"attempt": attempt} | columns)
+            ran = {"attempt": attempt, "backend": expected.choice.backend}
+            file.append(row(point) | identity(plan, point) | where | ran | columns)
     write_results(launched.run)
     return launched.run

@@ -74,8 +74,20 @@ def stopped_short(started: Started) -> bool:
     return missing > 0
 
 
+def describe_reuse(started: Started) -> list[str]:
+    if (reuse := started.reuse) is None:
+        return []
+    return [
+        f"Reusing {text.plural(len(reuse.rows), 'row')} of {reuse.source.root}.",
+        *(
+            text.one_line(f"Not reusing {text.plural(count, 'row')}: {change}.")
+            for change, count in reuse.declined.items()
+        ),
+    ]
+
+
 def _opening(started: Started) -> str:
-    lines = [f"Run: {started.run.root}"]
+    lines = [f"Run: {started.run.root}", *describe_reuse(started)]
     if started.owned:
         lines.append(
             f"Jobs that are queued or running own {text.plural(len(started.owned), 'point')}."

@@ -72,6 +72,8 @@ def extend(old: Plan, new: Plan) -> Plan:
         new,
         run_id=old.run_id,
         code_hash=old.code_hash,
+        earlier_code_hashes=old.earlier_code_hashes,
+        packages={**new.packages, **old.packages},
         chains={**old.chains, **new.chains},
         definitions={**old.definitions, **new.definitions},
         points=list({point.id: point for point in (*old.points, *new.points)}.values()),

@@ -2,12 +2,14 @@
 
 import hashlib
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from sweep.control.user_code import user_files
 from sweep.core.errors import Handover, InputError
 from sweep.core.plan import Plan
+from sweep.core.point import Point
 from sweep.core.resources import PACKAGE, bundled
 from sweep.core.run_folder import RunFolder
 
@@ -20,8 +22,7 @@ _BESIDE_THE_SOURCE = ("csrc", "jobs", "containers")
 
 
 def current_code(plan: Plan, *, shares_python: bool) -> Code:
-    own = user_files(plan.points, must_exist=shares_python)
-    return {name: path.read_bytes() for name, path in own.items()} | _current_product()
+    return _users_code(plan.points, must_exist=shares_python) | _current_product()
 
 
 def frozen_code(run: RunFolder) -> Code:
@@ -48,10 +49,31 @@ def digest(code: Code) -> str:
     return whole.hexdigest()[:16]
 
 
+def product(code: Code) -> Code:
+    return {name: content for name, content in code.items() if name.startswith("sweep/")}
+
+
 def differences(frozen: Code, current: Code) -> list[str]:
-    """A frozen module of the user's that today's points do not need is no difference."""
-    gone = {name for name in frozen if name.startswith("sweep/") and name not in current}
-    return sorted(gone | {name for name in current if frozen.get(name) != current[name]})
+    """A file of the user's is none if it is new, or if today's points do not need it."""
+    shared = {*product(frozen), *product(current)} | (frozen.keys() & current.keys())
+    return sorted(name for name in shared if frozen.get(name) != current.get(name))
+
+
+def own_edits(frozen: Code, points: Iterable[Point]) -> list[str]:
+    """The files of these points' own modules that differ from the frozen ones, or are gone.
+
+    A new file beside the others of a package is no edit. A new module that they import is: the
+    name meant something else before.
+    """
+    current = _users_code(points, must_exist=False)
+    needed, known = set(map(_top, current)), set(map(_top, frozen))
+    edited = [name for name in frozen if _top(name) in needed and frozen[name] != current.get(name)]
+    return sorted([*edited, *(name for name in current if _top(name) not in known)])
+
+
+def describe_edits(names: Sequence[str]) -> str | None:
+    more = f" and {len(names) - 3} more" if len(names) > 3 else ""
+    return f"the code has changed ({', '.join(names[:3])}{more})" if names else None
 
 
 def refuse_edited(run: RunFolder, plan: Plan, frozen: Code) -> None:
@@ -67,11 +89,38 @@ def freeze(run: RunFolder, code: Code) -> None:
     staging = run.state / "code"
     shutil.rmtree(staging, ignore_errors=True)
     for name, content in code.items():
-        (staging / name).parent.mkdir(parents=True, exist_ok=True)
-        (staging / name).write_bytes(content)
-        if content.startswith(b"#!"):
-            (staging / name).chmod(0o755)
+        _write(staging / name, content)
     staging.rename(run.code)
+
+
+@contextmanager
+def adding(run: RunFolder, code: Code) -> Iterator[None]:
+    """Under the run's lock. Adds the files that it lacks, unless the block fails."""
+    new = [name for name in code if not (run.code / name).exists()]
+    try:
+        for name in new:
+            _write(run.code / name, code[name])
+        yield
+    except BaseException:
+        for name in new:
+            (run.code / name).unlink(missing_ok=True)
+        raise
+
+
+def _write(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)
+    if content.startswith(b"#!"):
+        path.chmod(0o755)
+
+
+def _top(name: str) -> str:
+    return name.partition("/")[0].removesuffix(".py")
+
+
+def _users_code(points: Iterable[Point], *, must_exist: bool) -> dict[str, bytes]:
+    files = user_files(points, must_exist=must_exist)
+    return {name: path.read_bytes() for name, path in files.items()}
 
 
 def _current_product() -> dict[str, bytes]:

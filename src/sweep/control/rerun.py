@@ -25,6 +25,8 @@ def rerun(run: RunFolder, point_id: str, *, trace: bool, current: bool) -> Start
         points=[_with_later_parameters(point)],
         image=launcher.image if current else plan.image,
         gates=(),
+        reuse=None,
+        earlier_code_hashes=(),
         trace=trace,
     )
     folder = RunFolder(run.root / "reruns" / f"{point.id}_{timestamp()}")

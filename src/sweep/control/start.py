@@ -1,26 +1,28 @@
 """Starts a run, extends it or resumes it. All three end in one launch of what is missing."""
 
-import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
+from sweep.control.admission import admitted, refuse_changes, refuse_foreign_folder
 from sweep.control.changes import changes, extend, with_environment
 from sweep.control.frozen_code import (
     Code,
+    adding,
     code_to_launch,
     current_code,
-    differences,
     digest,
     freeze,
-    frozen_code,
     refuse_edited,
 )
 from sweep.control.jobs import live_jobs
 from sweep.control.lock import locked
 from sweep.control.outstanding import outstanding, owned
+from sweep.control.packages import installed_for
+from sweep.control.reuse import Reuse, find_reusable, source_of
 from sweep.control.stranded import restore_rows
 from sweep.core.atomic import write_text
-from sweep.core.errors import InputError, SweepError
+from sweep.core.errors import SweepError
+from sweep.core.jsonl import new_file, write_records
 from sweep.core.launch import Launch
 from sweep.core.plan import Plan
 from sweep.core.point import Point
@@ -39,6 +41,7 @@ class Started:
     launcher: Launcher
     launch: Launch | None  # None where nothing was left to hand out
     owned: dict[str, int]  # the attempts that earlier jobs have yet to write
+    reuse: Reuse | None = None
 
     @property
     def awaited(self) -> dict[str, int]:
@@ -49,19 +52,23 @@ class Started:
 def start(experiment: Experiment, code: Code | None = None) -> Started:
     """Everything that can be refused is refused before anything is written."""
     run, launcher = experiment.run, experiment.launcher
-    _refuse_foreign_folder(run)
+    refuse_foreign_folder(run)
+    source = source_of(experiment.plan, run)
     code = code or current_code(experiment.plan, shares_python=launcher.shares_python)
-    asked = replace(with_environment(experiment.plan, launcher), code_hash=digest(code))
-    launcher.check(run, _merged(run, asked, code))
+    asked = _as_of_today(experiment, code)
+    launcher.check(run, admitted(run, asked, code))
     run.root.mkdir(parents=True, exist_ok=True)
     with locked(run):
-        plan = _merged(run, asked, code)  # Another command may have got here first.
+        plan = admitted(run, asked, code)  # Another command may have got here first.
         if not run.code.exists():
             freeze(run, code)
         restore_rows(run, plan)
-        started = _decide(run, plan, launcher, asked.points)
+        started = _decide(run, plan, launcher, asked.points, source=source, code=code)
         write_text(run.config_file, experiment.config_yaml)
-        run.write_plan(plan)
+        with adding(run, code):
+            run.write_plan(plan)
+        if started.reuse and started.reuse.rows:
+            write_records(started.reuse.rows, new_file(run.rows))
         return _submit(started)
 
 
@@ -70,10 +77,11 @@ def resume(run: RunFolder, retry: Collection[str]) -> Started:
     with locked(run):
         plan = run.read_plan()
         restore_rows(run, plan)  # before an earlier version, which would lose them, takes over
-        refuse_edited(run, plan, code_to_launch(run, plan))
+        code = code_to_launch(run, plan)
+        refuse_edited(run, plan, code)
         launcher = launcher_for(plan.cluster)
-        _refuse_changes(run, list(changes(plan, with_environment(plan, launcher))))
-        started = _decide(run, plan, launcher, plan.points, retry)
+        refuse_changes(run, list(changes(plan, with_environment(plan, launcher))))
+        started = _decide(run, plan, launcher, plan.points, retry=retry, code=code)
         if started.launch is not None:
             launcher.check(run, plan)
         return _submit(started)
@@ -81,23 +89,17 @@ def resume(run: RunFolder, retry: Collection[str]) -> Started:
 
 def preview(experiment: Experiment) -> Started:
     """What `start` would submit. Writes nothing."""
-    run, asked = experiment.run, experiment.plan
+    run, asked, launcher = experiment.run, experiment.plan, experiment.launcher
+    source = source_of(asked, run)
+    code = current_code(asked, shares_python=launcher.shares_python) if source else {}
+    asked = _as_of_today(experiment, code) if source else asked
     plan = extend(run.read_plan(), asked) if run.exists() else asked
-    return _decide(run, plan, experiment.launcher, asked.points)
+    return _decide(run, plan, launcher, asked.points, source=source, code=code)
 
 
-def _merged(run: RunFolder, asked: Plan, code: Code) -> Plan:
-    frozen = frozen_code(run) if run.code.exists() else code
-    edited = differences(frozen, code)
-    more = f" and {len(edited) - 3} more" if len(edited) > 3 else ""
-    found = [f"the code has changed ({', '.join(edited[:3])}{more})"] if edited else []
-    if not run.exists():
-        _refuse_changes(run, found)
-        return replace(asked, code_hash=digest(frozen))
-    old = run.read_plan()
-    refuse_edited(run, old, frozen)
-    _refuse_changes(run, [*found, *changes(old, asked)])
-    return extend(old, asked)
+def _as_of_today(experiment: Experiment, code: Code) -> Plan:
+    plan = with_environment(experiment.plan, experiment.launcher)
+    return replace(plan, code_hash=digest(code), packages=installed_for(plan))
 
 
 def _decide(
@@ -105,7 +107,10 @@ def _decide(
     plan: Plan,
     launcher: Launcher,
     points: Sequence[Point],
+    *,
     retry: Collection[str] = (),
+    source: RunFolder | None = None,
+    code: Code,
 ) -> Started:
     launches = run.read_launches()
     # Jobs first: a job that ends between the two looks has then left its rows for the second.
@@ -113,15 +118,20 @@ def _decide(
     rows = LatestRows(run).refresh()
     taken = {key: n for key, n in taken.items() if rows.get(key, {}).get("attempt", 0) < n}
     free = [point for point in points if point.id not in taken]
+    reuse = None
+    if source is not None:
+        bare = [point for point in free if point.id not in rows]
+        reuse = find_reusable(source, plan, bare, code, shares_python=launcher.shares_python)
+        rows |= {row["point_id"]: row for row in reuse.rows}
     attempts = outstanding(free, rows, launches, plan.measure, retry)
     if not attempts:
-        return Started(run, plan, launcher, None, taken)
+        return Started(run, plan, launcher, None, taken, reuse)
     chosen = [point for point in free if point.id in attempts]
     forecasts = forecast(plan, chosen, look_for_packages=launcher.shares_python)
     number = launches[-1].number + 1 if launches else 1
     shards = shard(forecasts, attempts, launcher.slots)
     launch = Launch(number, launcher.name, plan.measure, shards, str(run.root))
-    return Started(run, plan, launcher, launch, taken)
+    return Started(run, plan, launcher, launch, taken, reuse)
 
 
 def _submit(started: Started) -> Started:
@@ -134,35 +144,3 @@ def _submit(started: Started) -> Started:
             run.write_fault(launch.number, str(error))
             raise
     return started
-
-
-def _refuse_foreign_folder(run: RunFolder) -> None:
-    existing = next(path for path in (run.root, *run.root.parents) if path.exists())
-    if not existing.is_dir():
-        raise InputError(f"output: {existing} is a file, not a folder")
-    if not os.access(existing, os.W_OK | os.X_OK):
-        raise InputError(f"output: no permission to write in {existing}")
-    if os.pathsep in str(run.root):
-        raise InputError(f"output: {run.root} holds a {os.pathsep!r}, which PYTHONPATH cannot take")
-    if run.has_lost_its_plan():
-        raise InputError(
-            f"output: {run.root} is a run that has lost its plan.json, so nothing says how its "
-            "rows were measured. Put that file back, or name a new output. `sweep collate` and "
-            "`sweep report` still read the rows."
-        )
-    if (
-        existing == run.root
-        and any(run.root.iterdir())
-        and not (run.exists() or run.state.is_dir())
-    ):
-        raise InputError(
-            f"output: {run.root} holds other files and is not a run. Name a new folder."
-        )
-
-
-def _refuse_changes(run: RunFolder, found: Sequence[str]) -> None:
-    if found:
-        raise InputError(
-            f"output: {run.root} was measured differently: {'; '.join(found)}. "
-            "Name a new output, so that old times do not pass for new ones."
-        )

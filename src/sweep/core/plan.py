@@ -49,6 +49,8 @@ class Plan:
     wheel_stamps: Mapping[str, str] = field(default_factory=dict)  # of cluster.wheel_dir, by name
     torch_version: str | None = None  # where the workers use the submitter's Python
     trace: bool = False
+    packages: Mapping[str, str] = field(default_factory=dict)  # their versions, for `reuse`
+    earlier_code_hashes: Sequence[str] = ()  # before its code gained a new series' files
     tag: str | None = None
     commit: str | None = None  # of the submitter's working directory
     run_name: str | None = None  # of its folder, when it was planned

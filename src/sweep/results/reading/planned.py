@@ -7,6 +7,7 @@ from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sweep.core.plan import Plan
 from sweep.core.row import SCHEMA
@@ -23,6 +24,7 @@ def against_plan(run: RunFolder, read_rows: Callable[[RunFolder], pa.Table]) -> 
     """Adds a `pending` row for each point that has none.
 
     Labels come from the plan, so that a series that is renamed as its run grows stays one curve.
+    So does `code_hash`, where the run's code has since gained files that the row did not use.
     """
     text = ""
     with suppress(UnicodeError):  # Before the rows, since decoding holds it in memory twice.
@@ -38,6 +40,10 @@ def against_plan(run: RunFolder, read_rows: Callable[[RunFolder], pa.Table]) -> 
         rows = rows.set_column(
             rows.schema.get_field_index(name), field, pa.array(planned, field.type)
         )
+    if plan.earlier_code_hashes:
+        earlier = pc.is_in(rows["code_hash"], pa.array(plan.earlier_code_hashes))
+        hashes = pc.if_else(earlier, plan.code_hash, rows["code_hash"])
+        rows = rows.set_column(rows.schema.get_field_index("code_hash"), "code_hash", hashes)
     known = {"status": Status.PENDING.value, "code_hash": plan.code_hash, "image": plan.image}
     pending = [with_axes_apart(identity(plan, point) | known) for point in plan.points]
     return combine([rows, to_table(pending)])

@@ -94,11 +94,15 @@ def provenance(table: pa.Table) -> Section:
 
 _LISTED = {
     "Experiment": "experiment",
+    "Name": "run_name",
+    "Tag": "tag",
     "Device": "device",
     "Hosts": "host",
     "Jobs": "job_id",
     "Image": "image",
     "Code": "code_hash",
+    "Commit": "commit",
+    "Reused from": "reused_from",
     "Backends": "backend",
     "Kernels from": "kernel_origin",
     "Cache": "cache_mode",
