@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from support.rows import PUBLISHED, point, row, table
@@ -17,7 +19,10 @@ def compared(a, b):
         (1.2, 0.01, "slower", None),
         (0.8, 0.01, "faster", None),
         (1.04, 0.001, "same", None),
-        (1.2, 0.2, "same", "the intervals overlap"),
+        (1.04, 0.1, "same", None),
+        (1.2, 0.2, "inconclusive", "the intervals overlap"),
+        (21.0, 0.96, "inconclusive", "the intervals overlap"),
+        (1.0, 0.3, "inconclusive", "the intervals are wide"),
         (1.2, None, "slower", "no interval in B"),
         (1.04, None, "same", "no interval in B"),
     ],
@@ -51,6 +56,24 @@ def test_what_else_changed_is_named():
         "backend": ("torch_fft", "native_cufft"),
         "versions.torch": ("2.13.0", "2.14"),
     }
+
+
+def test_a_changed_argument_of_a_module_is_named():
+    def called(**arguments):
+        module = {"module": {"_target_": "a.B", **arguments}, "inputs": ["x"], "layout": "grid"}
+        return [row(point("mine", workload="module"), module=json.dumps(module))]
+
+    (found,) = compared(called(config={"heads": 4}, act=None), called(config={"heads": 8}, k=[1]))
+    assert found.changed == {
+        "module.config.heads": (4, 8),
+        "module.act": ("null", None),
+        "module.k": (None, "[1]"),
+    }
+
+
+def test_a_reused_row_is_not_passed_off_as_a_second_measurement():
+    (found,) = compared([row(point())], [row(point(), run_id="new", reused_from="run")])
+    assert (found.verdict, found.note) == ("same", "one measurement, reused")
 
 
 def test_our_rows_pair_with_published_ones_that_lack_a_parameter():

@@ -53,10 +53,12 @@ def test_the_ratio_is_to_the_best_baseline_whatever_its_own_parameters():
     assert verdict.outcome == "failed" and "is 0.5 times" in verdict.message
 
 
-def test_the_best_throughput_is_the_highest():
-    rows = [hyena(name, 1, tflops=rate) for name, rate in (("ours", 9), ("peer", 5), ("top", 10))]
+@pytest.mark.parametrize("column", ["tflops", "tokens_per_s"])
+def test_the_best_throughput_is_the_highest(column):
+    rates = {"ours": 9, "peer": 5, "top": 10}
+    rows = [hyena(name, 1, **{column: rate}) for name, rate in rates.items()]
     assert (
-        "is 0.9 times" in against(rows, column="tflops", relative_to=["peer", "top"], min=1).message
+        "is 0.9 times" in against(rows, column=column, relative_to=["peer", "top"], min=1).message
     )
 
 

@@ -1,10 +1,13 @@
 from dataclasses import replace
 
+from support.launches import started
 from support.rows import plan, point, row, write_jsonl
+from sweep.control.rerun import rerun
 from sweep.planning.forecast import forecast
 from sweep.results.collate import load
 from sweep.results.compare import pair_points
 from sweep.results.rows import to_rows
+from sweep.workloads.catalog import CONSTANT_DEFAULTS
 
 
 def before(name, today):
@@ -21,6 +24,25 @@ def test_an_earlier_row_gets_the_default_and_pairs_with_todays(tmp_path):
     assert old["grid"].to_pylist() == ["single", None]
     [pair] = pair_points(to_rows(old)[:1], to_rows(new))
     assert None not in pair
+
+
+def test_an_earlier_row_gets_the_columns_that_follow_from_it(tmp_path):
+    old = row(point(data_dim=2, batch_size=4), 2.0, extents=None)
+    [found] = load(write_jsonl(tmp_path / "old.jsonl", [old])).to_pylist()
+    assert (found["extents"], found["tokens_per_s"]) == ([16, 16], 4 * 256 / 0.002)
+
+
+def test_a_rerun_does_not_take_a_later_parameter_for_the_users_axis(no_workers, monkeypatch):
+    yaml = """
+    workloads: {mine: {module: {_target_: torch.nn.Identity, taps: "${point:taps}"}}}
+    params: {resolution: 4, taps: 3}
+    """
+    run = started(yaml=yaml).run
+    [today] = (stored := run.read_plan()).points
+    run.write_plan(replace(stored, points=[replace(today, axis_names=None)]))
+    monkeypatch.setitem(CONSTANT_DEFAULTS["module"], "gained", 1)
+    [again] = rerun(run, today.id, trace=False, current=True).plan.points
+    assert (again.module_axes, again.params["gained"]) == ({"taps": 3}, 1)
 
 
 def test_an_earlier_plan_is_forecast_with_the_default():

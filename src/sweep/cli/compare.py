@@ -141,15 +141,23 @@ def _table(comparisons: Sequence[Comparison], metric: str) -> str:
     return text.table(lines, right=range(2, 6))
 
 
+def _from_to(old: object, new: object) -> str:
+    return f"from {'unset' if old is None else old} to {'unset' if new is None else new}"
+
+
 def _summary(comparisons: Sequence[Comparison], least: float) -> list[str]:
     verdicts = Counter(comparison.verdict for comparison in comparisons)
     counts = ", ".join(f"{count} {verdict}" for verdict, count in sorted(verdicts.items()))
     lines = [f"B against A: {counts or 'no points'}. The least difference is {100 * least:g}%."]
     changes = Counter(item for comparison in comparisons for item in comparison.changed.items())
     lines += [
-        f"Also changed: {name}, from {old} to {new}, at {count} of the points"
-        for (name, (old, new)), count in changes.items()
+        text.one_line(f"Also changed: {name}, {_from_to(*sides)}, at {count} of the points")
+        for (name, sides), count in changes.items()
     ]
+    if verdicts["inconclusive"]:
+        lines.append(
+            "To settle the inconclusive points, raise measure.repeats or measure.budget_s."
+        )
     if comparisons and not any(comparison.a and comparison.b for comparison in comparisons):
         lines.append("No point is in both. To pair series of different names, use --series.")
     return lines

@@ -50,6 +50,8 @@ def select(table: pa.Table, conditions: Sequence[str]) -> pa.Table:
 def _meeting(table: pa.Table, key: str, text: str) -> pa.ChunkedArray:
     """`key` may name a column in some rows, and an axis of the user's module in others."""
     axes = axis_values(table)
+    if key == "resolution" and "x" in text.lower():
+        return _with_extents(table, text)
     if key not in (names := [*table.schema.names, *axes]):
         raise InputError(f"--where {key}: no such column. {suggest(key, names)}")
     own = axes.get(key, {})
@@ -59,7 +61,7 @@ def _meeting(table: pa.Table, key: str, text: str) -> pa.ChunkedArray:
     in_column = pc.unique(table[key]).drop_null().to_pylist() if has_column else []
     present = [*in_column, *own.values()]
     # A label may itself hold a comma.
-    items = [text] if text in present else [item.strip() for item in text.strip("[]").split(",")]
+    items = [text] if text in present else _items(text)
     tests = {
         type_: [_own_test(key, i, type_) if own else _test(key, i, type_) for i in items]
         for type_ in set(map(type, present))
@@ -72,11 +74,32 @@ def _meeting(table: pa.Table, key: str, text: str) -> pa.ChunkedArray:
     if chosen := list(filter(wanted, in_column)):
         mask = pc.or_(mask, pc.is_in(table[key], pa.array(chosen, table[key].type)))
     if not pc.any(mask).as_py():
-        ordered = list(dict.fromkeys(map(str, sorted(present, key=numbers_first))))
-        known = ", ".join(ordered[:MOST_VALUES_LISTED]) or "no value"
-        more = ", ..." if len(ordered) > MOST_VALUES_LISTED else ""
-        raise InputError(f"--where {key}={text}: no row matches. {key} has: {known}{more}")
+        raise _no_match(key, text, present)
     return mask
+
+
+def _with_extents(table: pa.Table, text: str) -> pa.ChunkedArray:
+    """`resolution` is null in a row whose extents are unequal."""
+    wanted = axis("--where resolution", _items(text), PARAMETERS["resolution"])
+    spelt = pc.binary_join(table["extents"].cast(pa.list_(pa.string())), "x")
+    mask = pc.or_(
+        pc.is_in(spelt, pa.array([one for one in wanted if isinstance(one, str)], pa.string())),
+        pc.is_in(table["resolution"], pa.array([n for n in wanted if type(n) is int], pa.int64())),
+    )
+    if not pc.any(mask).as_py():
+        raise _no_match("resolution", text, spelt.unique().drop_null().to_pylist())
+    return mask
+
+
+def _items(text: str) -> list[str]:
+    return [item.strip() for item in text.strip("[]").split(",")]
+
+
+def _no_match(key: str, text: str, present: Sequence[Scalar]) -> InputError:
+    ordered = list(dict.fromkeys(map(str, sorted(present, key=numbers_first))))
+    known = ", ".join(ordered[:MOST_VALUES_LISTED]) or "no value"
+    more = ", ..." if len(ordered) > MOST_VALUES_LISTED else ""
+    return InputError(f"--where {key}={text}: no row matches. {key} has: {known}{more}")
 
 
 def _own_test(key: str, item: str, type_: type) -> Test:

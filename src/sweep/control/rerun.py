@@ -10,7 +10,7 @@ from sweep.core.point import Point
 from sweep.core.run_folder import RunFolder
 from sweep.launch.choice import launcher_for
 from sweep.planning.experiment import Experiment, timestamp
-from sweep.workloads.catalog import SPECS
+from sweep.workloads.catalog import workload_params
 
 
 def rerun(run: RunFolder, point_id: str, *, trace: bool, current: bool) -> Started:
@@ -36,12 +36,9 @@ def rerun(run: RunFolder, point_id: str, *, trace: bool, current: bool) -> Start
 
 def _with_later_parameters(point: Point) -> Point:
     """An earlier release's point lacks those that its workload has gained since."""
-    spec, params = SPECS[point.workload], dict(point.params)
-    for parameter in spec.parameters:
-        params.setdefault(parameter.name, parameter.default_for(params))
-    for name, derive in spec.derived.items():
-        params.setdefault(name, derive(params))
-    return replace(point, params=params)
+    own = point.module_axes
+    params = {**workload_params(point), **own}
+    return replace(point, params=params, axis_names=list(own) if point.module else None)
 
 
 def _find(run: RunFolder, plan: Plan, point_id: str) -> Point:

@@ -3,14 +3,16 @@
 from collections.abc import Mapping
 
 from sweep.core.jsonl import new_file, write_records
+from sweep.core.module_axes import RESERVED
 from sweep.core.plan import Plan
+from sweep.core.point import Point
 from sweep.core.row import COLUMNS, Row
 from sweep.core.run_folder import LatestRows, RunFolder
 
 
 def stranded_rows(run: RunFolder, plan: Plan, rows: Mapping[str, Row]) -> list[Row]:
     """Those of the plan's points that have none among `rows`."""
-    lacking = {point.id for point in plan.points} - rows.keys()
+    lacking = {point.id: point for point in plan.points if point.id not in rows}
     if not (lacking and run.results_file.exists()):
         return []
     # Imported late: a first submission has no need of pyarrow.
@@ -18,10 +20,20 @@ def stranded_rows(run: RunFolder, plan: Plan, rows: Mapping[str, Row]) -> list[R
     from sweep.results.reading.stranded import only_in_results
 
     return [
-        dict.fromkeys(COLUMNS) | row
+        _as_its_worker_wrote_it(row, lacking[row["point_id"]], plan)
         for row in as_records(only_in_results(run, list(rows)))
         if row["point_id"] in lacking and row["run_id"] == plan.run_id
     ]
+
+
+def _as_its_worker_wrote_it(row: Row, point: Point, plan: Plan) -> Row:
+    """Release 0.1, whose plans have no `run_name`, would take each later column for an axis."""
+    whole = dict.fromkeys(COLUMNS) | row
+    if plan.run_name is not None:
+        return whole
+    return {
+        name: value for name, value in whole.items() if name in RESERVED or name in point.params
+    }
 
 
 def restore_rows(run: RunFolder, plan: Plan) -> None:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from sweep.core.errors import InputError
 from sweep.core.run_folder import RunFolder
@@ -13,10 +12,9 @@ from sweep.results.axis_columns import with_axis_columns
 from sweep.results.copies import told_apart
 from sweep.results.export import write_parquet
 from sweep.results.order import kept_in_order
-from sweep.results.reading.imported import NEVER_ASSUMED
 from sweep.results.reading.sources import KINDS, Source, is_whole, read_all
+from sweep.results.reading.upgrade import upgraded
 from sweep.results.schema import combine
-from sweep.workloads.catalog import CONSTANT_DEFAULTS
 
 
 def load(*sources: Source | Iterable[Source]) -> pa.Table:
@@ -35,7 +33,7 @@ def load(*sources: Source | Iterable[Source]) -> pa.Table:
 
 def collate(sources: Iterable[Source]) -> pa.Table:
     """As `load`, for sweep's own use: modules' axes stand only in `module_axes`."""
-    table = _with_later_parameters(_joined(read_all(sources)))
+    table = upgraded(_joined(read_all(sources)))
     kept, schema, columns = kept_in_order(table), table.schema, table.columns
     # Reordering column by column holds one copy of the rows in memory, not two.
     del table
@@ -55,18 +53,3 @@ def collate_run(run: RunFolder) -> pa.Table:
 def _joined(tables: Mapping[Path, pa.Table]) -> pa.Table:
     wholes = {path: table for path, table in tables.items() if is_whole(path)}
     return combine(list({**tables, **told_apart(wholes)}.values()))
-
-
-def _with_later_parameters(table: pa.Table) -> pa.Table:
-    """Gives an earlier release's rows the parameters that their workload has gained since.
-
-    A new parameter's default is what was measured before there was a choice.
-    """
-    for workload in CONSTANT_DEFAULTS.keys() & pc.unique(table["workload"]).to_pylist():
-        its_rows = pc.equal(table["workload"], workload)
-        for name, default in CONSTANT_DEFAULTS[workload].items():
-            lacking = pc.and_(its_rows, table[name].is_null())
-            if name not in NEVER_ASSUMED and pc.any(lacking).as_py():
-                filled = pc.if_else(lacking, default, table[name])
-                table = table.set_column(table.schema.get_field_index(name), name, filled)
-    return table

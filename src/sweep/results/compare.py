@@ -1,6 +1,8 @@
 """Sets two sets of rows side by side, point by point."""
 
+import json
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -12,12 +14,23 @@ from sweep.results.ratio import Ratio, interval, ratio
 from sweep.results.reading.imported import NEVER_ASSUMED
 from sweep.results.rows import format_settings, group_by, measured, parameters
 
-Outcome = Literal["faster", "slower", "same", "not comparable"]
+Outcome = Literal["faster", "slower", "same", "inconclusive", "not comparable"]
 Pair = tuple[Row | None, Row | None]
 
 # What can explain a difference, beside the versions and the parameters.
-CIRCUMSTANCES = ("device", "backend", "short_conv", "variant", "cache_mode", "code_hash", "image")
+CIRCUMSTANCES = (
+    "device",
+    "backend",
+    "short_conv",
+    "variant",
+    "cache_mode",
+    "code_hash",
+    "commit",
+    "image",
+)
 BROKEN = FAILURES | {Status.OOM, Status.TIMEOUT}
+# Two times are the same only if the range of their ratio ends within this much of the threshold.
+MOST_DOUBT = 0.15
 
 
 @dataclass(frozen=True)
@@ -42,7 +55,13 @@ class Comparison:
     def changed(self) -> dict[str, tuple[Any, Any]]:
         """What both sides recorded, and differently."""
         a, b = _circumstances(self.a), _circumstances(self.b)
-        return {name: (a[name], b[name]) for name in a if name in b and a[name] != b[name]}
+        found = {name: (a[name], b[name]) for name in a if name in b}
+        calls = _call(self.a), _call(self.b)
+        if all(calls):  # An argument may have come or gone.
+            found |= {
+                name: (calls[0].get(name), calls[1].get(name)) for name in calls[0] | calls[1]
+            }
+        return {name: sides for name, sides in found.items() if sides[0] != sides[1]}
 
 
 def compare(pairs: Sequence[Pair], metric: str, least: float) -> list[Comparison]:
@@ -120,9 +139,37 @@ def _judge(a: Row | None, b: Row | None, metric: str, least: float) -> Compariso
         return Comparison(a, b, "slower", found, note)
     if found.below_one(least):
         return Comparison(a, b, "faster", found, note)
-    if not 1 / (1 + least) <= found.value <= 1 + least:
-        note = ", ".join(filter(None, (note, "the intervals overlap")))
-    return Comparison(a, b, "same", found, note)
+    if _is_reused(a, b):
+        return Comparison(a, b, "same", found, "one measurement, reused")
+    if max(found.value, 1 / found.value) > 1 + least:
+        doubt = "the intervals overlap"
+    elif max(found.high, 1 / found.low) > 1 + least + MOST_DOUBT:
+        doubt = "the intervals are wide"
+    else:
+        return Comparison(a, b, "same", found, note)
+    return Comparison(a, b, "inconclusive", found, ", ".join(filter(None, (note, doubt))))
+
+
+def _is_reused(a: Row, b: Row) -> bool:
+    def source(row: Row) -> tuple[Any, ...]:
+        return row.get("reused_from", row["run_id"]), row["point_id"], row.get("started_at")
+
+    return a["run_id"] != b["run_id"] and source(a) == source(b)
+
+
+def _call(row: Row | None) -> dict[str, Any]:
+    """The column `module` by the keys of the user's series, such as `module.num_heads`."""
+
+    def leaves(path: str, node: Any) -> Iterator[tuple[str, Any]]:
+        if isinstance(node, dict) and node:
+            for key, item in node.items():
+                yield from leaves(f"{path}.{key}".lstrip("."), item)
+        else:
+            yield path, json.dumps(node) if node is None or isinstance(node, list | dict) else node
+
+    with suppress(KeyError, ValueError):
+        return dict(leaves("", json.loads((row or {})["module"])))
+    return {}
 
 
 def _circumstances(row: Row | None) -> dict[str, Any]:

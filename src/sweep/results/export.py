@@ -14,7 +14,7 @@ from sweep.core.atomic import replacing
 from sweep.core.jsonl import write_records
 from sweep.core.module_axes import MODULE_AXES
 from sweep.core.row import Row
-from sweep.results.rows import module_axes, to_rows
+from sweep.results.rows import as_dicts, module_axes
 from sweep.results.schema import as_text
 
 # A spreadsheet takes a cell that starts with one of these for a formula.
@@ -43,7 +43,7 @@ def as_records(table: pa.Table) -> Iterator[Row]:
     maps = [field.name for field in table.schema if pa.types.is_map(field.type)]
     times = [field.name for field in table.schema if pa.types.is_timestamp(field.type)]
     for start in range(0, len(table), _BATCH_RECORDS):
-        for row in to_rows(table.slice(start, _BATCH_RECORDS), table.schema.names):
+        for row in as_dicts(table.slice(start, _BATCH_RECORDS), table.schema.names):
             row |= {name: dict(row[name]) for name in maps if name in row}
             row |= {name: row[name].isoformat() for name in times if name in row}
             yield row | {k: v for k, v in module_axes(row).items() if k != MODULE_AXES}

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
 from typing import Any
 
@@ -47,13 +47,24 @@ _SORT_KEYS = {**dict.fromkeys(_LABELS, natural), MODULE_AXES: _by_axes}
 
 def kept_in_order(table: pa.Table) -> Integers:
     """The index of each point's highest attempt: by run, case and series, then along each curve."""
-    fixed = [name for name in PARAMETER_COLUMNS if name not in LENGTH_PARAMS]
-    keys = (
-        _ranks(table[name], _SORT_KEYS.get(name))
-        for name in (*_LABELS, *fixed, MODULE_AXES, *LENGTH_PARAMS)
-    )
     kept = _latest(table)
-    return kept[np.argsort(_joint_ranks(keys, len(table))[kept], kind="stable")]
+    return kept[np.argsort(_joint_ranks(_sort_keys(table), len(table))[kept], kind="stable")]
+
+
+def _sort_keys(table: pa.Table) -> Iterator[Integers]:
+    """What was worked out for a point changes along its curve, so it comes after the length."""
+    fixed = [name for name in PARAMETER_COLUMNS if name not in LENGTH_PARAMS]
+    names, owners = pc.list_flatten(table["derived"]), pc.list_parent_indices(table["derived"])
+    late = []
+    for name in (*_LABELS, *fixed, MODULE_AXES):
+        ranks = _ranks(table[name], _SORT_KEYS.get(name))
+        among = pc.is_in(names, pa.array(fixed if name == MODULE_AXES else [name]))
+        if len(deriving := owners.filter(pc.invert(among) if name == MODULE_AXES else among)):
+            late.append(ranks.copy())
+            ranks[np.asarray(deriving)] = 0
+        yield ranks
+    yield from (_ranks(table[name]) for name in ("seq_len", "resolution"))
+    yield from late
 
 
 def groups(table: pa.Table, names: Iterable[str]) -> tuple[Integers, Integers]:

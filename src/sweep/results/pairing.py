@@ -11,7 +11,14 @@ from typing import Any
 
 from sweep.core.module_axes import READ_AS_PARAMETERS
 from sweep.core.row import Row
-from sweep.results.rows import group_by, left_at_default, module_axes, parameter, parameters
+from sweep.results.rows import (
+    derived,
+    group_by,
+    left_at_default,
+    module_axes,
+    parameter,
+    parameters,
+)
 from sweep.workloads.catalog import PARAMETER_COLUMNS
 
 
@@ -53,18 +60,27 @@ def _distinct(value: Any) -> tuple[bool, Any]:
 class _Index:
     def __init__(self, rows: Sequence[Row], others: Sequence[Row], own_sizes: bool) -> None:
         ours, theirs = _values(rows), _values(others)
+        # Within a case, two series may each work out a parameter in their own way.
+        worked_out = {n for row in (*rows, *others) for n in derived(row)} if own_sizes else set()
         self._names = [
             name
             for name in (ours.keys() & theirs.keys()) - namesakes([*rows, *others])
-            if name == "seq_len" or not _is_own(ours[name], theirs[name], own_sizes)
+            if name == "seq_len"
+            or not (name in worked_out or _is_own(name, ours[name], theirs[name], own_sizes))
         ]
         self._others = group_by(others, self._key)
 
     def find(self, row: Row) -> list[Row]:
-        return self._others.get(self._key(row), [])
+        found = self._others.get(self._key(row), [])
+        return [other for other in found if _agree_in_derived(row, other)] or found
 
     def _key(self, row: Row) -> tuple[Any, ...]:
         return tuple(parameter(row, name) for name in self._names)
+
+
+def _agree_in_derived(one: Row, other: Row) -> bool:
+    values = ((parameter(one, n), parameter(other, n)) for n in {*derived(one), *derived(other)})
+    return all(ours == theirs for ours, theirs in values if None not in (ours, theirs))
 
 
 def _values(rows: Sequence[Row]) -> dict[str, set[Any]]:
@@ -75,8 +91,8 @@ def _values(rows: Sequence[Row]) -> dict[str, set[Any]]:
     return values
 
 
-def _is_own(ours: set[Any], theirs: set[Any], own_sizes: bool) -> bool:
+def _is_own(name: str, ours: set[Any], theirs: set[Any], own_sizes: bool) -> bool:
     """A size that both series sweep, or that they share a value of, is part of the point."""
-    if any(isinstance(value, bool | str) for value in ours):
+    if name != "resolution" and any(isinstance(value, bool | str) for value in ours):
         return len(theirs) == 1 or ours.isdisjoint(theirs)
     return own_sizes and ours.isdisjoint(theirs) and 1 in (len(ours), len(theirs))

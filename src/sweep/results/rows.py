@@ -1,13 +1,13 @@
 """A table's rows as dictionaries, and the words that name one."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import pyarrow as pa
 
 from sweep.core.module_axes import MODULE, MODULE_AXES, Axes, decode_axes
-from sweep.core.point import LENGTH_PARAMS
+from sweep.core.point import LENGTH_PARAMS, format_extents
 from sweep.core.row import COLUMNS, Row
 from sweep.core.status import Status
 from sweep.core.units import format_size
@@ -19,8 +19,21 @@ T = TypeVar("T")
 
 
 def to_rows(table: pa.Table, columns: Iterable[str] = COLUMNS) -> list[Row]:
-    """The parameters and the fixed columns named. A row has no key for what is null."""
-    wanted = {*columns, *PARAMETER_COLUMNS, MODULE_AXES}
+    """The parameters and the fixed columns named. A row has no key for what is null.
+
+    Unequal extents stand in `resolution` as they do in a point: as text, such as 16x90x160.
+    """
+    wanted = {*columns, *PARAMETER_COLUMNS, MODULE_AXES, "derived"}
+    if "extents" in table.schema.names and table["resolution"].null_count:
+        wanted.add("extents")
+    rows = as_dicts(table, wanted)
+    for row in rows:
+        if "resolution" not in row and row.get("extents"):
+            row["resolution"] = format_extents(row["extents"])
+    return rows
+
+
+def as_dicts(table: pa.Table, wanted: Container[str]) -> list[Row]:
     rows: list[Row] = [{} for _ in range(len(table))]
     for name, column in zip(table.schema.names, table.columns, strict=True):
         if name in wanted and column.null_count < len(table):
@@ -54,14 +67,24 @@ def length(row: Row) -> int:
     return max(int(row.get("seq_len", 0)), 0)
 
 
+def derived(row: Row) -> dict[str, Any]:
+    """The parameters that were worked out for its point."""
+    return {name: parameter(row, name) for name in row.get("derived", ())}
+
+
+def is_launch_bound(row: Row) -> bool:
+    """Its `ms` is then the host's time, and says little of its kernels."""
+    return row["status"] == Status.OK and has_warning(row, "launch_bound")
+
+
+def has_warning(row: Row, kind: str) -> bool:
+    return any(warning and warning["kind"] == kind for warning in row.get("warnings", ()))
+
+
 def settings(row: Row) -> dict[str, Any]:
     """The parameters that stay the same along a curve."""
-    along = LENGTH_PARAMS if length(row) else ()
+    along = (*LENGTH_PARAMS, *derived(row)) if length(row) else ()
     return {name: value for name, value in parameters(row).items() if name not in along}
-
-
-def curve_key(row: Row) -> Hashable:
-    return row["run_id"], row["series"], frozenset(settings(row).items())
 
 
 def spec_of(workload: str) -> Spec:
@@ -126,5 +149,6 @@ def distinguishing_names(rows: Sequence[Row]) -> list[str]:
 
 def format_point(point: Row, names: Iterable[str]) -> str:
     known = parameters(point)
-    shown = ["resolution" if n == "seq_len" and n not in known else n for n in names]
+    by_resolution = "seq_len" not in known or isinstance(known.get("resolution"), str)
+    shown = ["resolution" if n == "seq_len" and by_resolution else n for n in names]
     return format_settings({name: known[name] for name in shown if name in known})

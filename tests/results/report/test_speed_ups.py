@@ -2,10 +2,11 @@ import pytest
 
 from support.rows import point, row, table
 from sweep.results.report.caption import caption
-from sweep.results.report.curve_tables import CurveTables
 from sweep.results.report.panels import arrange
+from sweep.results.report.point_tables import PointTables
 from sweep.results.report.quantity import TIMES
 from sweep.results.report.speed_up_figure import draw_speed_ups
+from sweep.results.report.speed_up_tables import speed_ups
 from sweep.results.report.speed_ups import find_speed_ups
 from sweep.results.report.style import Style
 from sweep.results.report.table import markdown
@@ -30,7 +31,8 @@ ROWS = [
 
 def text_of(rows):
     panels = arrange(to_rows(table(rows)))
-    sections = CurveTables(panels, TIMES["ms"], Style.of(panels)).sections()
+    of_bars = ([], panels, TIMES["ms"], Style.of(panels))
+    sections = [speed_ups(*of_bars), *PointTables(*of_bars).sections()]
     return markdown("", [], sections).replace("\N{MULTIPLICATION SIGN}", "x")
 
 

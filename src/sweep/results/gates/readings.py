@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from statistics import geometric_mean
 
 from sweep.core.gate import BEYOND_REACH, Gate
+from sweep.core.point import Scalar, extents, format_extents
 from sweep.core.row import COLUMNS, Row
 from sweep.core.status import Status
+from sweep.results.curves import curve_key, unstacked
 from sweep.results.pairing import counterparts
-from sweep.results.rows import curve_key, group_by, length, module_axes
+from sweep.results.rows import group_by, length, module_axes
 
-HIGHER_IS_BETTER = ("tflops", "gbps", "roofline_fraction", "cosine")
+HIGHER_IS_BETTER = ("tflops", "gbps", "tokens_per_s", "roofline_fraction", "cosine")
 
 
 @dataclass(frozen=True)
@@ -44,9 +46,15 @@ def matches(gate: Gate, row: Row) -> bool:
     pending = row["status"] == Status.PENDING
     known = {**row, **module_axes(row)}
     return all(
-        known[name] in allowed if name in known else pending and name in COLUMNS
+        _is_among(known, name, allowed) if name in known else pending and name in COLUMNS
         for name, allowed in gate.where.items()
     )
+
+
+def _is_among(row: Row, name: str, allowed: Sequence[Scalar]) -> bool:
+    """32x32 is the resolution 32 in 2D."""
+    spelt = name == "resolution" and length(row) and format_extents(extents(row))
+    return row[name] in allowed or (isinstance(spelt, str) and spelt in allowed)
 
 
 def read(gate: Gate, series: str, by_series: Mapping[str, list[Row]]) -> Iterator[Reading | Gap]:
@@ -94,8 +102,8 @@ def _against_rivals(gate: Gate, row: Row, rivals: Sequence[Row]) -> Reading | Ga
 
 def _doublings(gate: Gate, rows: Sequence[Row]) -> Iterator[Reading | Gap]:
     """Each point against the longest that is at most half as long: a smaller step is all noise."""
-    for curve in group_by(filter(length, rows), curve_key).values():
-        curve.sort(key=length)
+    alike = group_by(sorted(filter(length, rows), key=length), curve_key).values()
+    for curve in (part for some in alike for part in unstacked(some)):
         yield from filter(None, (_gap(gate, row, [row], gate.excuse) for row in curve))
         timed = [row for row in curve if _gap(gate, row, [row]) is None]
         for row in timed:

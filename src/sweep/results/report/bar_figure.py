@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Sequence
+from typing import Any
 
 from matplotlib.axes import Axes
 
@@ -14,12 +15,13 @@ from sweep.results.report.figure_layout import (
     SMALL_POINTS,
     FigureLayout,
     fit,
+    paler,
     text_width,
 )
 from sweep.results.report.panels import Curve, Panel
-from sweep.results.report.quantity import Quantity
+from sweep.results.report.quantity import EAGER, KERNELS, Quantity, other_time_in_words
 from sweep.results.report.style import Style
-from sweep.results.rows import measured
+from sweep.results.rows import is_launch_bound, measured
 
 WIDTH, BAR = 7.6, 0.18  # inches
 HEADING = 1.75  # a group's title and the space above it, in bars
@@ -72,7 +74,11 @@ def _draw(
         axes.text(0.015, y + 0.03, text, va="center", color=GREY, style="italic")
         return
     colour = style.colours[curve.series]
-    axes.barh(y, value / scale, 0.76, color=colour, hatch=style.hatch(curve), ec="white", lw=0)
+    look: dict[str, Any] = {"hatch": style.hatch(curve), "ec": "white", "lw": 0}
+    own = measured(row, KERNELS.column) if quantity is EAGER and is_launch_bound(row) else None
+    axes.barh(y, value / scale, 0.76, color=paler(colour) if own else colour, **look)
+    if own:
+        axes.barh(y, own / scale, 0.76, color=colour, **look)
     end = value / scale
     if span := interval(row, quantity.column):
         ends = [min(bound / scale, 1.05) for bound in span]
@@ -80,9 +86,10 @@ def _draw(
         end = max(end, ends[1])
     label = axes.text(end + 0.015, y + 0.03, quantity.format(value), va="center")
     remarks = [
+        "unchecked" if row.get("checked", "none") == "none" else None,
+        other_time_in_words(row, quantity),
         row.get("backend") if row.get("backend") != curve.series else None,
         row.get("variant"),
-        "unchecked" if row.get("checked", "none") == "none" else None,
     ]
     room = axes.bbox.width / axes.figure.dpi * (1 - end) + VALUE_ROOM - 0.8
     axes.annotate(

@@ -7,10 +7,13 @@ from typing import Any
 from sweep.core.row import Row
 from sweep.core.status import Status
 from sweep.core.units import format_size
+from sweep.results.order import numbers_first
 from sweep.results.report.panels import Curve, Panel
 from sweep.results.rows import (
+    derived,
     format_settings,
     group_by,
+    has_warning,
     is_default,
     length,
     module_axes,
@@ -35,6 +38,7 @@ def caption(panels: Sequence[Panel]) -> str:
     }
     cold = all(row["cache_mode"] == "cold" for row in timed) and bool(timed)
     sentences = [", ".join([*devices, *["cold cache"] * cold]), format_settings(common)]
+    sentences.append(_worked_out([row for panel in panels for row in panel.rows if length(row)]))
     stated = {*common, *(name for panel in panels for name in panel.named)}
     by_series = group_by((c for panel in panels for c in panel.curves), lambda c: c.series)
     by_text = group_by(by_series, lambda series: _of_series(by_series[series], stated))
@@ -49,7 +53,7 @@ def fallbacks(panels: Sequence[Panel]) -> str:
         for panel in panels
         for curve in panel.curves
         for row in curve.rows
-        if any(warning and warning["kind"] == "fallback" for warning in row.get("warnings", ()))
+        if has_warning(row, "fallback")
     }
     warning = "Warning: fallback to plain PyTorch, as a faster backend did not load"
     return f"{warning}: {', '.join(labels)}." if labels else ""
@@ -78,6 +82,15 @@ def _phrase(status: str, lengths: list[int], to_the_end: bool) -> str:
     if len(lengths) == 1:
         return f"{status} at {first}"
     return f"{status} from {first}" if to_the_end else f"{status} at {first} to {last}"
+
+
+def _worked_out(rows: Sequence[Row]) -> str:
+    found = group_by((item for row in rows for item in derived(row).items()), lambda item: item[0])
+    spans = []
+    for name, items in found.items():
+        values = sorted({value for _, value in items if value is not None}, key=numbers_first)
+        spans.append(f"{name}={' to '.join(map(str, dict.fromkeys(values[:1] + values[-1:])))}")
+    return f"Worked out for each point: {', '.join(spans)}" if spans else ""
 
 
 def _constant(rows: Sequence[Row]) -> dict[str, Any]:

@@ -3,30 +3,24 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
 
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 
-from sweep.core.row import Row
-from sweep.core.status import Status
 from sweep.core.units import format_size
-from sweep.results.order import natural
-from sweep.results.ratio import interval
 from sweep.results.report.caption import gaps
+from sweep.results.report.curve_lines import draw_curve, legends, predictions
 from sweep.results.report.figure_layout import (
     GREY,
     INDENT,
     SMALL_POINTS,
     FigureLayout,
-    Legend,
     fit,
     text_width,
 )
-from sweep.results.report.panels import Curve, Panel
+from sweep.results.report.panels import Panel
 from sweep.results.report.quantity import Quantity
 from sweep.results.report.style import Style
-from sweep.results.rows import group_by, length, measured
+from sweep.results.rows import length
 
 LEFT, RIGHT, BETWEEN, ABOVE, BELOW = INDENT, 0.25, 0.32, 0.33, 0.55
 PLOT_HEIGHT, NOTE_HEIGHT = 2.6, 0.15
@@ -36,9 +30,6 @@ MOST_NOTES = 6
 # Predictions may stretch the axis this far past the measurements, and then run off its top.
 PREDICTION_HEADROOM = 100
 
-_PREDICTED: dict[str, Any] = {"linestyle": (0, (0.1, 2.2)), "dash_capstyle": "round", "lw": 1.3}
-_END: dict[str, Any] = {"marker": "o", "ms": 10.5, "mfc": "none", "mew": 0.8, "linestyle": ""}
-
 
 def draw_curves(panels: Sequence[Panel], quantity: Quantity, style: Style) -> FigureLayout:
     columns = 2 if len(panels) == 4 else min(len(panels), 3)
@@ -47,7 +38,7 @@ def draw_curves(panels: Sequence[Panel], quantity: Quantity, style: Style) -> Fi
     step = ABOVE + PLOT_HEIGHT + BELOW + NOTE_HEIGHT * max(map(len, notes))
     layout = FigureLayout(
         quantity.title,
-        _legends(panels, quantity, style),
+        legends(panels, quantity, style),
         panels,
         LEFT + columns * width + (columns - 1) * BETWEEN + RIGHT,
         math.ceil(len(panels) / columns) * step,
@@ -61,7 +52,7 @@ def draw_curves(panels: Sequence[Panel], quantity: Quantity, style: Style) -> Fi
         _frame(axes, panel, quantity, limits, width)
         axes.tick_params(labelleft=column == 0)
         for curve in panel.curves:
-            _draw(axes, curve, quantity, style)
+            draw_curve(axes, curve, quantity, style)
         _write_notes(axes, notes[index], width)
     return layout
 
@@ -78,7 +69,8 @@ def _frame(
     axes.set_ylim(limits)
     axes.minorticks_off()
     axes.grid(True)
-    axes.set_xlabel("Sequence length (tokens)")
+    decoding = all(row.get("decode") for row in panel.rows)
+    axes.set_xlabel(f"{'Context' if decoding else 'Sequence length'} (tokens)")
     title = fit(panel.title, width, 10.5)
     axes.text(0, 1.03, title, transform=axes.transAxes, size=9.5, weight="bold")
     if text_width(title, 10.5) + text_width(panel.case) < width:
@@ -115,52 +107,12 @@ def _tick_label(value: float, quantity: Quantity) -> str:
 
 def _limits(panels: Sequence[Panel], quantity: Quantity) -> tuple[float, float]:
     curves = [curve for panel in panels for curve in panel.curves]
-    values = [row[quantity.column] for c in curves for row in c.with_value(quantity.column)]
-    guesses = [value for curve in curves for _, value in _predictions(curve, quantity)]
+    columns = [one.column for one in (quantity, quantity.other_time) if one]
+    values = [row[name] for name in columns for c in curves for row in c.with_value(name)]
+    guesses = [value for curve in curves for _, value in predictions(curve, quantity)]
     low, high = min(values), min(max(values + guesses), max(values) * PREDICTION_HEADROOM)
     pad = max((high / low) ** 0.06, math.sqrt(5 * low / high))
     return low / pad, high * pad
-
-
-def _predictions(curve: Curve, quantity: Quantity) -> list[tuple[int, float]]:
-    column = quantity.predicted or ""
-    skipped = (row for row in curve.rows if row["status"] == Status.SKIPPED)
-    return [(length(row), row[column]) for row in skipped if row.get(column, 0) > 0]
-
-
-def _ends_early(curve: Curve, quantity: Quantity) -> bool:
-    return bool(curve.with_value(quantity.column)) and curve.rows[-1]["status"] != Status.OK
-
-
-def _is_checked(row: Row) -> bool:
-    return bool(row.get("checked", "none") != "none")
-
-
-def _draw(axes: Axes, curve: Curve, quantity: Quantity, style: Style) -> None:
-    colour, column = style.colours[curve.series], quantity.column
-    rows = curve.with_value(column)
-    # NaN breaks the line where a point has no measurement.
-    values = [measured(row, column) or math.nan for row in curve.rows]
-    lengths = [length(row) for row in curve.rows]
-    axes.plot(lengths, values, color=colour, lw=1.4, linestyle=(0, style.dashes(curve)))
-    for (marker, checked), alike in group_by(
-        rows, lambda r: (style.marker(r), _is_checked(r))
-    ).items():
-        xs, ys = [length(row) for row in alike], [row[column] for row in alike]
-        face = colour if checked else "white"
-        size = 3.6 if marker in "sD" else 4.4
-        axes.plot(xs, ys, ls="", marker=marker, ms=size, mew=0.9, color=colour, mfc=face, zorder=3)
-    if spans := [(length(row), *span) for row in rows if (span := interval(row, column))]:
-        at, lows, highs = zip(*spans, strict=True)
-        axes.vlines(at, lows, highs, color=colour, lw=0.8)
-    last = [(length(row), row[column]) for row in rows[-1:]]
-    if guesses := _predictions(curve, quantity):
-        # A memory estimate can lie below the last measurement. Joined, they would show a fall.
-        start = [point for point in last if point[1] <= guesses[0][1]]
-        xs, ys = map(list, zip(*sorted(start + guesses), strict=True))
-        axes.plot(xs, ys, color=colour, alpha=0.75, **_PREDICTED)
-    if _ends_early(curve, quantity):
-        axes.plot(*last[0], color=colour, zorder=4, **_END)
 
 
 def _notes(panel: Panel, style: Style) -> list[tuple[str, str]]:
@@ -190,26 +142,3 @@ def _write_notes(axes: Axes, notes: Sequence[tuple[str, str]], width: float) -> 
         )
         label = fit(text, width + 0.1, SMALL_POINTS)
         axes.text(0.16 / width, y, label, transform=axes.transAxes, size=SMALL_POINTS)
-
-
-def _legends(panels: Sequence[Panel], quantity: Quantity, style: Style) -> dict[str, Legend]:
-    curves = sorted((c for panel in panels for c in panel.curves), key=lambda c: natural(c.label))
-    rows = [row for curve in curves for row in curve.with_value(quantity.column)]
-    series = {
-        c.label: Line2D([], [], color=style.colours[c.series], lw=2, linestyle=(0, style.dashes(c)))
-        for c in curves
-        if c.with_value(quantity.column) or _predictions(c, quantity)
-    }
-    backends = sorted({(row["backend"], style.marker(row)) for row in rows if "backend" in row})
-    key = {
-        name: Line2D([], [], ls="", marker=marker, ms=4.4, color=GREY) for name, marker in backends
-    }
-    if not all(map(_is_checked, rows)):
-        key["hollow: unchecked"] = Line2D(
-            [], [], ls="", marker="o", ms=4.4, color=GREY, mfc="white"
-        )
-    if any(_ends_early(curve, quantity) for curve in curves):
-        key["last measured"] = Line2D([], [], color=GREY, **_END)
-    if any(_predictions(curve, quantity) for curve in curves):
-        key["predicted"] = Line2D([], [], color=GREY, **_PREDICTED)
-    return {"Series": series, "Backend" if backends else "Marks": key}

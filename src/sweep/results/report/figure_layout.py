@@ -14,6 +14,7 @@ from typing import Any
 import matplotlib
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
 from sweep.results.report.caption import caption, fallbacks
@@ -55,6 +56,12 @@ def house_style() -> Iterator[None]:
         matplotlib.rcParams.update(_SETTINGS)
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         yield
+
+
+def paler(colour: str) -> tuple[float, float, float]:
+    """For what is launch-bound. Not transparent, so that a line does not show through a marker."""
+    red, green, blue = (1 - 0.38 * (1 - part) for part in to_rgb(colour))
+    return red, green, blue
 
 
 def text_width(text: str, points: float = FONT_POINTS) -> float:
@@ -135,7 +142,7 @@ class FigureLayout:
             frameon=False,
             borderpad=0,
             borderaxespad=0,
-            handlelength=2.2 if heading == "Series" else 1.2,
+            handlelength=1.2 if heading in ("Backend", "Marks", "Over") else 2.2,
             handletextpad=0.2,
             columnspacing=1.3,
             labelspacing=0.4,

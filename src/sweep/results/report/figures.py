@@ -9,10 +9,10 @@ from sweep.core.row import COLUMNS
 from sweep.results.export import csv_bytes
 from sweep.results.report.caption import caption
 from sweep.results.report.panels import Panel
-from sweep.results.report.quantity import Quantity
+from sweep.results.report.quantity import Quantity, times_for
 from sweep.results.report.speed_ups import SpeedUps, find_speed_ups
 from sweep.results.report.style import Style
-from sweep.results.rows import measured, parameter, parameters
+from sweep.results.rows import is_launch_bound, measured, parameter, parameters
 from sweep.results.schema import inferred_array
 
 PLOTS_IN_A_FIGURE = 6
@@ -27,30 +27,34 @@ class Drawing:
     files: dict[str, bytes]  # by suffix
 
 
-def draw(panels: Sequence[Panel], quantities: Sequence[Quantity], style: Style) -> list[Drawing]:
+def draw(
+    plots: Sequence[Panel], bars: Sequence[Panel], quantities: Sequence[Quantity], style: Style
+) -> list[Drawing]:
     """None for a quantity that nothing has measured."""
     chosen = [
         (f"{quantity.stem}{kind}{f'-{number}' if number > 1 else ''}", quantity, some)
         for quantity in quantities
-        for kind, pages in _pages(panels).items()
+        for kind, pages in _pages(plots, bars).items()
         for number, some in enumerate(pages, 1)
         if any(measured(row, quantity.column) for panel in some for row in panel.rows)
     ]
     return [_drawing(stem, quantity, some, style) for stem, quantity, some in chosen]
 
 
-def draw_speed_up_figures(panels: Sequence[Panel], time: Quantity, style: Style) -> list[Drawing]:
+def draw_speed_up_figures(bars: Sequence[Panel], chosen: Quantity, style: Style) -> list[Drawing]:
     """None for a single case, whose bars say as much."""
-    found = find_speed_ups([panel for panel in panels if not panel.has_length_axis], time.column)
-    return [
-        _speed_up_drawing(f"speed-ups{f'-{number}' if number > 1 else ''}", speed_ups, time, style)
-        for number, speed_ups in enumerate((one for one in found if len(one.cases) > 1), 1)
-    ]
+    drawings = []
+    for time in times_for((row for panel in bars for row in panel.rows), chosen):
+        stem = "speed-ups" if time is chosen else f"speed-ups-{time.column}"
+        found = (one for one in find_speed_ups(bars, time.column) if len(one.cases) > 1)
+        drawings += [
+            _speed_up_drawing(f"{stem}{f'-{number}' if number > 1 else ''}", one, time, style)
+            for number, one in enumerate(found, 1)
+        ]
+    return drawings
 
 
-def _pages(panels: Sequence[Panel]) -> dict[str, Iterator[Sequence[Panel]]]:
-    plots = [panel for panel in panels if panel.has_length_axis]
-    bars = [panel for panel in panels if not panel.has_length_axis]
+def _pages(plots: Sequence[Panel], bars: Sequence[Panel]) -> dict[str, Iterator[Sequence[Panel]]]:
     groups = max(BARS_IN_A_FIGURE // max((len(panel.curves) for panel in bars), default=1), 1)
     return {"": _batches(plots, PLOTS_IN_A_FIGURE), "-bars": _batches(bars, groups)}
 
@@ -82,7 +86,7 @@ def _speed_up_drawing(stem: str, speed_ups: SpeedUps, time: Quantity, style: Sty
         files = {format_: layout.render(format_) for format_ in ("png", "pdf")}
     lines = [
         {"panel": panel.title, "case_name": panel.case, "curve": speed_ups.subject.label}
-        | {"over": label, "ratio": found.value}
+        | {"over": label, "metric": time.column, "ratio": found.value}
         | {"ratio_low": found.low if found.has_intervals else None}
         | {"ratio_high": found.high if found.has_intervals else None}
         for panel, ratios in speed_ups.cases
@@ -90,7 +94,7 @@ def _speed_up_drawing(stem: str, speed_ups: SpeedUps, time: Quantity, style: Sty
         if found
     ]
     files["csv"] = csv_bytes(pa.Table.from_pylist(lines))
-    description = f"Speed-ups of {speed_ups.subject.label} over the other series, for each case"
+    description = f"Speed-ups of {speed_ups.subject.label} over the other series, for {time.of}"
     return Drawing(stem, description, layout.figure.get_figwidth(), files)
 
 
@@ -98,9 +102,8 @@ def _data(panels: Sequence[Panel], quantity: Quantity) -> pa.Table:
     """A value that the figure leaves out, such as a mismatch's time, is left out here too."""
     names = {name: None for panel in panels for row in panel.rows for name in parameters(row)}
     outcome = ("backend", "variant", "status", "checked")
-    values = [
-        quantity.column + end for end in ("", "_low", "_high") if quantity.column + end in COLUMNS
-    ]
+    columns = [one.column for one in (quantity, quantity.other_time) if one]
+    values = [c + end for c in columns for end in ("", "_low", "_high") if c + end in COLUMNS]
     guesses = [quantity.predicted] if quantity.predicted else []
     lines = [
         {"panel": panel.title, "curve": curve.label}
@@ -109,6 +112,7 @@ def _data(panels: Sequence[Panel], quantity: Quantity) -> pa.Table:
         | {name: row.get(name) for name in outcome}
         | {name: measured(row, name) for name in values}
         | {name: row.get(name) for name in guesses}
+        | ({"launch_bound": is_launch_bound(row)} if quantity.other_time else {})
         for panel in panels
         for curve in panel.curves
         for row in curve.rows

@@ -8,10 +8,10 @@ from typing import Any
 
 from sweep.core.row import Row
 from sweep.core.units import format_size
+from sweep.results.curves import curve_key, unstacked
 from sweep.results.order import natural, numbers_first
 from sweep.results.pairing import namesakes
 from sweep.results.rows import (
-    curve_key,
     distinguishing_names,
     format_settings,
     group_by,
@@ -42,6 +42,9 @@ class Curve:
 
     def with_value(self, column: str) -> list[Row]:
         return [row for row in self.rows if measured(row, column) is not None]
+
+    def between(self, first: int, last: int) -> list[Row]:
+        return [row for row in self.rows if first <= length(row) <= last]
 
 
 @dataclass(frozen=True)
@@ -114,12 +117,12 @@ def _split(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
             for value in sorted(parts, key=numbers_first):
                 yield from _split(parts[value])
             return
-    yield rows
+    yield from unstacked(rows)
 
 
 def _is_shared_axis(rows: Sequence[Row], name: str) -> bool:
     """As opposed to a parameter that a series sets for itself, or a workload by its default."""
-    lacking = any(parameter(row, name) is None for row in rows)
+    lacking = any(name not in settings(row) for row in rows)
     if lacking or left_at_default(rows, name) or name in namesakes(rows):
         return False
     for run in group_by(rows, lambda row: row["run_id"]).values():
@@ -140,10 +143,12 @@ def _shared_settings(rows: Sequence[Row]) -> dict[str, Any]:
 
 def _title(rows: Sequence[Row], shared: Settings, names: set[str], by_workload: bool) -> str:
     lengths = {length(row) for row in rows}
+    shapes = {row.get("resolution") for row in rows}
     parts = [
         rows[0]["workload"] if by_workload and lengths == {0} else "",
         f"{shared['data_dim']}D" if "data_dim" in shared else "",
         format_settings({name: value for name, value in shared.items() if name in names}),
+        next((shape for shape in shapes if isinstance(shape, str) and len(shapes) == 1), ""),
         f"{format_size(max(lengths))} tokens" if len(lengths) == 1 and 0 not in lengths else "",
     ]
     return ", ".join(filter(None, parts)) or rows[0]["workload"]

@@ -1,9 +1,11 @@
 """The columns that a report draws, and how their values read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from sweep.core.row import Row
 from sweep.core.units import format_ms
+from sweep.results.rows import is_launch_bound
 
 
 @dataclass(frozen=True)
@@ -14,6 +16,11 @@ class Quantity:
     title: str
     format: Callable[[float], str]
     base: int  # of a logarithmic axis
+    of: str = ""  # what a time is the time of
+
+    @property
+    def other_time(self) -> "Quantity | None":
+        return {"ms": KERNELS, "device_ms": EAGER}.get(self.column)
 
 
 def format_time(ms: float) -> str:
@@ -33,9 +40,24 @@ def format_estimate(size: float) -> str:
     return f"{float(f'{size / unit:.2g}'):g}{suffix}"
 
 
-TIMES = {
-    "ms": Quantity("time", "ms", "predicted_ms", "Time of one call", format_time, 10),
-    # What is predicted is `ms`, which includes Python's share.
-    "device_ms": Quantity("time", "device_ms", None, "Device time of one call", format_time, 10),
-}
+EAGER = Quantity(
+    "time", "ms", "predicted_ms", "Time of one call", format_time, 10, "eager calls on this host"
+)
+# What is predicted is `ms`, which includes Python's share.
+KERNELS = Quantity("time", "device_ms", None, "Device time of one call", format_time, 10, "kernels")
+TIMES = {time.column: time for time in (EAGER, KERNELS)}
 MEMORY = Quantity("memory", "mem_gb", "predicted_mem_gb", "Peak memory", format_memory, 2)
+
+
+def times_for(rows: Iterable[Row], chosen: Quantity) -> tuple[Quantity, ...]:
+    """Those in which to state a conclusion that rests on these rows."""
+    return (KERNELS, EAGER) if any(map(is_launch_bound, rows)) else (chosen,)
+
+
+def other_time_in_words(row: Row, quantity: Quantity) -> str:
+    """Empty unless the row is launch-bound."""
+    other = quantity.other_time
+    if other is None or other.column not in row or not is_launch_bound(row):
+        return ""
+    name = "launch-bound: kernels" if other is KERNELS else "launch-bound: eager"
+    return f"{name} {other.format(row[other.column])}"

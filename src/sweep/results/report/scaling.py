@@ -12,6 +12,8 @@ from sweep.results.rows import length
 # longest, and at least three.
 FIT_SPAN = 16
 FIT_POINTS = 3
+# With a wider one, an exponent cannot tell linear from quadratic.
+WIDEST_MARGIN = 0.5
 
 _STUDENT_975 = (12.706, 4.303, 3.182, 2.776, 2.571)  # by degrees of freedom, from 1
 
@@ -22,6 +24,13 @@ class Exponent:
     margin: float | None  # of a 95% interval; two points give none
     first: int
     last: int
+
+    @property
+    def objection(self) -> str | None:
+        """Why the points do not support it, if they do not."""
+        if self.margin is None:
+            return "only two points"
+        return "the points lie on no one slope" if self.margin > WIDEST_MARGIN else None
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ def draw_speed_ups(speed_ups: SpeedUps, quantity: Quantity, style: Style) -> Fig
         for index, rival in enumerate(speed_ups.rivals)
         for hue in [style.colours[rival.series]]
     }
-    title = f"Speed-up of {fit(speed_ups.subject.label, 2)} in {quantity.column}"
+    title = f"Speed-up of {fit(speed_ups.subject.label, 2)}: {quantity.of} ({quantity.column})"
     height = LINE * len(panels)
     layout = FigureLayout(title, {"Over": legend}, panels, left + PLOT_WIDTH + 0.3, height + BELOW)
     axes = layout.axes(left, 0.05, PLOT_WIDTH, height)

@@ -30,6 +30,15 @@ class Table:
     def left_out(self) -> int:
         return len(self.rows) - len(self.shown)
 
+    def without_empty(self, column: int) -> "Table":
+        """Drops that column if no row fills it."""
+        if any(row[column].text for row in self.rows):
+            return self
+        header, *rows = ([*row[:column], *row[column + 1 :]] for row in (self.header, *self.rows))
+        return Table(
+            header, self.alignment[:column] + self.alignment[column + 1 :], rows, self.title
+        )
+
 
 @dataclass(frozen=True)
 class Section:

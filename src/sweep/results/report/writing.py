@@ -14,13 +14,16 @@ from sweep.core.errors import InputError
 from sweep.core.status import Status
 from sweep.results.gates import Verdict
 from sweep.results.report import run_tables
-from sweep.results.report.curve_tables import CurveTables
 from sweep.results.report.figures import draw, draw_speed_up_figures
+from sweep.results.report.labels import TWO_TIMES
 from sweep.results.report.limits import panels_within_limits
+from sweep.results.report.point_tables import PointTables
 from sweep.results.report.quantity import MEMORY, TIMES
+from sweep.results.report.scaling_tables import crossovers, reach
+from sweep.results.report.speed_up_tables import speed_ups
 from sweep.results.report.style import Style
 from sweep.results.report.table import Section, markdown
-from sweep.results.rows import status_counts
+from sweep.results.rows import is_launch_bound, status_counts
 
 PAGE, TABLES = "index.html", "tables.md"
 
@@ -54,14 +57,22 @@ def write_report(
             f"The figures and the tables of times show {shown:,} of {len(table):,} points. "
             "Choose others with: sweep report SOURCE --where KEY=VALUE"
         )
-    style = Style.of(panels)
-    drawings = draw(panels, (TIMES[metric], MEMORY), style)
-    drawings[:0] = draw_speed_up_figures(panels, TIMES[metric], style)
+    if bound := sum(is_launch_bound(row) for panel in panels for row in panel.rows):
+        notices.append(f"{bound:,} of the points are launch-bound. {TWO_TIMES}")
+    style, time = Style.of(panels), TIMES[metric]
+    plots = [panel for panel in panels if panel.has_length_axis]
+    bars = [panel for panel in panels if not panel.has_length_axis]
+    drawings = [
+        *draw_speed_up_figures(bars, time, style),
+        *draw(plots, bars, (time, MEMORY), style),
+    ]
     gates = _filled([run_tables.gates(verdicts)])
-    of_curves = CurveTables(panels, TIMES[metric], style).sections()
     sections = _filled(
         [
-            *of_curves,
+            reach(plots, time, style),
+            speed_ups(plots, bars, time, style),
+            crossovers(plots, time, style),
+            *PointTables(plots, bars, time, style).sections(),
             run_tables.failures(table),
             run_tables.warnings(table),
             run_tables.provenance(table),

@@ -1,0 +1,111 @@
+"""The tables of how curves scale: their reach and exponents, and where they cross."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+
+from sweep.core.units import format_size
+from sweep.results.ratio import LEAST_DIFFERENCE
+from sweep.results.report.caption import gaps
+from sweep.results.report.labels import NO_INTERVALS, NONE, panel_cell, series_cell, time_cell
+from sweep.results.report.panels import Curve, Panel
+from sweep.results.report.quantity import TIMES, Quantity, format_estimate, format_memory, times_for
+from sweep.results.report.scaling import (
+    FIT_SPAN,
+    WIDEST_MARGIN,
+    comparable,
+    crossover,
+    exponent,
+    ratios,
+)
+from sweep.results.report.style import Style
+from sweep.results.report.table import Cell, Section, Table, cells
+from sweep.results.rows import derived, length, measured
+
+
+def reach(plots: Sequence[Panel], time: Quantity, style: Style) -> Section:
+    note = (
+        "Each curve's longest measured point. The exponent is the slope of time against length "
+        f"over the last factor of {FIT_SPAN} (or the last three points), with its 95% interval: 1 "
+        f"is linear and 2 quadratic. It is left out if that is wider than ± {WIDEST_MARGIN}."
+    )
+    if any(derived(row) for panel in plots for row in panel.rows):
+        note += (
+            " The slope includes what is worked out for each point: at a constant number of tokens "
+            "a batch, a linear layer has 0 and a quadratic one 1."
+        )
+    header = cells(
+        *("Case", "Series", "For", "Longest", "Time", "Memory"),
+        *("Exponent", "Fitted on", "Not measured"),
+    )
+    rows = [
+        [panel_cell(panel), series_cell(curve, style), *line, Cell(gaps(curve))]
+        for panel in plots
+        for curve in panel.curves
+        for line in _reaches(curve, time)
+    ]
+    return Section("Reach and scaling", note, [Table(header, "lllrrrrll", rows).without_empty(2)])
+
+
+def crossovers(plots: Sequence[Panel], time: Quantity, style: Style) -> Section:
+    note = (
+        "Where the lead changes for the last time. The estimate is interpolated. The change "
+        "lies between the two measured lengths given: at each, the intervals are apart and the "
+        f"times differ by more than {LEAST_DIFFERENCE:.0%}."
+    )
+    header = cells("Case", "Series", "Overtakes", "For", "Near", "Behind at", "Ahead from", "")
+    rows = [
+        [panel_cell(panel), *line]
+        for panel in plots
+        for one, other in combinations(panel.curves, 2)
+        if comparable(one, other)
+        for line in _crossings(one, other, time, style)
+    ]
+    return Section("Crossovers", note, [Table(header, "llllrrrl", rows).without_empty(3)])
+
+
+def _reaches(curve: Curve, chosen: Quantity) -> Iterator[list[Cell]]:
+    fit = exponent(curve, chosen.column)
+    times = times_for(curve.between(fit.first, fit.last) if fit else (), chosen)
+    for time in times:
+        yield [time_cell(time, times), *_longest(curve, time), *_exponent(curve, time)]
+
+
+def _longest(curve: Curve, time: Quantity) -> list[Cell]:
+    rows = curve.with_value(time.column)
+    if not rows:
+        return [NONE] * 3
+    last, memory = rows[-1], measured(rows[-1], "mem_gb")
+    found = cells(format_size(length(last)), time.format(last[time.column]))
+    return [*found, Cell(format_memory(memory)) if memory else NONE]
+
+
+def _exponent(curve: Curve, time: Quantity) -> list[Cell]:
+    if (fit := exponent(curve, time.column)) is None:
+        return [Cell(NONE.text, "only one point" if curve.with_value(time.column) else ""), NONE]
+    span = Cell(f"{format_size(fit.first)} to {format_size(fit.last)}")
+    if fit.objection:
+        return [Cell(NONE.text, fit.objection), span]
+    return [Cell(f"{fit.value:z.2f}", f"± {fit.margin:.2f}"), span]
+
+
+def _crossings(one: Curve, other: Curve, chosen: Quantity, style: Style) -> Iterator[list[Cell]]:
+    """The kernels may cross where the eager calls do not, and the other way round."""
+    by_time = {time: crossover(one, other, time.column) for time in TIMES.values()}
+    known = list(filter(None, by_time.values()))
+    around = (r for c in known for v in (one, other) for r in v.between(c.behind_at, c.ahead_from))
+    times = times_for(around, chosen)
+    for time in times:
+        if found := by_time[time]:
+            figures = [
+                Cell(format_estimate(found.length)),
+                *cells(format_size(found.behind_at), format_size(found.ahead_from)),
+                Cell(aside="" if found.has_intervals else NO_INTERVALS),
+            ]
+        elif len(times) > 1:
+            shared = ratios(one, other, time.column)
+            why = "no clear change of lead" if shared else f"one of them has no {time.column}"
+            found, figures = known[0], [NONE, NONE, NONE, Cell(aside=why)]
+        else:
+            continue
+        names = (series_cell(curve, style) for curve in (found.winner, found.loser))
+        yield [*names, time_cell(time, times), *figures]
