@@ -1,5 +1,7 @@
 from dataclasses import replace
 
+import pytest
+
 from support.launches import started
 from support.rows import plan, point, row, write_jsonl
 from sweep.control.rerun import rerun
@@ -15,13 +17,16 @@ def before(name, today):
     return replace(today, params={k: v for k, v in today.params.items() if k != name})
 
 
-def test_an_earlier_row_gets_the_default_and_pairs_with_todays(tmp_path):
+@pytest.mark.parametrize(
+    ("name", "values"), [("grid", ["single", None]), ("causal", [True, False])]
+)
+def test_an_earlier_row_gets_the_default_and_pairs_with_todays(tmp_path, name, values):
     today = point("hyena/auto")
-    rows = [row(before("grid", today)), row(point("mamba/auto"))]
+    rows = [row(before(name, today)), row(point("mamba/auto"))]
     old = load(write_jsonl(tmp_path / "old.jsonl", rows))
     new = load(write_jsonl(tmp_path / "new.jsonl", [row(today, run_id="new")]))
 
-    assert old["grid"].to_pylist() == ["single", None]
+    assert old[name].to_pylist() == values
     [pair] = pair_points(to_rows(old)[:1], to_rows(new))
     assert None not in pair
 

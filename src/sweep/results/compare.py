@@ -12,7 +12,7 @@ from sweep.core.status import FAILURES, Status
 from sweep.results.pairing import counterparts
 from sweep.results.ratio import Ratio, interval, ratio
 from sweep.results.reading.imported import NEVER_ASSUMED
-from sweep.results.rows import format_settings, group_by, measured, parameters
+from sweep.results.rows import followers, format_settings, group_by, measured, parameters
 
 Outcome = Literal["faster", "slower", "same", "inconclusive", "not comparable"]
 Pair = tuple[Row | None, Row | None]
@@ -72,7 +72,8 @@ def pair_points(a: Sequence[Row], b: Sequence[Row]) -> list[Pair]:
     """By workload, series and parameters. One that an imported row lacks matches any value."""
 
     def key(row: Row) -> tuple[Any, ...]:
-        known = (item for item in parameters(row).items() if item[0] not in NEVER_ASSUMED)
+        free = {*NEVER_ASSUMED, *(one.name for one in followers(row))}
+        known = (item for item in parameters(row).items() if item[0] not in free)
         return (row["workload"], row["series"], row.get("hidden_dim"), frozenset(known))
 
     def agree(row: Row, rival: Row) -> bool:

@@ -7,12 +7,12 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from sweep.core.module_axes import MODULE, MODULE_AXES, Axes, decode_axes
-from sweep.core.point import LENGTH_PARAMS, format_extents
+from sweep.core.point import LENGTH_PARAMS, Scalar, format_extents
 from sweep.core.row import COLUMNS, Row
 from sweep.core.status import Status
 from sweep.core.units import format_size
 from sweep.workloads.catalog import PARAMETER_COLUMNS, SPECS
-from sweep.workloads.spec import Spec
+from sweep.workloads.spec import Parameter, Spec
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
@@ -68,8 +68,12 @@ def length(row: Row) -> int:
 
 
 def derived(row: Row) -> dict[str, Any]:
-    """The parameters that were worked out for its point."""
-    return {name: parameter(row, name) for name in row.get("derived", ())}
+    """The parameters that were worked out for its point, and those that follow them."""
+    if not (names := row.get("derived")):
+        return {}
+    others = {name: value for name, value in row.items() if name not in names}
+    led = (one.name for one in followers(row) if default_in(others, one) is None)
+    return {name: parameter(row, name) for name in (*names, *led)}
 
 
 def is_launch_bound(row: Row) -> bool:
@@ -92,10 +96,23 @@ def spec_of(workload: str) -> Spec:
     return SPECS.get(workload, SPECS[MODULE])
 
 
+def default_in(values: Mapping[str, Any], of: Parameter) -> Scalar | None:
+    """None where it follows from a parameter that is not among `values`."""
+    try:
+        return of.default_for({name: value for name, value in values.items() if value is not None})
+    except KeyError:
+        return None
+
+
 def is_default(row: Row, name: str) -> bool:
-    spec = None if name in module_axes(row) else spec_of(row["workload"])
-    known = (p for p in spec.parameters if p.name == name) if spec else ()
-    return any(one.default_for(defaultdict(int, row)) == row[name] for one in known)
+    known = () if name in module_axes(row) else spec_of(row["workload"]).parameters
+    return any(default_in(row, one) == row[name] for one in known if one.name == name)
+
+
+def followers(row: Row) -> list[Parameter]:
+    """Those that have the default which other parameters give them, as `num_kv_heads` may."""
+    varied = (one for one in spec_of(row["workload"]).parameters if callable(one.default))
+    return [one for one in varied if one.name in row and default_in(row, one) == row[one.name]]
 
 
 def left_at_default(rows: Iterable[Row], name: str) -> bool:

@@ -64,6 +64,9 @@ def workload_params(point: Point) -> Params:
     for name in point.module_axes:
         del given[name]
     params = CONSTANT_DEFAULTS[point.workload] | given
+    for parameter in SPECS[point.workload].parameters:
+        if parameter.name not in params:
+            params[parameter.name] = parameter.default_for(params)
     for name, derive in SPECS[point.workload].derived.items():
         if name not in params:
             params[name] = derive(params)

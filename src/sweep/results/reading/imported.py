@@ -14,7 +14,7 @@ from sweep.core.row import SCHEMA, Row
 from sweep.core.status import Status
 from sweep.results.order import Integers, groups
 from sweep.results.reading.conversion import to_table
-from sweep.results.rows import spec_of
+from sweep.results.rows import default_in, spec_of
 from sweep.results.schema import combine
 from sweep.workloads.catalog import PARAMETER_COLUMNS
 
@@ -129,7 +129,7 @@ def _curve(row: Row, split_by_backend: list[str]) -> _Curve:
     params: Row = {name: row[name] for name in recorded}
     chosen = params | {"mixer": row["mixer"]} if workload == OTHER else {}
     for parameter in spec_of(workload).parameters:
-        name, default = parameter.name, parameter.default_for(params)
+        name, default = parameter.name, default_in(params, parameter)
         value = row.get(name)
         if value is None and name not in NEVER_ASSUMED:
             value = default

@@ -1,14 +1,19 @@
 """Gives imported rows, and those of earlier releases, what follows from their columns."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sweep.core.point import LENGTH_PARAMS, Scalar
 from sweep.results.axis_columns import without_axis_columns
 from sweep.results.order import groups
 from sweep.results.reading.imported import NEVER_ASSUMED
+from sweep.results.rows import default_in
 from sweep.results.schema import TYPES
-from sweep.workloads.catalog import CONSTANT_DEFAULTS
+from sweep.workloads.catalog import SPECS
+from sweep.workloads.spec import Parameter
 
 _MOST_AXES = 8  # A damaged row could ask for a list of any length.
 
@@ -38,9 +43,7 @@ def _with_later_columns(table: pa.Table) -> pa.Table:
         "tokens_per_s": pa.array(rate, mask=~np.isfinite(rate)),
     }
     for name, values in filled.items():
-        lacking = pc.and_(earlier, table[name].is_null())
-        column = pc.if_else(lacking, values, table[name])
-        table = table.set_column(table.schema.get_field_index(name), name, column)
+        table = _filled(table, name, pc.and_(earlier, table[name].is_null()), values)
     return table
 
 
@@ -49,11 +52,27 @@ def _with_later_parameters(table: pa.Table) -> pa.Table:
 
     A new parameter's default is what was measured before there was a choice.
     """
-    for workload in CONSTANT_DEFAULTS.keys() & pc.unique(table["workload"]).to_pylist():
-        its_rows = pc.equal(table["workload"], workload)
-        for name, default in CONSTANT_DEFAULTS[workload].items():
-            lacking = pc.and_(its_rows, table[name].is_null())
-            if name not in NEVER_ASSUMED and pc.any(lacking).as_py():
-                filled = pc.if_else(lacking, default, table[name])
-                table = table.set_column(table.schema.get_field_index(name), name, filled)
+    for workload in SPECS.keys() & pc.unique(table["workload"]).to_pylist():
+        its_rows, parameters = pc.equal(table["workload"], workload), SPECS[workload].parameters
+        for place, one in enumerate(parameters):
+            if one.default is None or one.name in NEVER_ASSUMED:
+                continue
+            if pc.any(lacking := pc.and_(its_rows, table[one.name].is_null())).as_py():
+                table = _filled(table, one.name, lacking, _defaults(table, one, parameters[:place]))
     return table
+
+
+def _defaults(table: pa.Table, of: Parameter, earlier: Sequence[Parameter]) -> Scalar | pa.Array:
+    if of.default is not None and not callable(of.default):
+        return of.default
+    names = [one.name for one in earlier if one.name not in LENGTH_PARAMS]
+    first, group = groups(table, names)
+    values = [default_in(row, of) for row in table.select(names).take(first).to_pylist()]
+    return pa.array(values, TYPES[of.name]).take(group)
+
+
+def _filled(
+    table: pa.Table, name: str, rows: pa.ChunkedArray, values: Scalar | pa.Array
+) -> pa.Table:
+    column = pc.if_else(rows, values, table[name])
+    return table.set_column(table.schema.get_field_index(name), name, column)

@@ -10,13 +10,13 @@ from sweep.core.units import format_size
 from sweep.results.order import numbers_first
 from sweep.results.report.panels import Curve, Panel
 from sweep.results.rows import (
-    derived,
     format_settings,
     group_by,
     has_warning,
     is_default,
     length,
     module_axes,
+    parameter,
     settings,
     varying,
 )
@@ -85,7 +85,8 @@ def _phrase(status: str, lengths: list[int], to_the_end: bool) -> str:
 
 
 def _worked_out(rows: Sequence[Row]) -> str:
-    found = group_by((item for row in rows for item in derived(row).items()), lambda item: item[0])
+    pairs = ((name, parameter(row, name)) for row in rows for name in row.get("derived", ()))
+    found = group_by(pairs, lambda pair: pair[0])
     spans = []
     for name, items in found.items():
         values = sorted({value for _, value in items if value is not None}, key=numbers_first)

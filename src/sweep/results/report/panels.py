@@ -186,7 +186,9 @@ def _distinguishing_traits(panels: Sequence[Sequence[Sequence[Row]]]) -> dict[st
     for curves in panels:
         for series, alike in group_by(curves, lambda curve: str(curve[0]["series"])).items():
             names, traits = distinguishing[series], [_traits(curve) for curve in alike]
-            names += [n for n in varying([settings(c[0]) for c in alike]) if n not in names]
+            firsts = [curve[0] for curve in alike]
+            differing = varying([settings(row) for row in firsts])
+            names += [n for n in differing if n not in names and not left_at_default(firsts, n)]
             for name in (*ORIGIN, "run_id"):
                 if _distinct(traits, [*names, name]) > _distinct(traits, names):
                     names.append(name)
