@@ -14,7 +14,8 @@ from support.tensor_errors import relative_error, worst_window_error
 from sweep.backends import FAMILIES, choose_backend
 from sweep.core.device import CARDS, Device
 from sweep.layers import Attention
-from sweep.ops.attention import cores as attention
+from sweep.ops.attention import flex
+from sweep.ops.attention.mask import Mask
 from sweep.ops.attention.rope import rotate
 from sweep.ops.dispatch.availability import load_failure
 
@@ -71,7 +72,7 @@ def test_a_token_of_zeros_gives_no_nan_in_fp16(rope):
 
 @pytest.mark.parametrize("length", [100, 384, 500])
 def test_the_causal_block_mask_names_the_blocks_that_torch_finds(length):
-    ours = attention.causal_block_mask(length, torch.device("cpu"))
+    ours = flex.causal_block_mask(length, torch.device("cpu"))
     padded = -(-length // 128) * 128
     found = create_block_mask(ours.mask_mod, None, None, padded, padded, device="cpu")
 
@@ -91,11 +92,11 @@ def test_flex_is_compiled_for_every_shape_of_a_sweep(monkeypatch):
         return lambda q, *_: (q,)
 
     monkeypatch.setattr(torch, "compile", functools.partial(torch.compile, backend=count))
-    monkeypatch.setattr(attention, "_compiled_flex_core", attention._compiled_flex_core.__wrapped__)
+    monkeypatch.setattr(flex, "_compiled_core", flex._compiled_core.__wrapped__)
     torch.compiler.reset()
     with torch._dynamo.config.patch(recompile_limit=1, accumulated_recompile_limit=1):
         for length in (16, 32, 64, 16):
-            attention.flex(*torch.ones(3, 1, length, 1, 16), False)
+            flex.flex(*torch.ones(3, 1, length, 1, 16), Mask())
     torch.compiler.reset()
     assert len(graphs) == 3
 

@@ -10,6 +10,7 @@ from sweep.layers import Attention, Hyena, Mamba
 LAYERS = {
     "hyena": lambda: Hyena(8, 2),
     "attention": lambda: Attention(8, 2, 2),
+    "windowed_attention": lambda: Attention(8, 2, 2, num_kv_heads=1, window=3),
     "mamba": lambda: Mamba(8, headdim=8, backend="torch"),
 }
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
@@ -77,6 +78,9 @@ def test_a_wrong_input_is_named(layer, x, message):
         (lambda: Hyena(8, 1, backend="nvsubq"), "only a sweep can run"),
         (lambda: Attention(8, 1, 3), r"num_heads \(3\) must divide hidden_dim \(8\)"),
         (lambda: Attention(8, 3, 2, causal=True), "causal=True is for 1D"),
+        (lambda: Attention(8, 1, 4, num_kv_heads=3), r"num_kv_heads \(3\) must divide num_heads"),
+        (lambda: Attention(8, 1, 2, window=-1), "window must be a positive integer, not -1"),
+        (lambda: Mamba(8, headdim=8, state_size=0), "state_size must be a positive integer"),
         (lambda: Mamba(8), r"headdim \(64\) must divide expand \* hidden_dim \(16\)"),
     ],
 )
@@ -88,3 +92,11 @@ def test_a_wrong_argument_is_named(build, message):
 def test_a_backend_that_cannot_take_the_call_says_why():
     with pytest.raises(BackendError, match="flex: needs a head size of 16 or more"):
         Attention(8, 1, 2, backend="flex")(torch.ones(1, 4, 8))
+
+
+def test_a_seed_gives_the_weights_that_it_gave_in_the_first_release():
+    torch.manual_seed(0)
+    for layer, then in ((Attention(8, 1, 2), 1.952088), (Mamba(8, headdim=4), 10.359173)):
+        weights = torch.cat([w.flatten() for w in layer.state_dict().values()]).double()
+        mixed = weights @ torch.arange(len(weights)).double().cos()
+        assert mixed.item() == pytest.approx(then, abs=1e-4)

@@ -47,7 +47,9 @@ def interpreted():
 @contextmanager
 def _any_backend():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("sweep.layers.mamba.choose", lambda workload, requested, *_, **__: requested)
+        patch.setattr(
+            "sweep.layers.mamba_block.choose", lambda workload, requested, *_, **__: requested
+        )
         patch.setattr("sweep.workloads.mamba.bench.TUNING_TOKENS", 16)
         yield patch
 

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from support.backends import implement
 from support.long_conv import standing_in
 from support.measuring import checked, make_bench, make_point, results_of
-from sweep.ops.attention.cores import sdpa
+from sweep.ops.attention.sdpa import sdpa
 from sweep.ops.hyena import plain as hyena
 from sweep.ops.long_conv import function, op
 from sweep.ops.mamba import plain as mamba
@@ -140,8 +140,8 @@ def _one_nan(core, q, k, v):
 @pytest.mark.parametrize(("length", "how"), [(K, "full"), (6 * K, "sampled")])
 @pytest.mark.parametrize("fault", [_rolled, _zeroed_tail, _dropped_far_keys, _one_nan])
 def test_a_faulty_attention_core_is_a_mismatch(monkeypatch, fault, length, how):
-    def faulty(q, k, v, causal):
-        return fault(lambda *qkv: sdpa(*qkv, causal), q, k, v)
+    def faulty(q, k, v, mask):
+        return fault(lambda *qkv: sdpa(*qkv, mask), q, k, v)
 
     implement(monkeypatch, "attention", "sdpa", faulty)
     row, _ = checked(make_bench(make_point("attention", resolution=length)))

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from sweep.backends.shared.backend import (
     CAUSAL_IN_1D,
@@ -19,8 +20,14 @@ from sweep.backends.shared.costs import (
     elements,
     item_bytes,
     layer_estimate,
-    passes,
     tokens,
+)
+from sweep.backends.shared.decode import (
+    DECODE_LIMITS,
+    NO_STEP,
+    ONLY_DECODES,
+    one_context,
+    step_estimate,
 )
 from sweep.core.device import Card
 from sweep.core.point import Params
@@ -42,15 +49,49 @@ _CONV_TOKENS = 65_535 * 64  # causal-conv1d has a block for each 64 tokens, alon
 _NORM_CHANNELS = 16_384  # a token in fp32 must fit 64 KiB
 
 
-def projected_channels(inner: int, headdim: int) -> int:
-    """The gate, the conv's input, and a step for each head."""
-    return 2 * inner + 2 * STATE_SIZE + inner // headdim
+class Sizes(NamedTuple):
+    """Of one block."""
+
+    hidden: int
+    inner: int
+    headdim: int
+    state: int
+
+    @classmethod
+    def of(cls, p: Params) -> "Sizes":
+        hidden = p["hidden_dim"]
+        return cls(hidden, p["expand"] * hidden, p["mamba_headdim"], p["state_size"])
+
+    @property
+    def heads(self) -> int:
+        return self.inner // self.headdim
+
+    @property
+    def convolved(self) -> int:
+        """The channels of x, b and c."""
+        return self.inner + 2 * self.state
+
+    @property
+    def projected(self) -> int:
+        """The gate, the conv's input, and a step for each head."""
+        return self.inner + self.convolved + self.heads
+
+    @property
+    def flops(self) -> int:
+        """For one token."""
+        projections = self.hidden * (self.projected + self.inner)
+        return 2 * (projections + CONV_WIDTH * self.convolved + 2 * self.inner * self.state)
 
 
-def piece_length(batch: int, inner: int, headdim: int) -> int:
+def piece_length(batch: int, inner: int, headdim: int, state_size: int = STATE_SIZE) -> int:
     """The tokens that `native` and `segmented` take at a time: whole chunks, and at least one."""
-    tokens = PIECE_ELEMENTS // (batch * projected_channels(inner, headdim))
+    tokens = PIECE_ELEMENTS // (batch * Sizes(0, inner, headdim, state_size).projected)
     return STOCK_CHUNK * max(1, tokens // STOCK_CHUNK)
+
+
+def segment_length(p: Params, batch: int) -> int:
+    """That of `segmented`."""
+    return piece_length(batch, *Sizes.of(p)[1:])
 
 
 def is_narrow(hidden: int, inner: int) -> bool:
@@ -58,8 +99,30 @@ def is_narrow(hidden: int, inner: int) -> bool:
     return hidden in (8, 16) and inner in (16, 32)
 
 
+def weights(p: Params) -> int:
+    s = Sizes.of(p)
+    projections = s.hidden * (s.projected + s.inner)
+    return (projections + (CONV_WIDTH + 1) * s.convolved + 3 * s.heads + s.inner) * _directions(p)
+
+
+def state_bytes(p: Params) -> int:
+    """In decoding: the scan's state in fp32, and the conv's latest inputs."""
+    s = Sizes.of(p)
+    of_sample = 4 * s.inner * s.state + item_bytes(p) * (CONV_WIDTH - 1) * s.convolved
+    return int(p["batch_size"]) * of_sample
+
+
+def steps(p: Params) -> float:
+    """Tokens times directions."""
+    return tokens(p) * _directions(p)
+
+
+def _directions(p: Params) -> int:
+    return 1 if p["causal"] else 2
+
+
 def _inner(p: Params) -> int:
-    return int(p.get("expand", EXPAND) * p["hidden_dim"])
+    return Sizes.of(p).inner
 
 
 def _offsets_fit(p: Params, length: int) -> bool:
@@ -67,64 +130,73 @@ def _offsets_fit(p: Params, length: int) -> bool:
 
     This also keeps the number of chunks within its grid, which ends at 65,535.
     """
-    inner, headdim = _inner(p), p["mamba_headdim"]
-    chunks = -(-length // STOCK_CHUNK)
+    s, chunks = Sizes.of(p), -(-length // STOCK_CHUNK)
     # A chunk has its token pairs, its state, and in the backward pass 8 rows of decays a head.
-    per_chunk = max(STOCK_CHUNK**2, inner * STATE_SIZE, 8 * STOCK_CHUNK * (inner // headdim))
-    per_token = projected_channels(inner, headdim) + 15  # with its padding
+    per_chunk = max(STOCK_CHUNK**2, s.inner * s.state, 8 * STOCK_CHUNK * s.heads)
+    per_token = s.projected + 15  # with its padding
     return bool(p["batch_size"] * max(length * per_token, chunks * per_chunk) < 2**31)
 
 
 def _piece_fits(p: Params) -> bool:
-    piece = piece_length(p["batch_size"], _inner(p), p["mamba_headdim"])
-    return _offsets_fit(p, min(p["seq_len"], piece + OVERLAP))
+    return _offsets_fit(p, min(p["seq_len"], segment_length(p, p["batch_size"]) + OVERLAP))
 
 
-def steps(p: Params) -> float:
-    """Tokens times directions."""
-    return tokens(p) * (1 if p["causal"] else 2)
-
-
-def _estimate(p: Params, work: Work, card: Card, step_bytes: float, held: float) -> Estimate:
+def _estimate(p: Params, card: Card, step_bytes: float, held: float) -> Estimate:
     """A GPU's bytes for each step are fitted to an H200's times."""
-    traffic = steps(p) * step_bytes
-    return layer_estimate(p, card, work.flops / passes(p), traffic, 14 * elements(p) + held)
+    flops, traffic = steps(p) * Sizes.of(p).flops, steps(p) * step_bytes
+    return layer_estimate(p, card, flops, traffic, 14 * elements(p) + held)
 
 
 def _plain_estimate(p: Params, work: Work, card: Card) -> Estimate:
-    width, on_cpu = _inner(p) + 2 * STATE_SIZE, card.device.kind == "cpu"
+    if p["decode"]:
+        return _step_estimate(p, work, card, slowdown=3)
+    s, on_cpu = Sizes.of(p), card.device.kind == "cpu"
     # The scan holds one piece at a time, and computes it again for the gradients.
-    held = min(12 * width * tokens(p), 2**24 if on_cpu else 2**30)
-    return _estimate(p, work, card, 360 * width if on_cpu else 100 * width + 500 * _inner(p), held)
+    held = min(12 * s.convolved * tokens(p), 2**24 if on_cpu else 2**30)
+    # Half of the bytes for each inner channel are those of the chunks' states.
+    of_scan = (s.inner + s.inner * s.state / STATE_SIZE) / 2
+    step_bytes = 360 * (of_scan + 2 * s.state) if on_cpu else 100 * s.convolved + 500 * of_scan
+    return _estimate(p, card, step_bytes, held)
 
 
-def _stock_estimate(p: Params, work: Work, card: Card, in_pieces: bool = False) -> Estimate:
+def _step_estimate(p: Params, work: Work, card: Card, slowdown: float = 1.5) -> Estimate:
+    """A step holds the old state and the new. PyTorch reads the context, whatever runs the step."""
+    context_ms = _plain_estimate(one_context(p), work, card).ms
+    held = 3 * state_bytes(p) + 4 * weights(p)
+    return step_estimate(p, work, card, slowdown=slowdown, held=held, context_ms=context_ms)
+
+
+def _stock_estimate(p: Params, _: Work, card: Card, in_pieces: bool = False) -> Estimate:
     """It holds the projection, the outputs of the conv, the scan and the norm, and the chunks'."""
-    inner, length = _inner(p), p["seq_len"]
+    s, length = Sizes.of(p), p["seq_len"]
     if in_pieces:
-        length = min(length, piece_length(p["batch_size"], inner, p["mamba_headdim"]))
-    channels = projected_channels(inner, p["mamba_headdim"]) + 3.5 * inner + 2 * STATE_SIZE
+        length = min(length, segment_length(p, p["batch_size"]))
+    channels = s.projected + s.convolved + s.inner * (1 + 3 * s.state / STOCK_CHUNK)
     held = p["batch_size"] * length * (item_bytes(p) * channels + 4 * STOCK_CHUNK)
-    return _estimate(p, work, card, 80 * (inner + 2 * STATE_SIZE), held)
+    return _estimate(p, card, 80 * s.convolved, held)
 
 
-def _native_estimate(p: Params, work: Work, card: Card) -> Estimate:
-    inner = _inner(p)
-    if is_narrow(p["hidden_dim"], inner):  # Arithmetic bounds it, which these bytes stand for.
-        return _estimate(p, work, card, 50 * inner, 0)
-    piece = min(tokens(p), piece_length(1, inner, p["mamba_headdim"]))
-    held = piece * 2 * (projected_channels(inner, p["mamba_headdim"]) + p["hidden_dim"] + 400)
-    return _estimate(p, work, card, 20 * (inner + 2 * STATE_SIZE), held)
+def _native_estimate(p: Params, _: Work, card: Card) -> Estimate:
+    s = Sizes.of(p)
+    if is_narrow(s.hidden, s.inner):  # Arithmetic bounds it, which these bytes stand for.
+        return _estimate(p, card, 50 * s.inner * s.state / STATE_SIZE, 0)
+    piece = min(tokens(p), piece_length(1, s.inner, s.headdim))
+    return _estimate(p, card, 20 * s.convolved, piece * 2 * (s.projected + s.hidden + 400))
 
 
 def _on_mamba_ssm(backend: Backend) -> Backend:
     return replace(
         backend,
         limits=(
+            NO_STEP,
             UP_TO_FP32,
             Limit(
                 "needs expand x hidden_dim to be a multiple of 8, up to 16K",
                 lambda p, _: _inner(p) % 8 == 0 and _inner(p) <= _NORM_CHANNELS,
+            ),
+            Limit(
+                "needs a state that is a multiple of 4",
+                lambda p, _: p["state_size"] % 4 == 0,
             ),
             *backend.limits,
             capability_from(8),
@@ -153,6 +225,7 @@ NATIVE = Backend(
     "sweep.ops.mamba.native:native",
     _native_estimate,
     limits=(
+        NO_STEP,
         FORWARD_ONLY,
         HALF_PRECISION,
         Limit(
@@ -162,7 +235,7 @@ NATIVE = Backend(
             "needs hidden_dim to be a multiple of 8, and expand x hidden_dim one of 16, up to 1M",
             lambda p, _: p["hidden_dim"] % 8 == 0 and _inner(p) % 16 == 0 and _inner(p) <= 2**20,
         ),
-        Limit("needs a state of 64 or 128", lambda p, _: p.get("state_size", 128) in (64, 128)),
+        Limit("needs a state of 64 or 128", lambda p, _: p["state_size"] in (64, 128)),
         Limit("takes at most 1024M tokens a sample", lambda p, _: p["seq_len"] <= 2**30),
         capability_from(8),
     ),
@@ -201,6 +274,20 @@ SEGMENTED = _on_mamba_ssm(
         ),
     )
 )
+NATIVE_STEP = Backend(
+    "native_step",
+    "our step for decoding: the conv, the state's update and the gate in one pass",
+    "sweep.ops.mamba.step_kernel:step",
+    _step_estimate,
+    limits=(
+        ONLY_DECODES,
+        UP_TO_FP32,
+        Limit("takes a state of at most 1024", lambda p, _: p["state_size"] <= 1024),
+        capability_from(8),
+    ),
+    gpu_only=True,
+    triton=True,
+)
 TORCH = Backend(
     "torch",
     "a chunked scan in PyTorch, linear in memory",
@@ -210,8 +297,8 @@ TORCH = Backend(
 )
 
 FAMILY = Family(
-    "sweep.workloads.mamba.bench:MambaBench",
-    (NATIVE, MAMBA_SSM, SEGMENTED, TORCH),
-    {"auto": ("native", "mamba_ssm", "segmented", "torch")},
-    (CAUSAL_IN_1D,),
+    "sweep.workloads.mamba.bench:build",
+    (NATIVE, MAMBA_SSM, SEGMENTED, NATIVE_STEP, TORCH),
+    {"auto": ("native", "mamba_ssm", "segmented", "native_step", "torch")},
+    (*DECODE_LIMITS, CAUSAL_IN_1D),
 )

@@ -24,11 +24,17 @@ def check_data_dim(layer: str, data_dim: int, causal: bool | None) -> None:
 
 
 def check_input(layer: str, x: Tensor, data_dim: int | None, out_weight: Tensor) -> None:
-    """`x` is `[B, *R, C]` for the layer whose output projection is `out_weight`.
+    """`check_call`, for the layer whose output projection is `out_weight`."""
+    check_call(layer, x, data_dim, out_weight.shape[0], out_weight)
 
-    With no `data_dim`, R may have any of the allowed numbers of axes.
+
+def check_call(
+    layer: str, x: Tensor, data_dim: int | None, hidden_dim: int, weight: Tensor | None = None
+) -> None:
+    """`x` is `[B, *R, hidden_dim]`. With no `data_dim`, R may have any allowed number of axes.
+
+    `weight` is that of a submodule which is as built. Any other may fetch its own when called.
     """
-    hidden_dim = out_weight.shape[0]
     allowed = DATA_DIMS if data_dim is None else (data_dim,)
     if x.ndim - 2 not in allowed or x.shape[-1] != hidden_dim:
         axes = "1 to 3" if data_dim is None else data_dim
@@ -40,7 +46,41 @@ def check_input(layer: str, x: Tensor, data_dim: int | None, out_weight: Tensor)
         raise ValueError(f"{layer}: the input is empty: its shape is {list(x.shape)}")
     if not x.is_floating_point():
         raise ValueError(f"{layer}: the input must be floating point, not {x.dtype}")
-    if x.device != out_weight.device:
+    if weight is not None and x.device != weight.device:
         raise ValueError(
-            f"{layer}: the input is on {x.device}, but the weights are on {out_weight.device}"
+            f"{layer}: the input is on {x.device}, but the weights are on {weight.device}"
         )
+
+
+def check_prefill(layer: str, causal: bool, x: Tensor, hidden_dim: int, max_length: int) -> None:
+    """The layer can decode, and `x` is a context of at most `max_length` tokens."""
+    if not causal:
+        raise ValueError(f"{layer}: decoding needs a layer with causal=True")
+    check_sizes(layer, max_length=max_length)
+    check_call(layer, x, 1, hidden_dim)
+    check_room(layer, x, hidden_dim, x.shape[0], 0, max_length)
+
+
+def check_room(
+    layer: str, x: Tensor, hidden_dim: int, batch: int, length: int, max_length: int
+) -> None:
+    """The tokens `x` can follow those of a state, which has `length` for each of `batch`."""
+    check_call(layer, x, 1, hidden_dim)
+    if x.shape[0] != batch:
+        raise ValueError(f"{layer}: the input has a batch of {x.shape[0]}, but the state {batch}")
+    if length + x.shape[1] > max_length:
+        raise ValueError(
+            f"{layer}: this makes {length + x.shape[1]} tokens, but max_length is {max_length}. "
+            "Give prefill a larger one."
+        )
+
+
+def check_step(
+    layer: str, token: Tensor, hidden_dim: int, batch: int, length: int, max_length: int
+) -> None:
+    """`check_room`, for exactly one token."""
+    if token.ndim != 3 or token.shape[1] != 1:
+        raise ValueError(
+            f"{layer}: a step takes one token, [batch, 1, {hidden_dim}], not {list(token.shape)}"
+        )
+    check_room(layer, token, hidden_dim, batch, length, max_length)

@@ -3,6 +3,8 @@
 Adapters, hooks, pruning and sharding all change what a call does, and leave `weight` as it was.
 """
 
+from typing import Any
+
 from torch import Tensor, nn
 from torch.compiler import is_exporting
 from torch.nn.modules import module as every_module
@@ -24,6 +26,8 @@ def as_built(module: nn.Module, kind: type[nn.Module]) -> bool:
         or "forward" in module.__dict__
         or every_module._global_forward_hooks
         or every_module._global_forward_pre_hooks
+        or every_module._global_backward_hooks
+        or every_module._global_backward_pre_hooks
     ):
         return False
     for weight in module._parameters.values():
@@ -31,3 +35,40 @@ def as_built(module: nn.Module, kind: type[nn.Module]) -> bool:
         if weight is not None and type(weight) not in (nn.Parameter, Tensor):
             return is_exporting()
     return True
+
+
+def is_projection(module: nn.Module) -> bool:
+    """Whether calling `module` only multiplies by its weight."""
+    return as_built(module, nn.Linear) and not _has_bias(module)
+
+
+def is_depthwise(module: Any, kind: type[nn.Module], taps: int, *, bias: bool) -> bool:
+    """Whether `module` is such a conv of each channel alone, with no padding, stride or gaps."""
+    if not as_built(module, kind):
+        return False
+    axes = len(module.kernel_size)
+    return bool(
+        module.kernel_size == (taps,) * axes
+        and module.stride == module.dilation == (1,) * axes
+        and module.padding == (0,) * axes
+        and module.groups == module.in_channels == module.out_channels
+        and _has_bias(module) == bias
+    )
+
+
+# A module's attributes are slow to get: a layer's weights would be a sixth of a small call's time.
+
+
+def parts(module: nn.Module) -> dict[str, Any]:
+    """Its submodules by name."""
+    return module._modules
+
+
+def weight_of(module: nn.Module, name: str = "weight") -> Tensor:
+    """Under a parametrization or FSDP it is an attribute, and no parameter."""
+    found = module._parameters.get(name)
+    return getattr(module, name) if found is None else found
+
+
+def _has_bias(module: nn.Module) -> bool:
+    return module._parameters.get("bias", module) is not None

@@ -11,7 +11,7 @@ import sweep.ops.long_conv
 from support.backends import implement
 from support.measuring import checked, make_bench, make_point, measure, warning_kinds
 from support.user_layers import config
-from sweep.ops.attention import cores as attention
+from sweep.ops.attention.sdpa import sdpa
 from sweep.worker.measuring.measurer import Measurer
 
 pytestmark = pytest.mark.gpu
@@ -46,7 +46,7 @@ def test_attention_meets_its_core_on_few_tokens_before_the_clock_starts(backward
 
     def note_length(q, *others):
         lengths.append(q.shape[1])
-        return attention.sdpa(q, *others)
+        return sdpa(q, *others)
 
     implement(monkeypatch, "attention", "sdpa", note_length)
     make_bench(make_point("attention", hidden_dim=128, resolution=2**16, backward=backward), GPU)

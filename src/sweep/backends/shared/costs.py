@@ -23,6 +23,7 @@ class Estimate:
 
     ms: float
     mem_gb: float
+    setup_ms: float = 0.0  # before the first call, where that grows with the point
 
 
 Estimator = Callable[[Params, Work, Card], Estimate]

@@ -35,6 +35,7 @@ def launch(
     rates: Tensor | None,
     extents: Sequence[int],
     epsilon: float,
+    start: int = 0,
 ) -> Tensor:
     """The result for `heads`, or with a contiguous `upstream` their gradient.
 
@@ -50,6 +51,7 @@ def launch(
         out,
         rates,
         tokens,
+        start,
         heads.stride(0),
         *(*extents, 1, 1)[:3],
         epsilon,
@@ -67,9 +69,9 @@ _TURN = tl.constexpr(math.tau)
 
 
 @triton.jit
-def _cos_and_sin(token, pair, rates, extent0, extent1, extent2, HALF: tl.constexpr):
+def _cos_and_sin(token, start, pair, rates, extent0, extent1, extent2, HALF: tl.constexpr):
     axis = pair // HALF
-    position0 = token // extent2 // extent1 % extent0
+    position0 = token // extent2 // extent1 % extent0 + start
     position1 = token // extent2 % extent1
     position = tl.where(axis == 0, position0, tl.where(axis == 1, position1, token % extent2))
     per_radian = tl.full((), 1 / _TURN, tl.float64)
@@ -86,13 +88,14 @@ def _cos_and_sin(token, pair, rates, extent0, extent1, extent2, HALF: tl.constex
     return (cos - sin) * (cos + sin), 2 * sin * cos
 
 
-@triton.jit(do_not_specialize=["tokens"])
+@triton.jit(do_not_specialize=["tokens", "start"])
 def _unit_heads(
     heads,
     upstream,
     out,
     rates,
     tokens,
+    start,
     token_stride,
     extent0,
     extent1,
@@ -111,7 +114,7 @@ def _unit_heads(
     has_high = (token < tokens) & (channel + HALF < SIZE)
     if rates is not None:
         narrow = token.to(tokens.dtype)  # 32 bits where they suffice, for the divisions
-        cos, sin = _cos_and_sin(narrow, pair, rates, extent0, extent1, extent2, HALF)
+        cos, sin = _cos_and_sin(narrow, start, pair, rates, extent0, extent1, extent2, HALF)
 
     for head in range(HEADS):
         source = heads + token * token_stride + head * SIZE + channel

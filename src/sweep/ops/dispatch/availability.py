@@ -15,7 +15,19 @@ from sweep.ops.loading.toolchain import BuildError
 def load_failure(backend: Backend) -> str | None:
     """Import the backend's modules and build its kernels. Return what went wrong, if anything."""
     imports = (*backend.imports, "triton") if backend.triton else tuple(backend.imports)
-    return _load_failure(imports, backend.library)
+    failure = _load_failure(imports, backend.library)
+    return triton_failure() if backend.triton and failure is None else failure
+
+
+@functools.cache
+def triton_failure() -> str | None:
+    """Why Triton cannot launch a kernel on this machine's GPU, if it has one."""
+    try:
+        if torch.cuda.is_available():
+            import_module("triton.runtime").driver.active.get_current_target()
+    except Exception as error:  # It builds its launcher, with a C compiler and Python's headers.
+        return f"Triton fails: {type(error).__name__}: {error}"
+    return None
 
 
 @functools.cache

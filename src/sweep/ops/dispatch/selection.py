@@ -5,6 +5,7 @@ import math
 import operator
 import warnings
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pkgutil import resolve_name
 from types import SimpleNamespace
 from typing import Any
@@ -43,9 +44,14 @@ def _place(workload: str, backend: Backend) -> str:
 def compute_dtype(x: Tensor) -> torch.dtype:
     """The dtype in which a matrix product of `x` would run here."""
     kind = x.device.type
-    if x.dtype != torch.float64 and torch.is_autocast_enabled(kind):
+    if x.dtype != torch.float64 and kind != "meta" and torch.is_autocast_enabled(kind):
         return torch.get_autocast_dtype(kind)
     return x.dtype
+
+
+def without_autocast(device: torch.device) -> AbstractContextManager[Any]:
+    """Operations keep their operands' dtypes. The meta device has no autocast to turn off."""
+    return nullcontext() if device.type == "meta" else torch.autocast(device.type, enabled=False)
 
 
 def needs_gradients(tensors: Iterable[Tensor]) -> bool:

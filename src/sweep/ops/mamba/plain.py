@@ -1,6 +1,7 @@
 """Mamba's backend `torch`: piece by piece, so that only the input and the output grow with L."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -8,7 +9,7 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from sweep.ops.mamba.scan import CHUNK, selective_scan
-from sweep.ops.mamba.weights import Weights, each_way
+from sweep.ops.mamba.weights import Heads, Weights, each_way
 
 # The intermediate values of one piece: enough to hide a GPU's launches, and to suit a CPU's cache.
 GPU_PIECE_ELEMENTS = 1 << 28
@@ -20,34 +21,61 @@ def in_pieces(x: Tensor, blocks: Sequence[Weights], dtype: torch.dtype) -> Tenso
     return each_way(_block, x, blocks)
 
 
+def gated_scan(
+    convolved: Tensor, gate: Tensor, dt: Tensor, heads: Heads, state: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    """All between a block's conv and its norm, and the last state. No `state` stands for zeros."""
+    inner, count = gate.shape[-1], dt.shape[-1]
+    state_size = (convolved.shape[-1] - inner) // 2
+    if state is None:
+        state = _first_state(gate, state_size, count, inner)
+    length = _piece_length(gate, state, convolved.shape[-1] + inner)
+    pieces = list(zip(*(part.split(length, dim=1) for part in (convolved, gate, dt)), strict=True))
+    outputs = []
+    for piece in pieces:
+        y, state = _run(_gated_piece, len(pieces), *piece, heads, state)
+        outputs.append(y)
+    return _joined(outputs), state
+
+
 def _block(x: Tensor, w: Weights) -> Tensor:
-    batch, heads, reach = x.shape[0], len(w.skip), w.conv.shape[1] - 1
-    state = x.new_zeros(
-        (batch, w.state_size, heads, len(w.norm) // heads),
-        dtype=torch.promote_types(x.dtype, torch.float32),
-    )
-    history = x.new_zeros(batch, reach, x.shape[2])
-    pieces = x.split(_piece_length(x, w), dim=1)
-    recompute = len(pieces) > 1 and torch.is_grad_enabled()
+    taps = w.conv.shape[1]
+    state = _first_state(x, w.state_size, len(w.skip), len(w.norm))
+    history = x.new_zeros(x.shape[0], taps - 1, x.shape[2])
+    pieces = x.split(_piece_length(x, state, len(w.in_proj) + taps * x.shape[2]), dim=1)
     outputs = []
     for piece in pieces:
         tokens = torch.cat([history, piece], dim=1)
-        history = tokens[:, -reach:]
-        if recompute:
-            y, state = checkpoint(
-                _scan_piece, tokens, state, w, use_reentrant=False, preserve_rng_state=False
-            )
-        else:
-            y, state = _scan_piece(tokens, state, w)
+        history = tokens[:, 1 - taps :]
+        y, state = _run(_scan_piece, len(pieces), tokens, state, w)
         outputs.append(y)
+    return _joined(outputs)
+
+
+def _first_state(x: Tensor, state_size: int, heads: int, inner: int) -> Tensor:
+    shape = (x.shape[0], state_size, heads, inner // heads)
+    return x.new_zeros(shape, dtype=torch.promote_types(x.dtype, torch.float32))
+
+
+def _piece_length(x: Tensor, state: Tensor, channels: int) -> int:
+    """For tokens that each have so many `channels` beside the scan's own values."""
+    budget = CPU_PIECE_ELEMENTS if x.is_cpu else GPU_PIECE_ELEMENTS
+    batch, state_size, heads, headdim = state.shape
+    width = channels + heads * CHUNK + heads * headdim * state_size // CHUNK
+    return CHUNK * max(1, budget // (batch * width * CHUNK))
+
+
+def _run(scan: Callable[..., Any], pieces: int, *arguments: Any) -> tuple[Tensor, Tensor]:
+    """Where there are several pieces, the backward pass computes each again."""
+    if pieces > 1 and torch.is_grad_enabled():
+        y, state = checkpoint(scan, *arguments, use_reentrant=False, preserve_rng_state=False)
+    else:
+        y, state = scan(*arguments)
+    return y, state
+
+
+def _joined(outputs: list[Tensor]) -> Tensor:
     return torch.cat(outputs, dim=1) if len(outputs) > 1 else outputs[0]
-
-
-def _piece_length(x: Tensor, w: Weights) -> int:
-    budget = GPU_PIECE_ELEMENTS if x.is_cuda else CPU_PIECE_ELEMENTS
-    scan_width = len(w.skip) * CHUNK + len(w.norm) * w.state_size // CHUNK
-    width = len(w.in_proj) + w.conv.shape[1] * x.shape[2] + scan_width
-    return CHUNK * max(1, budget // (x.shape[0] * width * CHUNK))
 
 
 def _scan_piece(tokens: Tensor, state: Tensor, w: Weights) -> tuple[Tensor, Tensor]:
@@ -59,13 +87,16 @@ def _scan_piece(tokens: Tensor, state: Tensor, w: Weights) -> tuple[Tensor, Tens
     window_weight = (conv_weight.unsqueeze(-1) * w.conv.unsqueeze(1)).flatten(1)
     windows = tokens.unfold(1, taps, 1).flatten(2).contiguous()
     convolved = F.silu(F.linear(windows, window_weight, w.conv_bias))
-    x, b, c = convolved.split([inner, w.state_size, w.state_size], dim=-1)
-    x = x.unflatten(-1, (heads, -1))
-
-    piece = tokens[:, taps - 1 :]
-    step = F.softplus(F.linear(piece, step_weight).to(state.dtype) + w.step_bias)
-    y, state = selective_scan(x * step.unsqueeze(-1), step * w.rate(state.dtype), b, c, state)
-
-    y = torch.addcmul(y, x, w.skip.unsqueeze(-1)).flatten(2)
-    y = y * F.silu(F.linear(piece, gate_weight))
+    gate, dt = (F.linear(tokens[:, taps - 1 :], part) for part in (gate_weight, step_weight))
+    y, state = _gated_piece(convolved, gate, dt, w.heads, state)
     return F.linear(F.rms_norm(y.to(w.norm.dtype), (inner,), w.norm, w.norm_eps), w.out_proj), state
+
+
+def _gated_piece(
+    convolved: Tensor, gate: Tensor, dt: Tensor, heads: Heads, state: Tensor
+) -> tuple[Tensor, Tensor]:
+    x, b, c = convolved.split([gate.shape[-1], state.shape[1], state.shape[1]], dim=-1)
+    x = x.unflatten(-1, state.shape[2:])
+    step = F.softplus(dt.to(state.dtype) + heads.step_bias)
+    y, state = selective_scan(x * step.unsqueeze(-1), step * heads.rate(state.dtype), b, c, state)
+    return torch.addcmul(y, x, heads.skip.unsqueeze(-1)).flatten(2) * F.silu(gate), state

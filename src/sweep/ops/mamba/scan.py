@@ -9,6 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from sweep.ops.dispatch.selection import without_autocast
+
 CHUNK = 64
 
 # Anything smaller adds nothing to a sum, and subnormal numbers slow a CPU many times over.
@@ -25,8 +27,10 @@ def selective_scan(
     that of `state`.
     """
     length, heads, head_dim = x.shape[1:]
+    if length == 1:
+        return _one_token(x, log_decay, b, c, state)
     x, log_decay, b, c = (_in_chunks(part) for part in (x, log_decay, b, c))
-    with torch.autocast(x.device.type, enabled=False):
+    with without_autocast(x.device):
         elapsed = log_decay.transpose(2, 3).cumsum(-1)
         weights = (_decays_between(elapsed) * (c @ b.mT).tril().unsqueeze(2)).to(b.dtype)
         within = (weights @ x.to(b.dtype).transpose(2, 3)).transpose(2, 3)
@@ -41,6 +45,14 @@ def selective_scan(
         carried = (c @ states[:, :-1].to(b.dtype).flatten(3)).unflatten(3, (heads, head_dim))
         y = torch.addcmul(within, carried, _decay(elapsed).mT.unsqueeze(-1))
     return y.flatten(1, 2)[:, :length], states[:, -1].clone()
+
+
+def _one_token(
+    x: Tensor, log_decay: Tensor, b: Tensor, c: Tensor, state: Tensor
+) -> tuple[Tensor, Tensor]:
+    state = torch.addcmul(state * _decay(log_decay).unsqueeze(-1), b.mT.unsqueeze(-1), x)
+    with without_autocast(x.device):
+        return (c.to(state.dtype) @ state.flatten(2)).view(x.shape), state
 
 
 def _in_chunks(tokens: Tensor) -> Tensor:

@@ -44,7 +44,8 @@ def _segmented(x: Tensor, weights: Weights) -> Tensor:
     """The same, at any length. With several pieces, the backward pass recomputes each."""
     weights = _for_input(weights, x)
     inner = len(weights.norm)
-    pieces = x.split(piece_length(len(x), inner, inner // len(weights.skip)), dim=1)
+    headdim = inner // len(weights.skip)
+    pieces = x.split(piece_length(len(x), inner, headdim, weights.state_size), dim=1)
     if len(pieces) == 1:
         return _scan(x, weights, None)[0]
     outputs, state = [], None
@@ -96,7 +97,7 @@ def _scan(x: Tensor, weights: Weights, state: Tensor | None) -> tuple[Tensor, Te
         weights.conv,
         weights.conv_bias,
         weights.step_bias,
-        weights.rate(torch.float32),
+        weights.heads.rate(torch.float32),
         weights.skip,
         chunk_size=STOCK_CHUNK,
         initial_states=state,

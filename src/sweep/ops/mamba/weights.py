@@ -13,6 +13,18 @@ from torch import Tensor
 Block = TypeVar("Block")
 
 
+class Heads(NamedTuple):
+    """The parameters that a block has one of for each head."""
+
+    step_bias: Tensor
+    log_rate: Tensor  # A_log
+    skip: Tensor
+
+    def rate(self, dtype: torch.dtype) -> Tensor:
+        """The logarithm of each head's decay in a step of 1."""
+        return -self.log_rate.to(dtype).exp()
+
+
 class Weights(NamedTuple):
     """A block's parameters."""
 
@@ -20,7 +32,7 @@ class Weights(NamedTuple):
     conv: Tensor  # [channels, taps]
     conv_bias: Tensor
     step_bias: Tensor
-    log_rate: Tensor  # A_log
+    log_rate: Tensor
     skip: Tensor
     norm: Tensor
     out_proj: Tensor
@@ -28,11 +40,11 @@ class Weights(NamedTuple):
 
     @property
     def state_size(self) -> int:
-        return (len(self.conv) - len(self.norm)) // 2
+        return (self.conv.shape[0] - self.norm.shape[0]) // 2
 
-    def rate(self, dtype: torch.dtype) -> Tensor:
-        """The logarithm of each head's decay in a step of 1."""
-        return -self.log_rate.to(dtype).exp()
+    @property
+    def heads(self) -> Heads:
+        return Heads(self.step_bias, self.log_rate, self.skip)
 
 
 def each_way(scan: Callable[[Tensor, Block], Tensor], x: Tensor, blocks: Sequence[Block]) -> Tensor:

@@ -9,13 +9,13 @@ The recurrence is unrolled over short runs of tokens. The run's length is odd, s
 and those of the pieces, fall elsewhere than a backend's.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sweep.backends.mamba import CONV_WIDTH, STATE_SIZE
+from sweep.backends.mamba import CONV_WIDTH
 from sweep.workloads.shared.pieces import piece_elements, transient
 
 RUN = 47
@@ -37,16 +37,41 @@ def mamba(weights: Mapping[str, Tensor], x: Tensor, causal: bool) -> Iterator[Te
         end -= piece.shape[1]
 
 
+def last_token(
+    weights: Mapping[str, Tensor], pieces: Iterable[Tensor]
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The causal output [B, 1, C] at the end of the pieces, the conv's last inputs, and the state.
+
+    No other output is needed, so a piece's gain to the state is one sum over its tokens.
+    """
+    w = _named(weights, "core_layer.")
+    earlier, state = _start(w, 1)
+    for piece in pieces:
+        piece = piece.to(state.dtype)
+        x, b, c, step, earlier = _operands(w, piece, earlier)
+        since_start = (-step * w["A_log"].exp()).double().cumsum(1)
+        until_end = _decay(since_start[:, -1:] - since_start).to(state.dtype)
+        added = torch.einsum("bshp,bsn->bhpn", x * (step * until_end)[..., None], b)
+        state = state * _decay(since_start[:, -1, :, None, None]).to(state.dtype) + added
+    scanned = torch.einsum("bhpn,btn->bthp", state, c[:, -1:])
+    return _output(w, piece[:, -1:], x[:, -1:], scanned), earlier, state
+
+
 def _named(weights: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
     return {name.removeprefix(prefix): w for name, w in weights.items() if name.startswith(prefix)}
 
 
+def _start(w: Mapping[str, Tensor], batch: int) -> tuple[Tensor, Tensor]:
+    """The conv's inputs and the state before the first token."""
+    heads, inner, convolved = len(w["D"]), len(w["norm.weight"]), len(w["conv1d.bias"])
+    earlier = w["D"].new_zeros(batch, CONV_WIDTH - 1, convolved)
+    return earlier, w["D"].new_zeros(batch, heads, inner // heads, (convolved - inner) // 2)
+
+
 def _block(w: Mapping[str, Tensor], tokens: Tensor) -> Iterator[Tensor]:
-    batch, heads, inner = len(tokens), len(w["D"]), len(w["norm.weight"])
-    per_run = batch * max(RUN * len(w["in_proj.weight"]), heads * RUN**2, inner * STATE_SIZE)
-    runs = max(1, piece_elements(tokens.device) // per_run)
-    state = w["D"].new_zeros(batch, heads, inner // heads, STATE_SIZE)
-    earlier = w["D"].new_zeros(batch, CONV_WIDTH - 1, inner + 2 * STATE_SIZE)
+    earlier, state = _start(w, len(tokens))
+    per_run = max(RUN * len(w["in_proj.weight"]), len(w["D"]) * RUN**2, state[0].numel())
+    runs = max(1, piece_elements(tokens.device) // (len(tokens) * per_run))
     for piece in tokens.split(runs * RUN, dim=1):
         y, earlier, state = transient(_piece, w, piece, earlier, state)
         yield y
@@ -56,25 +81,32 @@ def _piece(
     w: Mapping[str, Tensor], tokens: Tensor, earlier: Tensor, state: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The output, and what the next piece needs: the conv's latest inputs, and the state."""
-    length, heads, inner = tokens.shape[1], len(w["D"]), len(w["norm.weight"])
+    length = tokens.shape[1]
     # Only the last piece is filled up to whole runs, so nothing follows the filling.
     tokens = F.pad(tokens.to(state.dtype), (0, 0, 0, -length % RUN))
-    gate, signal, dt = (tokens @ w["in_proj.weight"].T).split(
-        [inner, inner + 2 * STATE_SIZE, heads], -1
-    )
+    x, b, c, step, earlier = _operands(w, tokens, earlier)
+    scanned, state = _scan(x * step[..., None], -step * w["A_log"].exp(), b, c, state)
+    return _output(w, tokens, x, scanned)[:, :length], earlier, state
 
+
+def _operands(w: Mapping[str, Tensor], tokens: Tensor, earlier: Tensor) -> tuple[Tensor, ...]:
+    """The scan's x, b, c and step, and the conv's latest inputs."""
+    heads, inner = len(w["D"]), len(w["norm.weight"])
+    signal, dt = (tokens @ w["in_proj.weight"][inner:].T).tensor_split([-heads], -1)
     signal = torch.cat([earlier, signal], dim=1)
     convolved = w["conv1d.bias"].expand(*tokens.shape[:2], -1).clone()
     for offset, tap in enumerate(w["conv1d.weight"][:, 0].T.contiguous()):
         convolved.addcmul_(signal[:, offset : offset + tokens.shape[1]], tap)
-    x, b, c = F.silu(convolved).split([inner, STATE_SIZE, STATE_SIZE], dim=-1)
+    x, b_and_c = F.silu(convolved).tensor_split([inner], -1)
+    step, latest = F.softplus(dt + w["dt_bias"]), signal[:, 1 - CONV_WIDTH :].clone()
+    return x.unflatten(-1, (heads, -1)), *b_and_c.chunk(2, -1), step, latest
 
-    x = x.unflatten(-1, (heads, -1))
-    step = F.softplus(dt + w["dt_bias"])
-    scanned, state = _scan(x * step[..., None], -step * w["A_log"].exp(), b, c, state)
+
+def _output(w: Mapping[str, Tensor], tokens: Tensor, x: Tensor, scanned: Tensor) -> Tensor:
+    gate = tokens @ w["in_proj.weight"][: len(w["norm.weight"])].T
     y = (scanned + x * w["D"][:, None]).flatten(2) * F.silu(gate)
     y = y * w["norm.weight"] / (y.square().mean(-1, keepdim=True) + 1e-5).sqrt()
-    return y[:, :length] @ w["out_proj.weight"].T, signal[:, 1 - CONV_WIDTH :].clone(), state
+    return y @ w["out_proj.weight"].T
 
 
 def _scan(x: Tensor, rate: Tensor, b: Tensor, c: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:

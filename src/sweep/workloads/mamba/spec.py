@@ -1,34 +1,33 @@
 """Mamba's parameters and least work."""
 
 from sweep.backends.mamba import (
-    CONV_WIDTH,
     EXPAND,
     STATE_SIZE,
-    projected_channels,
+    Sizes,
+    state_bytes,
     steps,
+    weights,
 )
-from sweep.backends.shared.costs import (
-    Work,
-)
+from sweep.backends.shared.costs import Work, item_bytes
 from sweep.core.point import Params
 from sweep.workloads.shared import mixer_spec as mixer
+from sweep.workloads.shared.decode_spec import CAUSAL, DECODE
 from sweep.workloads.spec import Parameter, Spec
 
 
 def _work(p: Params) -> Work:
-    inner = EXPAND * p["hidden_dim"]
-    projected = projected_channels(inner, p["mamba_headdim"])
-    projections = 2 * p["hidden_dim"] * (projected + inner)
-    conv = 2 * CONV_WIDTH * (inner + 2 * STATE_SIZE)
-    return mixer.layer_work(p, steps(p) * (projections + conv + 4 * inner * STATE_SIZE))
+    flops = Sizes.of(p).flops
+    if p["decode"]:  # The state is read and written.
+        return Work(p["batch_size"] * flops, 2 * state_bytes(p) + weights(p) * item_bytes(p))
+    return mixer.layer_work(p, steps(p) * flops)
 
 
 def _conflict(p: Params) -> tuple[str, str] | None:
-    inner = EXPAND * p["hidden_dim"]
+    inner = p["expand"] * p["hidden_dim"]
     if inner % p["mamba_headdim"]:
         return (
             "mamba_headdim",
-            f"{p['mamba_headdim']} does not divide {EXPAND} x hidden_dim = {inner}",
+            f"{p['mamba_headdim']} does not divide {p['expand']} x hidden_dim = {inner}",
         )
     return None
 
@@ -36,9 +35,17 @@ def _conflict(p: Params) -> tuple[str, str] | None:
 SPEC = Spec(
     "mamba",
     "Mamba2, forwards and backwards over the tokens in raster order",
-    (*mixer.PARAMETERS, mixer.CAUSAL, Parameter("mamba_headdim", int, 64, "channels in a head")),
+    (
+        *mixer.PARAMETERS,
+        DECODE,
+        CAUSAL,
+        Parameter("mamba_headdim", int, 64, "channels in a head"),
+        Parameter("expand", int, EXPAND, "a block's channels over hidden_dim"),
+        Parameter("state_size", int, STATE_SIZE, "values in each channel's state"),
+    ),
     _work,
     mixer.DERIVED,
     _conflict,
     mixer="mamba",
+    weights=weights,
 )
