@@ -1,4 +1,4 @@
-"""Unequal extents and parameters that were worked out, each from a Parquet file alone."""
+"""Unequal extents, parameters that were worked out and decoding, each from a Parquet file alone."""
 
 from dataclasses import replace
 
@@ -12,7 +12,10 @@ from sweep.results.compare import pair_points
 from sweep.results.export import write_parquet
 from sweep.results.gates import evaluate
 from sweep.results.report.caption import caption
+from sweep.results.report.curve_figure import draw_curves
 from sweep.results.report.panels import arrange
+from sweep.results.report.quantity import EAGER
+from sweep.results.report.style import Style
 from sweep.results.rows import to_rows
 
 SERIES = ("attention/sdpa", "hyena/auto")
@@ -44,6 +47,7 @@ def test_shapes_are_one_curve_in_the_order_of_their_lengths(stored):
     found = stored([video(series, shape) for series in SERIES for shape in ("4x9x9", 4, "2x3x5")])
     assert found["seq_len"].to_pylist()[:3] == [30, 64, 324]
     assert along(arrange(to_rows(found)), "resolution") == [[["2x3x5", 4, "4x9x9"]] * 2]
+    assert "Extents: 2x3x5, 4x4x4, 4x9x9." in caption(arrange(to_rows(found)))
     assert select(found, ["resolution=2x3x5,4x4x4"])["seq_len"].to_pylist() == [30, 64] * 2
 
 
@@ -93,3 +97,13 @@ def test_series_may_each_work_it_out_in_their_own_way(stored):
     rows = [with_tokens(64 * k, s, n, k) for k, s in enumerate(SERIES, 1) for n in (16, 32, 64)]
     [verdict] = evaluate([Gate("g", "ms", relative_to=[SERIES[0]], min=2, max=2)], stored(rows))
     assert verdict.outcome == "passed"
+
+
+def test_decoding_is_drawn_against_its_context_and_apart_from_whole_sequences(stored):
+    contexts = [2**n for n in (10, 12, 14, 16, 20)]
+    points = [point("mamba/auto", n, decode=on) for on in (False, True) for n in contexts]
+    panels = arrange(to_rows(stored([row(one) for one in points])))
+    assert along(panels, "seq_len") == [[contexts]] * 2
+    assert [panel.title for panel in panels] == ["1D, decode=false", "1D, decode=true"]
+    plots = draw_curves(panels, EAGER, Style.of(panels)).figure.axes
+    assert [one.get_xlabel() for one in plots] == ["Sequence length (tokens)", "Context (tokens)"]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
+from sweep.core.point import extents, format_extents
 from sweep.core.row import Row
 from sweep.core.status import Status
 from sweep.core.units import format_size
@@ -22,6 +23,7 @@ from sweep.results.rows import (
 )
 
 MOST_STRETCHES = 3
+MOST_SHAPES = 8
 
 _ALWAYS_STATED = ("hidden_dim", "batch_size", "dtype")
 _IN_WORDS = ("data_dim", "causal", "num_heads", "mamba_headdim")
@@ -38,7 +40,8 @@ def caption(panels: Sequence[Panel]) -> str:
     }
     cold = all(row["cache_mode"] == "cold" for row in timed) and bool(timed)
     sentences = [", ".join([*devices, *["cold cache"] * cold]), format_settings(common)]
-    sentences.append(_worked_out([row for panel in panels for row in panel.rows if length(row)]))
+    along = [row for panel in panels for row in panel.rows if length(row)]
+    sentences += [_worked_out(along), _shapes(along)]
     stated = {*common, *(name for panel in panels for name in panel.named)}
     by_series = group_by((c for panel in panels for c in panel.curves), lambda c: c.series)
     by_text = group_by(by_series, lambda series: _of_series(by_series[series], stated))
@@ -82,6 +85,17 @@ def _phrase(status: str, lengths: list[int], to_the_end: bool) -> str:
     if len(lengths) == 1:
         return f"{status} at {first}"
     return f"{status} from {first}" if to_the_end else f"{status} at {first} to {last}"
+
+
+def _shapes(rows: Sequence[Row]) -> str:
+    """A length tells the extents only where they are equal."""
+    if not any(isinstance(row.get("resolution"), str) for row in rows):
+        return ""
+    ordered = sorted((row for row in rows if "resolution" in row), key=length)
+    shapes = list(dict.fromkeys(format_extents(extents(row)) for row in ordered))
+    if len(shapes) > MOST_SHAPES:
+        shapes[MOST_SHAPES - 1 : -1] = ["…"]
+    return f"Extents: {', '.join(shapes)}"
 
 
 def _worked_out(rows: Sequence[Row]) -> str:
