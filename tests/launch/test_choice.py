@@ -3,7 +3,7 @@
 import pytest
 
 from sweep.core.cluster import Cluster
-from sweep.launch.choice import settle
+from sweep.launch.choice import with_launcher
 from sweep.launch.slurm import detection
 
 
@@ -23,24 +23,24 @@ def host(tmp_path, monkeypatch):
 
 
 def test_without_slurm_it_is_this_machine(host):
-    assert settle(Cluster()).launcher == "local"
+    assert with_launcher(Cluster()).launcher == "local"
 
 
 def test_slurm_that_is_installed_but_not_configured_is_no_cluster(host):
     host("sbatch", "echo 'sbatch: fatal: Could not establish a configuration source' >&2; exit 1")
-    assert settle(Cluster()).launcher == "local"
+    assert with_launcher(Cluster()).launcher == "local"
 
 
 def test_a_configuration_file_makes_it_slurm_whatever_the_controller_does(host, tmp_path):
     host("sbatch", "exit 1")
     (tmp_path / "slurm.conf").touch()
-    assert settle(Cluster()) == Cluster(launcher="slurm")
+    assert with_launcher(Cluster()) == Cluster(launcher="slurm")
 
 
 def test_a_configless_site_whose_controller_hangs_is_still_slurm(host, monkeypatch):
     monkeypatch.setattr(detection, "PATIENCE_S", 0.1)
     host("sbatch", "exec /bin/sleep 60")
-    assert settle(Cluster()).launcher == "slurm"
+    assert with_launcher(Cluster()).launcher == "slurm"
 
 
 @pytest.mark.parametrize(
@@ -55,8 +55,8 @@ def test_a_configless_site_whose_controller_hangs_is_still_slurm(host, monkeypat
 def test_pyxis_is_used_unless_the_settings_say_otherwise(host, settings, image):
     host("sbatch", "echo Usage")
     host("srun", "echo ' --container-image=IMAGE'")
-    assert settle(Cluster(**settings)).image == image
+    assert with_launcher(Cluster(**settings)).image == image
 
 
 def test_a_named_launcher_stays(host):
-    assert settle(Cluster(launcher="slurm")) == Cluster(launcher="slurm")
+    assert with_launcher(Cluster(launcher="slurm")) == Cluster(launcher="slurm")

@@ -7,7 +7,7 @@ from sweep.launch.launcher import Launcher
 from sweep.launch.slurm.detection import has_pyxis, has_slurm
 
 
-def settle(cluster: Cluster) -> Cluster:
+def with_launcher(cluster: Cluster) -> Cluster:
     """Replaces the launcher `auto`. A controller that is down does not make this host a node."""
     if cluster.launcher != "auto":
         return cluster

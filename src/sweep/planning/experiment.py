@@ -13,7 +13,7 @@ from sweep.core.errors import InputError, suggest
 from sweep.core.plan import CACHE_MODES, Measure, Plan, new_run_id
 from sweep.core.row import METRICS
 from sweep.core.run_folder import RunFolder
-from sweep.launch.choice import launcher_for, settle
+from sweep.launch.choice import launcher_for, with_launcher
 from sweep.launch.launcher import Launcher
 from sweep.planning import values
 from sweep.planning.cluster import parse_cluster
@@ -49,7 +49,7 @@ def read_cluster(config: Config) -> Cluster:
     """The cluster's settings alone, for the commands that need no experiment."""
     with config.naming_origins():
         _refuse_unknown_keys(config)
-        return settle(parse_cluster(values.mapping("cluster", config.values.get("cluster"))))
+        return with_launcher(parse_cluster(values.mapping("cluster", config.values.get("cluster"))))
 
 
 def read_experiment(config: Config) -> Experiment:

@@ -25,6 +25,7 @@ class Case(NamedTuple):
     headdim: int
     dtype: torch.dtype = BF16
     expand: int = 2
+    state: int = 128
 
 
 NARROW, WIDE = Case(8, 8), Case(32, 32)
@@ -38,6 +39,9 @@ OTHERS = [
     Case(80, 16),
     Case(96, 96, FP16),
     Case(128, 128),
+    Case(8, 8, state=64),
+    Case(64, 64, state=64),
+    Case(24, 8, FP16, state=64),
 ]
 
 
@@ -57,9 +61,8 @@ def short_pieces(monkeypatch):
 
 def layer_of(case, device, **options):
     """With a memory of many chunks, and no weight left at 1."""
-    layer = Mamba(
-        case.hidden, headdim=case.headdim, expand=case.expand, backend="native", **options
-    )
+    sizes = {"headdim": case.headdim, "expand": case.expand, "state_size": case.state}
+    layer = Mamba(case.hidden, backend="native", **sizes, **options)
     for name, weight in layer.named_parameters():
         if name.endswith(("norm.weight", ".D")):
             weight.data.uniform_(0.5, 1.5)
@@ -157,6 +160,8 @@ def test_a_state_dropped_between_two_chunks_is_a_mismatch(device, monkeypatch, d
         ({"dtype": "fp32"}, "mamba_ssm"),
         ({"mamba_headdim": 4}, "mamba_ssm"),
         ({"hidden_dim": 12}, "mamba_ssm"),
+        ({"state_size": 64}, "native"),
+        ({"state_size": 16}, "mamba_ssm"),
     ],
     ids=str,
 )
