@@ -47,6 +47,14 @@ def test_the_users_module_is_frozen_with_what_it_imports_and_nothing_else():
     ]
 
 
+def test_the_code_of_a_function_its_reference_and_its_inputs_is_frozen():
+    for name in ("fast", "slow", "made"):
+        Path(f"{name}.py").touch()
+    series = "{function: fast.f, reference: slow.f, inputs: [x, {_target_: made.mask}]}"
+    plan = experiment("params.resolution=4", yaml=f"workloads: {{mine: {series}}}").plan
+    assert own(current_code(plan, shares_python=True)) == ["fast.py", "made.py", "slow.py"]
+
+
 def test_an_installed_package_is_not_copied():
     assert own(code_for("torch.nn.Identity")) == []
 

@@ -13,7 +13,7 @@ class Scale(nn.Module):
         self.factor = factor
 
     def forward(self, x):
-        return x * self.weight * self.factor
+        return x.roll(1, 1) * self.weight * self.factor
 
 
 class Slow(Scale):
@@ -31,7 +31,7 @@ class Slow(Scale):
 
 class SlowAtFirst(Slow):
     def forward(self, x):
-        return super().forward(x) if Slow.calls == 0 else x * self.weight
+        return super().forward(x) if Slow.calls == 0 else Scale.forward(self, x)
 
 
 class Hungry(Scale):
@@ -65,3 +65,30 @@ class WaitsForTheDevice(Scale):
 
 def config(name, **arguments):
     return {"_target_": f"support.user_layers.{name}", "width": 8, **arguments}
+
+
+def qkv(batch, length):
+    return tuple(torch.randn(batch, 2, length, 4) for _ in range(3))
+
+
+def plain_attention(query, key, value):
+    return (query @ key.mT / query.shape[-1] ** 0.5).softmax(-1) @ value
+
+
+def unscaled_attention(query, key, value):
+    return (query @ key.mT).softmax(-1) @ value
+
+
+def attention_that_holds_its_keys(query, key, value):
+    return plain_attention(query, key.detach(), value)
+
+
+def rotary(length, size):
+    angles = torch.arange(length).view(1, -1, 1) * torch.ones(size)
+    return angles.cos(), angles.sin()
+
+
+def with_noise_of_its_own(x):
+    return x.cumsum(1) + 50 * torch.randn(
+        x.shape, generator=torch.Generator().manual_seed(time.time_ns())
+    )

@@ -1,8 +1,10 @@
 import pytest
 
 from support.planning import experiment
+from sweep.control.user_code import user_files
 from sweep.core.device import CARDS
 from sweep.core.errors import SweepError
+from sweep.planning.forecast import forecast
 from sweep.worker import preflight
 from sweep.worker.child_process import Died, Failed
 from sweep.worker.failure import outcome_of
@@ -83,3 +85,14 @@ def test_a_node_with_another_card_does_not_extend_a_run():
     preflight.check_same_device(CARDS["h100"].device, earlier)
     with pytest.raises(SweepError, match=r"has a NVIDIA H200, but .* are of a NVIDIA H100"):
         preflight.check_same_device(CARDS["h200"].device, earlier)
+
+
+def test_a_series_that_lacks_what_it_requires_is_unavailable_and_stops_nothing(workdir):
+    yaml = "workloads: {mine: {module: {_target_: absent.Layer}, requires: [torch, absent.ops]}}"
+    plan = experiment("params.resolution=4", yaml=yaml).plan
+    assert not user_files(plan.points, must_exist=True)
+    [planned] = forecast(plan, plan.points, look_for_packages=True)
+    assert planned.choice.detail == "module: absent.ops is not installed"
+    preflight.check_modules(plan, InThisProcess())
+    row = InThisProcess().ask("choose_backend", plan.points[0], {})
+    assert row["status"] == "unavailable" and "import absent.ops failed" in row["detail"]

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from sweep.core.errors import InputError
 from sweep.core.point import Point
-from sweep.planning.module_template import targets
 
 # Of a package, only these are frozen: its folder may also hold data sets and checkpoints.
 SOURCE_SUFFIXES = frozenset(
@@ -25,19 +24,17 @@ def user_files(points: Iterable[Point], *, must_exist: bool) -> dict[str, Path]:
 
     Installed packages stay where they are. `must_exist` is for workers that share this Python.
     """
-    named = {
-        target.partition(".")[0]: point.series
-        for point in points
-        for target in targets([point.module, point.reference])
-    }
-    for name, series in named.items():
-        if must_exist and _locate(name) is None:
+    named = {(point.series, name): point for point in points for name in point.top_modules}
+    for (series, name), point in sorted(named.items()):
+        may_lack = any(name == path.partition(".")[0] for path in point.requires)
+        if must_exist and not may_lack and _locate(name) is None:
             raise InputError(
-                f"workloads.{series}: no module {name!r} is installed, "
-                f"and the working directory has neither {name}.py nor {name}/"
+                f"workloads.{series}: no module {name!r} is installed, and the working directory "
+                f"has neither {name}.py nor {name}/. To go on without it, give the series "
+                f"`requires: [{name}]`."
             )
     files: dict[str, Path] = {}
-    waiting, seen = list(named), {"sweep", "__main__", *sys.stdlib_module_names}
+    waiting, seen = [name for _, name in named], {"sweep", "__main__", *sys.stdlib_module_names}
     while waiting:
         if (name := waiting.pop()) not in seen:
             seen.add(name)

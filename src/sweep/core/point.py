@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,10 +10,12 @@ from sweep.core.module_axes import MODULE, Axes, unlisted_axes
 
 Scalar = bool | int | float | str
 Params = Mapping[str, Any]
+Callee = Mapping[str, Any] | str  # a `_target_` with its arguments, or a function's import path
 
 # The parameters that change along a curve.
 LENGTH_PARAMS = ("resolution", "seq_len")
 
+INPUT = "x"  # stands for the point's input among the `inputs` of a user's layer
 DEFAULT_LAYOUT = "grid"
 
 
@@ -45,8 +47,8 @@ class Point:
     workload: str
     requested: str  # a backend or a chain
     params: Params  # defaults and derived values filled in
-    module: Mapping[str, Any] | None = None  # `_target_` and its arguments, for this point
-    reference: Mapping[str, Any] | None = None
+    module: Callee | None = None  # the user's own layer, for this point
+    reference: Callee | None = None
     axis_names: Sequence[str] | None = None  # the `params` that are its module's own
     formulas: Mapping[str, str] | None = None  # of the `params` that were worked out
     inputs: Any = None  # the arguments of its module's call; None: x alone
@@ -58,6 +60,14 @@ class Point:
         if self.axis_names is not None:
             return {name: self.params[name] for name in self.axis_names}
         return unlisted_axes(self.params) if self.workload == MODULE else {}
+
+    @property
+    def top_modules(self) -> set[str]:
+        """The first part of each import path in its series' keys."""
+        callees = (self.module, self.reference)
+        functions = [callee for callee in callees if isinstance(callee, str)]
+        paths = [*functions, *_targets([*callees, self.inputs]), *self.requires]
+        return {path.partition(".")[0] for path in paths}
 
     @property
     def seq_len(self) -> int:
@@ -83,9 +93,23 @@ class Point:
         return (self.series, self.workload, self.requested, *fixed)
 
 
-def point_id(
-    workload: str, requested: str, module: Mapping[str, Any] | None, chosen: Params
-) -> str:
+def _targets(node: Any) -> Iterator[str]:
+    if isinstance(node, Mapping):
+        if "_target_" in node:
+            yield str(node["_target_"])
+        node = list(node.values())
+    if isinstance(node, list):
+        for item in node:
+            yield from _targets(item)
+
+
+def spell_call(module: Callee, inputs: Any, layout: str) -> dict[str, Any]:
+    """Under the keys of the user's series."""
+    called = {"function" if isinstance(module, str) else MODULE: module}
+    return called | {"inputs": [INPUT] if inputs is None else inputs, "layout": layout}
+
+
+def point_id(workload: str, requested: str, module: Callee | None, chosen: Params) -> str:
     """`chosen` holds only the parameters that differ from their defaults.
 
     A release can therefore add a parameter without changing any id. Ids are stored in run

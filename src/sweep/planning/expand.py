@@ -5,7 +5,15 @@ from itertools import product
 from typing import Any
 
 from sweep.core.errors import InputError
-from sweep.core.point import Params, Point, extents, format_extents, point_id
+from sweep.core.point import (
+    DEFAULT_LAYOUT,
+    Params,
+    Point,
+    extents,
+    format_extents,
+    point_id,
+    spell_call,
+)
 from sweep.planning.grids import EXTENTS, Grid
 from sweep.planning.module_template import fill
 from sweep.planning.values import LARGEST_SIZE
@@ -46,9 +54,11 @@ def _points(grid: Grid, max_seq_len: int | None) -> Iterator[Point]:
         _refuse_conflicts(spec, grid, of_workload)
         params = {**of_workload, **own}
         named = {**_for_templates(grid, of_workload), **own}
-        module = fill(series.module, named)
+        module, inputs = fill(series.module, named), fill(series.inputs, named)
+        is_plain = inputs is None and series.layout == DEFAULT_LAYOUT
+        called = module if is_plain else spell_call(module, inputs, series.layout)
         yield Point(
-            point_id(series.workload, series.requested, module, {**chosen, **own}),
+            point_id(series.workload, series.requested, called, {**chosen, **own}),
             series.name,
             grid.case_name,
             series.workload,
@@ -57,6 +67,9 @@ def _points(grid: Grid, max_seq_len: int | None) -> Iterator[Point]:
             module,
             fill(series.reference, named),
             list(own) if module else None,
+            inputs=inputs,
+            layout=series.layout,
+            requires=series.requires,
         )
 
 

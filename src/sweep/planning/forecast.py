@@ -6,7 +6,7 @@ from functools import cache
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 
-from sweep.backends import FAMILIES, Backend, Choice, choose_backend
+from sweep.backends import FAMILIES, Backend, Choice
 from sweep.backends.shared.costs import Estimate
 from sweep.core.device import card_like
 from sweep.core.plan import LONGEST_WARM_UP_S, Plan
@@ -34,13 +34,11 @@ def forecast(plan: Plan, points: Sequence[Point], *, look_for_packages: bool) ->
     card = card_like(plan.device)
     forecasts = []
     for point in points:
-        params = catalog.workload_params(point)
-        choice = choose_backend(
-            point.workload, point.requested, params, plan.device, load, plan.chains
-        )
+        choice = catalog.choose(point, plan.device, load, plan.chains)
         if choice.backend is None:
             forecasts.append(Forecast(point, choice, None, True, 0.0))
             continue
+        params = catalog.workload_params(point)
         estimate = catalog.estimate(point.workload, choice.backend, params, card)
         fits = estimate is None or (
             estimate.ms <= 1e3 * plan.measure.budget_s and estimate.mem_gb <= plan.device.memory_gb

@@ -1,35 +1,56 @@
-"""A user's `module:` section, whose `${point:NAME}` arguments each point fills in."""
+"""The keys that name a user's own layer, whose `${point:NAME}` arguments each point fills in."""
 
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from sweep.core.errors import InputError
-from sweep.core.point import Params
+from sweep.core.point import INPUT, Params
 from sweep.planning import values
 
-_PLACEHOLDER = re.compile(r"\$\{point:([^}]*)\}")
+PLACEHOLDER = re.compile(r"\$\{point:([^}]*)\}")
+
+
+def import_path(key: str, given: Any) -> str:
+    if not isinstance(given, str) or "." not in given or not _is_dotted_name(given):
+        raise InputError(
+            f"{key}: expected an import path such as my_models.GatedConv, not {given!r}"
+        )
+    return given
 
 
 def read_template(key: str, given: Any) -> dict[str, Any]:
+    if isinstance(given, str):
+        raise InputError(f"{key}: expected `name: value` pairs, as in {{_target_: {given}}}")
     template = values.mapping(key, given)
-    target = template.get("_target_")
-    parts = target.split(".") if isinstance(target, str) else []
-    if len(parts) < 2 or not all(part.isidentifier() for part in parts):
-        raise InputError(
-            f"{key}._target_: expected an import path such as my_models.GatedConv, not {target!r}"
-        )
+    import_path(f"{key}._target_", template.get("_target_"))
     return template
 
 
+def read_inputs(key: str, given: Any) -> Any:
+    """None for x alone, however it is written. One value stands for a list of one."""
+    inputs = given if given is None or isinstance(given, list | Mapping) else [given]
+    if isinstance(inputs, Mapping) and "_target_" in inputs:
+        return read_template(key, inputs)
+    for name, entry in inputs.items() if isinstance(inputs, Mapping) else enumerate(inputs or ()):
+        if isinstance(entry, Mapping) and "_target_" in entry:
+            read_template(f"{key}.{name}", entry)
+    return None if inputs == [INPUT] else inputs
+
+
+def read_requires(key: str, given: Any) -> tuple[str, ...]:
+    names = values.texts(key, given)
+    for name in names:
+        if not _is_dotted_name(name):
+            raise InputError(
+                f"{key}: {name!r} cannot be imported. Give the name that follows `import`, such "
+                "as fla for flash-linear-attention."
+            )
+    return tuple(names)
+
+
 def named_parameters(template: Any) -> list[str]:
-    leaves = (leaf for _, leaf in _leaves(template) if isinstance(leaf, str))
-    return list(dict.fromkeys(name for leaf in leaves for name in _PLACEHOLDER.findall(leaf)))
-
-
-def targets(template: Any) -> list[str]:
-    """Every import path in it, nested ones included."""
-    return [str(leaf) for key, leaf in _leaves(template) if key == "_target_"]
+    return list(dict.fromkeys(n for text in _texts(template) for n in PLACEHOLDER.findall(text)))
 
 
 def fill(template: Any, params: Params) -> Any:
@@ -40,17 +61,18 @@ def fill(template: Any, params: Params) -> Any:
         return [fill(item, params) for item in template]
     if not isinstance(template, str):
         return template
-    if whole := _PLACEHOLDER.fullmatch(template):
+    if whole := PLACEHOLDER.fullmatch(template):
         return params[whole[1]]
-    return _PLACEHOLDER.sub(lambda match: str(params[match[1]]), template)
+    return PLACEHOLDER.sub(lambda match: str(params[match[1]]), template)
 
 
-def _leaves(node: Any, key: str | None = None) -> Iterator[tuple[str | None, Any]]:
-    if isinstance(node, Mapping):
-        for name, value in node.items():
-            yield from _leaves(value, name)
-    elif isinstance(node, list):
-        for item in node:
-            yield from _leaves(item)
-    else:
-        yield key, node
+def _is_dotted_name(text: str) -> bool:
+    return all(part.isidentifier() for part in text.split("."))
+
+
+def _texts(node: Any) -> Iterator[str]:
+    if isinstance(node, Mapping | list):
+        for item in node.values() if isinstance(node, Mapping) else node:
+            yield from _texts(item)
+    elif isinstance(node, str):
+        yield node

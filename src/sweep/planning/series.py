@@ -1,7 +1,7 @@
 """Reads the `workloads` and `chains` sections."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -9,11 +9,23 @@ from typing import Any
 from sweep.backends import FAMILIES, Chains, candidates
 from sweep.core.errors import InputError, suggest
 from sweep.core.module_axes import MODULE, RESERVED
+from sweep.core.point import DEFAULT_LAYOUT, Callee
 from sweep.planning import values
-from sweep.planning.module_template import named_parameters, read_template
+from sweep.planning.module_template import (
+    import_path,
+    named_parameters,
+    read_inputs,
+    read_requires,
+    read_template,
+)
 from sweep.workloads.catalog import SPECS
+from sweep.workloads.module.layout import LAYOUTS
 
 BUILT_IN = [name for name in SPECS if name != MODULE]
+
+_FUNCTION = "function"
+_OF_ANY_SERIES = ("params", "where")
+_OF_A_USERS_LAYER = ("reference", "inputs", "layout", "requires")
 
 
 @dataclass(frozen=True)
@@ -24,19 +36,23 @@ class Series:
     requested: str
     params: Mapping[str, Any] = field(default_factory=dict)
     where: Mapping[str, Any] = field(default_factory=dict)  # it has only the points that match
-    module: Mapping[str, Any] | None = None
-    reference: Mapping[str, Any] | None = None
+    module: Callee | None = None
+    reference: Callee | None = None
+    inputs: Any = None
+    layout: str = DEFAULT_LAYOUT
+    requires: Sequence[str] = ()
 
     @property
     def definition(self) -> dict[str, Any]:
         """All that sets its rows apart from another series', besides their parameters."""
         parts = {"workload": self.workload, "backend": self.requested}
-        return parts | {"module": self.module, "reference": self.reference}
+        called = {"module": self.module, "inputs": self.inputs, "layout": self.layout}
+        return parts | called | {"reference": self.reference}
 
     @cached_property
     def named(self) -> list[str]:
         """The names in its `${point:NAME}`."""
-        return named_parameters([self.module, self.reference])
+        return named_parameters([self.module, self.reference, self.inputs])
 
     @property
     def module_axes(self) -> list[str]:
@@ -89,24 +105,39 @@ def _entry(label: str, entry: Any) -> Iterator[Series]:
         workload = _workload(key, label)
         for backend in _backends(key, entry):
             yield Series(f"{workload}/{backend}", key, workload, backend)
-    elif MODULE in entry:
+    elif MODULE in entry or _FUNCTION in entry:
         yield _module_series(label, key, entry)
     else:
         yield from _labelled_series(label, key, entry)
 
 
 def _module_series(label: str, key: str, entry: Any) -> Series:
-    entry = values.mapping(key, entry, (MODULE, "reference", "params", "where"))
+    entry = values.mapping(key, entry, (MODULE, _FUNCTION, *_OF_A_USERS_LAYER, *_OF_ANY_SERIES))
+    if entry.get(MODULE) is not None and entry.get(_FUNCTION) is not None:
+        raise InputError(f"{key}: it has both `module` and `function`; keep one")
+    is_function = entry.get(MODULE) is None and _FUNCTION in entry
+    kind, read = (_FUNCTION, import_path) if is_function else (MODULE, read_template)
     params, where = _own_settings(key, entry)
-    module = read_template(f"{key}.module", entry[MODULE])
-    reference = entry.get("reference") and read_template(f"{key}.reference", entry["reference"])
-    return Series(label, key, MODULE, MODULE, params, where, module, reference or None)
+    layout = entry.get("layout")
+    return Series(
+        *(label, key, MODULE, MODULE, params, where),
+        read(f"{key}.{kind}", entry[kind]),
+        read(f"{key}.reference", entry["reference"]) if entry.get("reference") else None,
+        read_inputs(f"{key}.inputs", entry.get("inputs")),
+        DEFAULT_LAYOUT if layout is None else values.choice(f"{key}.layout", layout, LAYOUTS),
+        read_requires(f"{key}.requires", entry.get("requires")),
+    )
 
 
 def _labelled_series(label: str, key: str, entry: Any) -> Iterator[Series]:
-    entry = values.mapping(key, entry, ("workload", "backend", "params", "where", MODULE))
+    for name in _OF_A_USERS_LAYER:
+        if name in entry:
+            raise InputError(f"{key}.{name}: only a series with `module` or `function` takes it")
+    entry = values.mapping(key, entry, ("workload", "backend", *_OF_ANY_SERIES, MODULE, _FUNCTION))
     if "workload" not in entry and not (label in BUILT_IN and "backend" in entry):
-        raise InputError(f"{key}: a labelled series needs `workload` and `backend`, or `module`")
+        raise InputError(
+            f"{key}: a labelled series needs `workload` and `backend`, or `module`, or `function`"
+        )
     workload = _workload(f"{key}.workload", entry.get("workload", label))
     params, where = _own_settings(key, entry)
     backends = _backends(f"{key}.backend", entry.get("backend"))
@@ -116,7 +147,7 @@ def _labelled_series(label: str, key: str, entry: Any) -> Iterator[Series]:
 
 
 def _own_settings(key: str, entry: Mapping[str, Any]) -> list[dict[str, Any]]:
-    return [values.mapping(f"{key}.{part}", entry.get(part)) for part in ("params", "where")]
+    return [values.mapping(f"{key}.{part}", entry.get(part)) for part in _OF_ANY_SERIES]
 
 
 def _workload(key: str, given: Any) -> str:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from sweep.backends import BackendError
+from sweep.backends import NEEDS_GPU, BackendError
 from sweep.core.row import Row
 from sweep.core.status import Status
 
@@ -15,6 +15,10 @@ _OUT_OF_MEMORY = re.compile(
     r"|_ALLOC(ATION)?_FAILED|cudaErrorMemoryAllocation",
     re.IGNORECASE,
 )
+# What Triton and torch say to a layer that asks for a GPU on a machine without one.
+_NO_GPU = re.compile(
+    r"\b0 active drivers|not compiled with CUDA enabled|no NVIDIA driver|No CUDA GPUs are available"
+)
 
 
 def outcome_of(error: BaseException) -> Row:
@@ -25,8 +29,18 @@ def outcome_of(error: BaseException) -> Row:
     shortage = next((one for one in chain if _is_out_of_memory(one)), None)
     # Hydra's own messages say only that the user's module could not be made.
     shown = shortage or (chain[-1] if type(error).__module__.startswith("hydra") else error)
-    detail = " ".join(f"{type(shown).__name__}: {shown}".split())[:LONGEST_DETAIL]
-    return {"status": Status.ERROR if shortage is None else Status.OOM, "detail": detail}
+    detail = _one_line(f"{type(shown).__name__}: {shown}")
+    if shortage is not None:
+        return {"status": Status.OOM, "detail": detail}
+    if _NO_GPU.search(detail):
+        return {"status": Status.UNSUPPORTED, "detail": f"it {NEEDS_GPU} ({detail})"}
+    if notes := getattr(error, "__notes__", None):
+        detail = f"{detail.rstrip('.')}. {_one_line(notes[-1])}"
+    return {"status": Status.ERROR, "detail": detail}
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())[:LONGEST_DETAIL]
 
 
 def _is_out_of_memory(error: BaseException) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from sweep.backends import FAMILIES, NEEDS_GPU, Chains, choose_backend
+from sweep.backends import FAMILIES, NEEDS_GPU, Chains
 from sweep.core.plan import Measure
 from sweep.core.point import Point
 from sweep.core.row import Row
@@ -18,6 +18,7 @@ from sweep.ops.loading.toolchain import toolchain_failure
 from sweep.worker.failure import outcome_of
 from sweep.worker.measuring.measurer import Measurer
 from sweep.workloads.bench import bench_class
+from sweep.workloads.catalog import choose
 
 
 class Requests:
@@ -50,10 +51,12 @@ class Requests:
         return self._device.kind == "cuda" and toolchain_failure() is None
 
     def build_any(self, points: Sequence[Point]) -> None:
-        """Builds one point after another until one builds or runs out of memory.
+        """Builds one point of a series after another until one builds or runs out of memory.
 
         If neither happens, it raises the first point's fault.
         """
+        if choose(points[0], self._device, load_failure).backend is None:
+            return  # It lacks what it `requires`, as its rows will say.
         faults = []
         for point in points:
             backend = FAMILIES[point.workload][point.requested]
@@ -71,9 +74,7 @@ class Requests:
         raise faults[0]
 
     def choose_backend(self, point: Point, chains: Chains) -> Row:
-        return choose_backend(
-            point.workload, point.requested, point.params, self._device, load_failure, chains
-        ).columns()
+        return choose(point, self._device, load_failure, chains).columns()
 
     def measure(self, point: Point, backend: str, settings: Measure, trace: Path | None) -> Row:
         chosen = FAMILIES[point.workload][backend]

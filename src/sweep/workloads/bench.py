@@ -56,7 +56,23 @@ class Omission:
     reason: str
 
 
-Check = Iterator[Comparison | Omission]
+@dataclass(frozen=True)
+class Fault:
+    """A result that is wrong, whatever its reference would be."""
+
+    detail: str
+
+
+@dataclass(frozen=True)
+class Mixing:
+    """Where a change of one token of the input shows in the output."""
+
+    other_tokens: bool  # of its sample. True if there are none
+    other_samples: bool
+    layout: str  # of the input, in words
+
+
+Check = Iterator[Comparison | Omission | Fault | Mixing]
 
 
 class Bench(ABC):

@@ -5,9 +5,10 @@ from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
-from sweep.backends import FAMILIES
+from sweep.backends import FAMILIES, Backend, Chains, Choice, choose_backend
+from sweep.backends.shared.choice import Load
 from sweep.backends.shared.costs import Estimate
-from sweep.core.device import Card
+from sweep.core.device import Card, Device
 from sweep.core.point import Params, Point, Scalar
 from sweep.workloads.spec import Parameter, Spec
 
@@ -71,6 +72,16 @@ def workload_params(point: Point) -> Params:
         if name not in params:
             params[name] = derive(params)
     return params
+
+
+def choose(point: Point, device: Device, load: Load, chains: Chains | None = None) -> Choice:
+    """Its backend, which for a user's layer must also load what that layer `requires`."""
+
+    def load_all(backend: Backend) -> str | None:
+        return load(replace(backend, imports=point.requires) if point.requires else backend)
+
+    params = workload_params(point)
+    return choose_backend(point.workload, point.requested, params, device, load_all, chains)
 
 
 def weights(point: Point) -> int | None:

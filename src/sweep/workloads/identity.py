@@ -5,7 +5,7 @@ import json
 from sweep.backends import FAMILIES
 from sweep.core.module_axes import MODULE, MODULE_AXES, encode_axes
 from sweep.core.plan import Plan
-from sweep.core.point import Point
+from sweep.core.point import Point, spell_call
 from sweep.core.row import SCHEMA, Row
 from sweep.workloads.catalog import SPECS, weights
 
@@ -43,11 +43,9 @@ def with_module_axes(point: Point, row: Row) -> Row:
 
 
 def _module(point: Point) -> str | None:
-    """The series' keys that say what is called, as the experiment has them for this point."""
     if point.module is None:
         return None
-    inputs = ["x"] if point.inputs is None else point.inputs
-    called = {"module": point.module, "inputs": inputs, "layout": point.layout}
+    called = spell_call(point.module, point.inputs, point.layout)
     return json.dumps(called, sort_keys=True, ensure_ascii=False)
 
 

@@ -1,6 +1,7 @@
 import gc
 import json
 import time
+from importlib.metadata import version
 
 import psutil
 import pytest
@@ -85,11 +86,14 @@ def built_in(monkeypatch):
 
 @pytest.mark.usefixtures("built_in")
 def test_no_call_is_begun_that_would_pass_the_budget(measurer):
-    entered = {}
-    point = own("Slow", seconds=0.25)
-    row = measure(measurer, point, lambda p: entered.setdefault(p, time.monotonic()), budget_s=1)
+    entered, calls = {}, {}
+
+    def enter(phase):
+        entered[phase], calls[phase] = time.monotonic(), Slow.calls
+
+    row = measure(measurer, own("Slow", seconds=0.25), enter, budget_s=1)
     assert entered["check"] - entered["measure"] < 1
-    assert Slow.calls == 1 + row["iters"] <= 3
+    assert calls["check"] == 1 + row["iters"] <= 3
     assert warning_kinds(row) == ["too_few_samples"]
 
 
@@ -97,11 +101,15 @@ def test_no_call_is_begun_that_would_pass_the_budget(measurer):
 @pytest.mark.parametrize(("budget_s", "longest_warm_up_s"), [(0.4, 10), (60, 0.2)])
 def test_a_long_first_call_is_the_only_one(measurer, monkeypatch, budget_s, longest_warm_up_s):
     set_longest_warm_up(monkeypatch, longest_warm_up_s)
-    row = measure(measurer, own("Slow", config("Scale"), seconds=0.3), budget_s=budget_s)
-    assert Slow.calls == row["iters"] == 1
+    point, calls = own("Slow", config("Scale"), seconds=0.3), {}
+    row = measure(measurer, point, lambda p: calls.setdefault(p, Slow.calls), budget_s=budget_s)
+    assert calls["check"] == row["iters"] == 1
     assert row["ms"] >= 300 and row["ms_low"] is None
     assert row["checked"] == "full" and row["mem_gb"] > 0 and "aten::mul" in row["kernels"]
-    assert warning_kinds(row) == ["too_few_samples"]
+    # Past the longest warm-up, it is not called again to see whether it mixes tokens.
+    is_long = longest_warm_up_s < 0.3
+    assert Slow.calls == (1 if is_long else 3)
+    assert warning_kinds(row) == ["too_few_samples", *["unchecked"] * is_long]
 
 
 def test_a_long_hyena_call_is_not_repeated_for_the_noise_filter(measurer, monkeypatch):
@@ -182,17 +190,15 @@ def test_a_module_is_checked_against_its_reference_with_the_same_weights(measure
     assert other["rel_err"] == pytest.approx(0.001, rel=0.01)
 
 
-@pytest.mark.parametrize(
-    ("module", "error", "message"),
-    [
-        ({"_target_": "torch.nn.Linear", "in_features": 8, "out_features": 3}, ValueError, "shape"),
-        ({"_target_": "torch.nn.GRU", "input_size": 8, "hidden_size": 8}, ValueError, "a tuple"),
-        ({"_target_": "builtins.dict"}, TypeError, "not an nn.Module"),
-    ],
-)
-def test_a_module_of_the_wrong_kind_is_named_as_such(measurer, module, error, message):
-    with pytest.raises(error, match=message):
-        measure(measurer, make_point("module", module=module, dtype="fp32"))
+def test_a_module_of_the_wrong_kind_is_named_as_such(measurer):
+    with pytest.raises(TypeError, match="gave a dict, which is not callable"):
+        measure(measurer, make_point("module", module={"_target_": "builtins.dict"}))
+
+
+def test_a_row_has_the_version_of_the_package_that_a_module_comes_from(measurer):
+    module = {"_target_": "einops.layers.torch.Rearrange", "pattern": "b l c -> b c l"}
+    row = measure(measurer, make_point("module", module=module))
+    assert row["versions"] == {"torch": torch.__version__, "einops": version("einops")}
 
 
 @pytest.mark.parametrize(
@@ -214,14 +220,15 @@ def test_a_module_that_overwrites_its_input_is_not_judged_on_that_input(measurer
     module = {"_target_": "torch.nn.SiLU", "inplace": True}
     point = make_point("module", module=module, reference={"_target_": "torch.nn.SiLU"})
     row = measure(measurer, point)
-    assert (row["status"], row["checked"], warning_kinds(row)) == ("ok", "none", ["unchecked"])
+    assert (row["status"], row["checked"]) == ("ok", "none")
+    assert warning_kinds(row) == ["unchecked", "no_mixing"]
 
 
 def test_a_module_with_dropout_is_not_judged_on_another_draw(measurer):
     dropout = {"_target_": "torch.nn.Dropout"}
     row = measure(measurer, make_point("module", module=dropout, reference=dropout, backward=True))
     assert (row["status"], row["checked"]) == ("ok", "none")
-    assert "random numbers" in row["warnings"][-1]["message"]
+    assert "random numbers" in row["warnings"][0]["message"]
 
 
 @pytest.mark.parametrize("backward", [False, True])
@@ -229,17 +236,12 @@ def test_a_lazy_module_is_checked_with_the_weights_of_its_first_call(measurer, b
     lazy = {"_target_": "torch.nn.LazyLinear", "out_features": 8}
     linear = {"_target_": "torch.nn.Linear", "in_features": 8, "out_features": 8}
     row = measure(measurer, make_point("module", module=lazy, reference=linear, backward=backward))
-    assert (row["status"], row["checked"], row["warnings"]) == ("ok", "full", [])
+    assert (row["status"], row["checked"], warning_kinds(row)) == ("ok", "full", ["no_mixing"])
 
 
 def test_a_reference_that_does_not_take_the_modules_weights_is_an_error(measurer):
     with pytest.raises(RuntimeError, match="Unexpected key"):
         measure(measurer, own("Scale", {"_target_": "torch.nn.Identity"}))
-
-
-def test_an_output_that_is_not_finite_is_told_of_even_without_a_reference(measurer):
-    row = measure(measurer, own("Scale", factor=float("inf")))
-    assert "not finite" in row["warnings"][-1]["message"]
 
 
 def test_a_step_on_our_own_kernel_gives_the_row_its_origin(measurer, emulator):

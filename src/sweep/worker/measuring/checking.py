@@ -21,7 +21,7 @@ from sweep.worker.measuring import warnings
 from sweep.worker.measuring.accuracy import judge
 from sweep.worker.measuring.clock import synchronize
 from sweep.worker.measuring.warnings import RowWarning
-from sweep.workloads.bench import Bench, Omission
+from sweep.workloads.bench import Bench, Fault, Mixing, Omission
 
 # Of the host's free memory.
 MEMORY_SHARE = 0.6
@@ -42,6 +42,12 @@ def check(
                 if isinstance(step, Omission):
                     found.append(warnings.unchecked(step.subject, step.reason))
                     continue
+                if isinstance(step, Mixing):
+                    found += warnings.of_mixing(step)
+                    continue
+                if isinstance(step, Fault):
+                    row |= {"status": Status.MISMATCH.value, "detail": step.detail}
+                    break
                 verdict = judge(step)
                 if row["checked"] == "none":
                     row |= verdict.figures

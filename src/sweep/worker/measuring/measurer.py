@@ -124,7 +124,7 @@ class Measurer:
             **accuracy,
             **dict.fromkeys(("short_conv", "variant")) | bench.columns(),
             "kernel_origin": _origin([backend, *bench.steps]),
-            "versions": self._versions([backend, *bench.steps]),
+            "versions": self._versions([backend, *bench.steps]) | _installed(_packages(point)),
             "cache_mode": cache_mode,
             "setup_s": setup_s,
             "mem_gb": (held - held_before + seen.memory_rise()) / GIB,
@@ -136,8 +136,9 @@ class Measurer:
         torch.manual_seed(SEED)
         bench = bench_class(point.workload, backend)(point, backend, self._device)
         prepares = point.params.get("compile") or backend.compiles or bench.primes
-        if bench.foreign and not prepares:
-            enter("measure")  # A budget of its own: a hang need not wait for the setup's limit.
+        # A hang need not wait for the setup's limit. But a GPU's kernels may tune for minutes.
+        if bench.foreign and not prepares and self._device.type == "cpu":
+            enter("measure")
         if prepares or bench.foreign:
             with bench.mode():
                 bench.call()
@@ -176,6 +177,15 @@ def _origin(backends: Sequence[Backend]) -> str | None:
     if "source" in origins or any(backend.triton for backend in backends):
         return "source"
     return "prebuilt" if "prebuilt" in origins else None
+
+
+def _packages(point: Point) -> tuple[str, ...]:
+    """The distributions that a user's layer names, besides those that every row accounts for."""
+    names = point.top_modules - {"torch", "sweep"}
+    return tuple(found for name in sorted(names) for found in _distributions().get(name, ()))
+
+
+_distributions = functools.cache(importlib.metadata.packages_distributions)
 
 
 @functools.cache

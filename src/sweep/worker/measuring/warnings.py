@@ -1,9 +1,11 @@
 """Every warning that a measurement can carry. Each says what was seen, and what to do."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from textwrap import shorten
 
 from sweep.core.units import format_ms
+from sweep.workloads.bench import Mixing
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,21 @@ def inexact(error: float, usual_limit: float, limit: float) -> RowWarning:
         f"The relative error of {error:.2g} is past the usual limit of {usual_limit:g}, but within "
         f"this backend's {limit:g}. Quote it beside the time.",
     )
+
+
+def of_mixing(found: Mixing) -> Iterator[RowWarning]:
+    remedy = f"Its input had {found.layout}. If the layer expects another order, set `layout`."
+    if not found.other_tokens:
+        yield RowWarning(
+            "no_mixing",
+            "Changing one token changed no other token's output, so this is not the time of a "
+            f"mixer. {remedy}",
+        )
+    if found.other_samples:
+        yield RowWarning(
+            "mixes_batch",
+            f"Changing one token changed the output of another sample of the batch. {remedy}",
+        )
 
 
 def cause(error: BaseException) -> str:

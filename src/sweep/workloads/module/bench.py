@@ -1,79 +1,232 @@
-"""Times the user's own layer, and checks it against the user's reference, if one is named."""
+"""Times the user's own layer, and checks it: against her reference, and as any mixer."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
-from hydra.utils import instantiate
+from hydra.utils import get_object, instantiate
 from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
 from sweep.backends import Backend
-from sweep.core.point import Point
-from sweep.workloads.bench import Check, Omission
+from sweep.core.point import INPUT, Callee, Point
+from sweep.core.row import Row
+from sweep.workloads.bench import Check, Comparison, Fault, Omission
 from sweep.workloads.catalog import workload_params
-from sweep.workloads.shared.mixer_bench import MixerBench, Weights, without_tf32
+from sweep.workloads.module.arguments import Arguments
+from sweep.workloads.module.layout import LAYOUTS
+from sweep.workloads.module.mixing import as_grid, find_mixing
+from sweep.workloads.shared.mixer_bench import (
+    GRADIENT_WINDOW,
+    ONE_MORE_CALL,
+    LayerBench,
+    compare_weight_gradients,
+    without_tf32,
+)
 from sweep.workloads.shared.pieces import piece_elements
 
+_OVERWRITES = "the module overwrites its input"
 
-class ModuleBench(MixerBench):
+
+class ModuleBench(LayerBench):
+    """A call returns the output and, with `backward`, the gradients of `_leaves` and `_trained`."""
+
     foreign = True
 
     def __init__(self, point: Point, backend: Backend, device: torch.device) -> None:
         assert point.module is not None
-        super().__init__(_instantiate(point.module), workload_params(point), device)
-        self._reference = point.reference
-        self._input_version = self.x._version
-        if self._reference is not None:
-            self._build_reference()  # A fault in it is the point's error, not a check left out.
+        super().__init__(workload_params(point), device)
+        self._point = point
+        self._layer = self._build(point.module)
+        self._forward = (
+            torch.compile(self._layer, dynamic=False) if self.params["compile"] else self._layer
+        )
+        self._weights = (
+            dict(self._layer.named_parameters()) if isinstance(self._layer, nn.Module) else {}
+        )
+        self._trained = {name: w for name, w in self._weights.items() if w.requires_grad}
+        self._x: Tensor | None = None  # stays so where `inputs` does not name it
+        with _noting("That was in building the series' `inputs`."):
+            inputs = [INPUT] if point.inputs is None else point.inputs
+            self._arguments = Arguments.build(inputs, self._input).map(self._placed)
+        self._leaves = [tensor for tensor in self._arguments.tensors if tensor.requires_grad]
+        self._versions = self._input_versions()
+        self._upstream: Tensor | None = None
         self._settled_random_state: Tensor | None = None
+        if point.reference is not None:
+            self._build_reference()  # A fault in it is the point's error, not a check left out.
 
     def call(self) -> Sequence[Tensor]:
-        results = super().call()
-        if self._settled_random_state is None:  # A lazy module draws its weights in its first call.
-            self._settled_random_state = self._random_state()
-        return results
+        if self._settled_random_state is None:
+            return self._first_call()
+        y = self._output()
+        return (y,) if self._upstream is None else self._with_gradients(y)
+
+    def columns(self) -> Row:
+        return {"parameters": sum(w.numel() for w in self._weights.values() if not is_lazy(w))}
 
     def check(self, results: Sequence[Tensor], may_call: bool) -> Check:
-        if self._reference is None:
-            if not results[0].isfinite().all():
-                yield Omission("the output", "it has no reference, and it is not finite")
-        elif self.x._version != self._input_version:
-            yield Omission("the output", "the module overwrites its input")
-        elif self._has_drawn_again():
-            yield Omission("the output", "the module draws random numbers, as dropout does")
-        else:
-            yield from super().check(results, may_call)
+        y = results[0]
+        overwrites = self._input_versions() != self._versions
+        if not y.isfinite().all():
+            # Fed its own output call after call, even a sound layer may overflow.
+            excuse = Omission("the output", f"it is not finite, but {_OVERWRITES}")
+            yield excuse if overwrites else Fault("the output is not finite")
+            return
+        if self._point.reference is not None:
+            if overwrites:
+                yield Omission("the output", _OVERWRITES)
+            elif self._has_drawn_again():
+                yield Omission("the output", "the module draws random numbers, as dropout does")
+            else:
+                yield from self._compare(results)
+        if self._x is not None and self._has_tokens(y) and y.is_floating_point():
+            if may_call:
+                yield find_mixing(self._plain_output, self._x, self._point.layout, self.limit)
+            else:
+                yield Omission("the mixing of tokens", ONE_MORE_CALL)
 
-    def reference(self, weights: Weights, x: Tensor, positions: Tensor | None) -> Iterable[Tensor]:
+    def _build(self, callee: Callee) -> Callable[..., Any]:
+        is_path = isinstance(callee, str)
+        layer = get_object(str(callee)) if is_path else instantiate(callee, _convert_="all")
+        if not callable(layer):
+            raise TypeError(f"{_name(callee)} gave a {type(layer).__name__}, which is not callable")
+        if isinstance(layer, nn.Module):
+            layer = layer.to(self.device).train(self.params["backward"])
+        built: Callable[..., Any] = layer
+        return built
+
+    def _input(self) -> Tensor:
+        if self._x is None:
+            shape = LAYOUTS[self._point.layout].shape(self.params)
+            self._x = torch.randn(shape, device=self.device, requires_grad=self.params["backward"])
+        return self._x
+
+    def _placed(self, tensor: Tensor) -> Tensor:
+        if tensor is self._x:
+            return tensor
+        learns = self.params["backward"] and tensor.is_floating_point()
+        return tensor.detach().to(self.device).requires_grad_(learns)
+
+    def _first_call(self) -> Sequence[Tensor]:
+        """Only it shows the output's shape. A lazy module draws its weights in it."""
+        point = self._point
+        assert point.module is not None
+        with _noting(
+            f"The call was {_name(point.module)}({self._arguments}), with `layout: {point.layout}`."
+            " If it takes other arguments or another shape, set the series' `inputs` or `layout`."
+        ):
+            y = self._output()
+        if self.params["backward"]:
+            if not y.requires_grad:
+                raise ValueError(
+                    "`backward` is set, but the output has no gradient: it depends on no "
+                    "trainable weight and on no floating tensor of `inputs`"
+                )
+            self._upstream = torch.randn_like(y, memory_format=torch.contiguous_format)
+        results = (y,) if self._upstream is None else self._with_gradients(y)
+        self._settled_random_state = self._random_state()
+        return results
+
+    def _output(self) -> Tensor:
+        with self._forward_pass():
+            return self._arguments.output_of(self._forward)
+
+    def _plain_output(self) -> Tensor:
+        with self.mode():
+            return self._output().detach()
+
+    def _with_gradients(self, y: Tensor) -> Sequence[Tensor]:
+        wanted = (*self._leaves, *self._trained.values())
+        return (y.detach(), *torch.autograd.grad(y, wanted, self._upstream, materialize_grads=True))
+
+    def _compare(self, results: Sequence[Tensor]) -> Check:
         """In fp32, since the user's code need not know float64."""
-        other = self._build_reference().to(x.device)
-        narrow = {name: weight.float() for name, weight in weights.items()}
+        backward = self._upstream is not None
+        weights = {name: _widened(weight, backward) for name, weight in self._weights.items()}
+        arguments = self._arguments.map(lambda tensor: _widened(tensor, backward))
+        leaves = [tensor for tensor in arguments.tensors if tensor.requires_grad]
+        with torch.set_grad_enabled(backward), without_tf32():
+            # Copies, which the reference is free to overwrite.
+            expected = arguments.map(torch.clone).output_of(self._reference_with(weights))
+        if expected.shape != results[0].shape:
+            raise ValueError(
+                f"the reference returned shape {list(expected.shape)}, not {list(results[0].shape)}"
+            )
+        yield self._comparison("the output", results[0], expected.detach())
+        if self._upstream is None:
+            return
+        wanted = [*leaves, *(weights[name] for name in self._trained)]
         with without_tf32():
-            y: Tensor = torch.func.functional_call(other, narrow, x.clone())
-        if y.shape != x.shape:
-            raise ValueError(f"the reference returned shape {list(y.shape)}, not {list(x.shape)}")
-        tokens = max(1, piece_elements(x.device) // (len(x) * x.shape[-1]))
-        return torch.split(y.flatten(1, -2), tokens, dim=1)
+            exact = torch.autograd.grad(expected, wanted, self._upstream, materialize_grads=True)
+        count, gradients = len(leaves), results[1:]
+        for index in range(count):
+            subject = "the input's gradient" if count == 1 else f"the gradient of input {index + 1}"
+            yield self._comparison(subject, gradients[index], exact[index], window=GRADIENT_WINDOW)
+        yield from compare_weight_gradients(
+            self._trained, gradients[count:], exact[count:], self.limit
+        )
 
-    def _build_reference(self) -> nn.Module:
-        assert self._reference is not None
-        other = _instantiate(self._reference).train(self.layer.training)
-        state = self.layer.state_dict()
-        if not any(map(is_lazy, state.values())):
-            other.load_state_dict(state)
+    def _comparison(self, subject: str, actual: Tensor, expected: Tensor, **how: Any) -> Comparison:
+        """By tokens where it has those of x. Otherwise by rows, along its last axis."""
+        if self._has_tokens(actual):
+            sides = [
+                as_grid(side, self._point.layout).flatten(1, -2) for side in (actual, expected)
+            ]
+        else:
+            sides = [side.reshape(1, -1, *side.shape[-1:] or [1]) for side in (actual, expected)]
+            how["axes"] = ("tensor", "rows")
+        step = max(1, piece_elements(self.device) // sides[0][:, 0].numel())
+        pieces = zip(torch.split(sides[0], step, 1), torch.split(sides[1], step, 1), strict=True)
+        return Comparison(subject, pieces, self.limit, **how)
+
+    def _has_tokens(self, y: Tensor) -> bool:
+        layout = LAYOUTS[self._point.layout]
+        return self._x is not None and layout.same_tokens(self._x.shape, y.shape)
+
+    def _build_reference(self) -> Callable[..., Any]:
+        assert self._point.reference is not None
+        other = self._build(self._point.reference)
+        if isinstance(other, nn.Module) and isinstance(self._layer, nn.Module):
+            state = self._layer.state_dict()
+            if not any(map(is_lazy, state.values())):
+                other.load_state_dict(state)
         return other
+
+    def _reference_with(self, weights: dict[str, Tensor]) -> Callable[..., Any]:
+        other = self._build_reference()
+        if not isinstance(other, nn.Module):
+            return other
+        call = partial(torch.func.functional_call, other, weights)
+        return lambda *by_position, **by_keyword: call(by_position, by_keyword)
+
+    def _input_versions(self) -> list[int]:
+        return [tensor._version for tensor in self._arguments.tensors]
 
     def _has_drawn_again(self) -> bool:
         assert self._settled_random_state is not None
         return not torch.equal(self._random_state(), self._settled_random_state)
 
     def _random_state(self) -> Tensor:
-        return torch.cuda.get_rng_state() if self.x.is_cuda else torch.get_rng_state()
+        return torch.cuda.get_rng_state() if self.device.type == "cuda" else torch.get_rng_state()
 
 
-def _instantiate(config: Mapping[str, Any]) -> nn.Module:
-    module = instantiate(dict(config), _convert_="all")
-    if not isinstance(module, nn.Module):
-        raise TypeError(f"{config['_target_']} gave a {type(module).__name__}, not an nn.Module")
-    return module
+def _name(callee: Callee) -> str:
+    return callee if isinstance(callee, str) else str(callee["_target_"])
+
+
+def _widened(tensor: Tensor, backward: bool) -> Tensor:
+    wide = tensor.detach().float() if tensor.is_floating_point() else tensor.detach()
+    return wide.requires_grad_(backward and tensor.requires_grad)
+
+
+@contextmanager
+def _noting(note: str) -> Iterator[None]:
+    """The note ends up in the row's `detail`."""
+    try:
+        yield
+    except Exception as error:
+        error.add_note(note)
+        raise

@@ -4,5 +4,9 @@ from sweep.workloads.shared import mixer_spec as mixer
 from sweep.workloads.spec import Spec
 
 SPEC = Spec(
-    "module", "your own nn.Module, named by `module:`", mixer.PARAMETERS, None, mixer.DERIVED
+    "module",
+    "your own layer, named by `module:` or `function:`",
+    mixer.PARAMETERS,
+    None,
+    mixer.DERIVED,
 )

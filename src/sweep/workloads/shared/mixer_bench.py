@@ -26,7 +26,37 @@ LEAST_GRADIENT_VALUES = 64
 ONE_MORE_CALL = "that takes one more call, and this point's calls are long"
 
 
-class MixerBench(Bench):
+class LayerBench(Bench):
+    """A layer under autocast: in inference or, with `backward`, in a training step."""
+
+    def __init__(self, params: Params, device: torch.device) -> None:
+        self.params = params
+        self.device = device
+        self.arithmetic = DTYPES[params["dtype"]]
+        self.limit = LIMITS[params["dtype"]]
+
+    @contextmanager
+    def mode(self) -> Iterator[None]:
+        forward_only = not self.params["backward"]
+        with (
+            without_tf32(),
+            torch.inference_mode(forward_only),
+            self._autocast() if forward_only else nullcontext(),
+        ):
+            yield
+
+    def _forward_pass(self) -> AbstractContextManager[Any]:
+        """A backward pass must run outside autocast, so there `mode` leaves it to each call."""
+        return self._autocast() if self.params["backward"] else nullcontext()
+
+    def _autocast(self) -> AbstractContextManager[Any]:
+        if self.arithmetic == torch.float32:
+            return nullcontext()
+        # A model casts each weight once in every step, so no cast may outlive a call.
+        return torch.autocast(self.device.type, self.arithmetic, cache_enabled=False)
+
+
+class MixerBench(LayerBench):
     """One layer on a normal fp32 input, under autocast.
 
     A call returns the output and, with `backward`, the gradients of the input and of each weight.
@@ -37,9 +67,7 @@ class MixerBench(Bench):
     usual_limit: float | None = None
 
     def __init__(self, layer: nn.Module, params: Params, device: torch.device) -> None:
-        self.params = params
-        self.arithmetic = DTYPES[params["dtype"]]
-        self.limit = LIMITS[params["dtype"]]
+        super().__init__(params, device)
         self.layer = layer.to(device).train(params["backward"])
         self.forward = torch.compile(layer, dynamic=False) if params["compile"] else layer
         shape = (params["batch_size"], *extents(params), params["hidden_dim"])
@@ -57,21 +85,11 @@ class MixerBench(Bench):
         """The tokens of `y` to check, in raster order, where all of them are too dear."""
         return None
 
-    @contextmanager
-    def mode(self) -> Iterator[None]:
-        forward_only = self.upstream is None
-        with (
-            without_tf32(),
-            torch.inference_mode(forward_only),
-            self._autocast() if forward_only else nullcontext(),
-        ):
-            yield
-
     def call(self) -> Sequence[Tensor]:
         if self.upstream is None:
-            return (self._output(),)
-        with self._autocast():
-            y = self._output()
+            return (self.forward(self.x),)
+        with self._forward_pass():
+            y = self.forward(self.x)
         inputs = (self.x, *self.trained.values())
         return (y.detach(), *torch.autograd.grad(y, inputs, self.upstream, materialize_grads=True))
 
@@ -129,13 +147,7 @@ class MixerBench(Bench):
         window = max(self.window, GRADIENT_WINDOW)
         spread = Spread.NONE if self.spread is Spread.NONE else Spread.EVERYWHERE
         yield Comparison("the input's gradient", [of_input], self.limit, window, spread)
-        groups: dict[str, list[tuple[Tensor, Tensor]]] = {}
-        for name, actual, wanted in zip(self.trained, gradients[1:], exact[1:], strict=True):
-            group = name if actual.numel() >= LEAST_GRADIENT_VALUES else "the small weights"
-            groups.setdefault(group, []).append((actual.flatten(), wanted.flatten()))
-        for group, pairs in groups.items():
-            actual, wanted = (torch.cat(side).view(1, 1, -1) for side in zip(*pairs, strict=True))
-            yield Comparison(f"the gradient of {group}", [(actual, wanted)], self.limit)
+        yield from compare_weight_gradients(self.trained, gradients[1:], exact[1:], self.limit)
 
     def _exact_weights(self) -> dict[str, Tensor]:
         # fp32 is exact beside 16 bits and much quicker on a CPU. On a GPU it could be TF32.
@@ -143,21 +155,17 @@ class MixerBench(Bench):
         dtype = torch.float32 if narrow else torch.float64
         return {name: w.detach().to(dtype) for name, w in self.layer.named_parameters()}
 
-    def _output(self) -> Tensor:
-        y = self.forward(self.x)
-        if not isinstance(y, Tensor) or y.shape != self.x.shape:
-            got = f"shape {list(y.shape)}" if isinstance(y, Tensor) else f"a {type(y).__name__}"
-            raise ValueError(
-                f"{type(self.layer).__name__} must return a tensor of its input's shape "
-                f"{list(self.x.shape)}, but returned {got}"
-            )
-        return y
 
-    def _autocast(self) -> AbstractContextManager[Any]:
-        if self.arithmetic == torch.float32:
-            return nullcontext()
-        # A model casts each weight once in every step, so no cast may outlive a call.
-        return torch.autocast(self.x.device.type, self.arithmetic, cache_enabled=False)
+def compare_weight_gradients(
+    names: Iterable[str], gradients: Sequence[Tensor], exact: Sequence[Tensor], limit: float
+) -> Check:
+    groups: dict[str, list[tuple[Tensor, Tensor]]] = {}
+    for name, actual, wanted in zip(names, gradients, exact, strict=True):
+        group = name if actual.numel() >= LEAST_GRADIENT_VALUES else "the small weights"
+        groups.setdefault(group, []).append((actual.flatten(), wanted.flatten()))
+    for group, pairs in groups.items():
+        actual, wanted = (torch.cat(side).view(1, 1, -1) for side in zip(*pairs, strict=True))
+        yield Comparison(f"the gradient of {group}", [(actual, wanted)], limit)
 
 
 @contextmanager
