@@ -88,6 +88,7 @@ def test_the_examples_of_experiments_run(sweep):
     rows = sweep.results("runs/mine")
     assert {row["status"] for row in rows} == {"ok"}
     assert sorted(row["taps"] for row in rows if row["series"] == "smooth") == [3, 3, 7, 7]
+    assert len(sweep.json("plan", "+experiment=others")["points"]) == 6
 
 
 def test_a_backend_and_a_workload_added_by_the_recipe_run(sweep):

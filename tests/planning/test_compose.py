@@ -1,8 +1,10 @@
 from pathlib import Path
 
 import pytest
+from hydra.core.override_parser.overrides_parser import OverridesParser
 
 from support.planning import experiment, points
+from sweep.planning.compose import compose
 
 pytestmark = pytest.mark.usefixtures("workdir")
 
@@ -111,3 +113,16 @@ def test_a_gate_is_read_with_typed_conditions():
     [read] = experiment(yaml=PLAIN + gate).plan.gates
     assert (read.series, read.max, read.min) == ([], 2.0, None)
     assert read.where == {"seq_len": [1024, 2048], "dtype": ["bf16"]}
+
+
+@pytest.mark.parametrize("form", ["range(1,3001)", "{}", "[{}]"])
+def test_a_long_list_never_reaches_hydras_parser_and_is_a_list_all_the_same(form, monkeypatch):
+    parse, lengths = OverridesParser.parse_rule, []
+    monkeypatch.setattr(
+        OverridesParser, "parse_rule", lambda *a: lengths.append(len(a[1])) or parse(*a)
+    )
+    numbers = list(range(1, 3001))
+    written = form.format(",".join(map(str, numbers)))
+    config = compose([f"params.batch_size={written}", "_copy=${params.batch_size}"])
+    assert max(lengths) < 100
+    assert config.values["params"]["batch_size"] == config.values["_copy"] == numbers

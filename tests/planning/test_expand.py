@@ -1,9 +1,11 @@
+import subprocess
 from collections import Counter
 
 import pytest
 
-from support.planning import points
+from support.planning import experiment, points
 from sweep.core.errors import InputError
+from sweep.workloads.identity import identity
 
 pytestmark = pytest.mark.usefixtures("workdir")
 
@@ -150,3 +152,39 @@ def test_a_module_gets_each_points_values_and_axes_of_its_own():
         "eps": 1e-5,
         "inner": {"taps": [2], "name": "n16"},
     }
+
+
+WHERE = """
+workloads:
+  hyena: auto
+  attention: {backend: sdpa, where: {case_name: [flat, 2]}}
+cases:
+  flat: {resolution: 4}
+  2: {resolution: 4, data_dim: 2}
+  3: {resolution: 4, data_dim: 3, num_heads: 5}
+"""
+
+
+def test_a_series_may_keep_to_some_cases(caplog):
+    assert [p.case_name for p in points(yaml=WHERE) if p.series == "attention"] == ["flat", "2"]
+    assert not caplog.messages
+    assert len(points("~cases.flat", yaml=WHERE)) == 3
+    assert caplog.messages == [
+        "workloads.attention.where.case_name: the experiment has no case flat."
+    ]
+
+
+def test_the_tag_the_commit_and_the_folders_name_go_into_the_rows(workdir):
+    def labels():
+        plan = experiment("tag=1.10", "output=runs/first", yaml=WHERE).plan
+        return [identity(plan, plan.points[0])[name] for name in ("tag", "run_name", "commit")]
+
+    assert labels() == ["1.10", "first", None]
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.org"]
+    (workdir / "layer.py").touch()
+    for command in ("init -q", "add layer.py", "commit -qm first", "tag -am tagged v1"):
+        subprocess.run([*git, *command.split()], check=True)
+    head = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
+    assert labels()[2] == head
+    (workdir / "layer.py").write_text("edited")
+    assert labels()[2] == f"{head}-dirty"

@@ -24,7 +24,9 @@ def test_a_list_that_may_be_one_number_is_told_of_once(caplog, written, values, 
     assert message.startswith(f"sweeps/mine.yaml:3: {note}")
 
 
-@pytest.mark.parametrize("written", ["[16, 384]", "[64,128,256]", "[1024,384]", "[16,384K]"])
+@pytest.mark.parametrize(
+    "written", ["[16, 384]", "[64,128,256]", "[1024,384]", "[16,384K]", "[100,200,300,400,500]"]
+)
 def test_a_list_that_leaves_no_doubt_passes_in_silence(caplog, written):
     lengths(written)
     assert caplog.messages == []

@@ -3,7 +3,10 @@ import pytest
 from support.planning import points
 from support.rows import plan, point, row
 from sweep.core.device import CARDS
+from sweep.worker.failure import outcome_of
 from sweep.worker.skipping import Measured, SkipPolicy, predict_ms, too_large, too_slow
+
+MINE = "workloads: {mine: {module: {_target_: torch.nn.Identity}}}"
 
 
 def test_a_long_call_corrects_the_cost_model():
@@ -55,8 +58,15 @@ def test_without_a_length_a_point_of_less_work_predicts_one_of_more():
 
 
 def test_two_smaller_points_of_one_length_give_no_rate_of_growth(workdir):
-    yaml = "workloads: {mine: {module: {_target_: torch.nn.Identity}}}"
-    planned = points("params.resolution=4x8,8x4,16x16", yaml=yaml)
+    planned = points("params.resolution=4x8,8x4,16x16", yaml=MINE)
     rows = {one.id: row(one, 900, backend="module") for one in planned[:2]}
     skipping = SkipPolicy(plan(planned), CARDS["cpu"].device, budget_s=2)
     assert skipping.columns(planned[2], "module", rows)["predicted_ms"] is None
+
+
+def test_a_layer_whose_kernels_found_no_gpu_is_not_tried_at_a_greater_length(workdir):
+    short, long = planned = points("params.resolution=4,1M", yaml=MINE)
+    rows = {short.id: outcome_of(RuntimeError("0 active drivers ([]). There should only be one."))}
+    skipping = SkipPolicy(plan(planned), CARDS["cpu"].device, budget_s=2)
+    assert skipping.columns(long, "module", rows)["status"] == "unsupported"
+    assert "status" not in skipping.columns(long, "module", {short.id: outcome_of(KeyError())})

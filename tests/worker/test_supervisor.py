@@ -2,6 +2,8 @@
 
 import signal
 
+import pytest
+
 from support.command import wait_until
 from support.probing import await_waiting, builds, by_act, is_gone, probe_experiment
 
@@ -65,6 +67,7 @@ def test_a_module_may_fork_and_its_global_settings_reach_no_other_series(sweep):
     sweep(*probe_experiment(sweep, "meddle"), "workloads.attention=sdpa", "params.hidden_dim=8")
     probe, attention = sweep.lines("run")
     assert (probe["status"], attention["status"]) == ("ok", "ok")
+    assert probe["tokens_per_s"] == pytest.approx(4 / probe["ms"] * 1e3)
     assert attention["rel_err"] > 1e-4  # It ran in bf16, which autocast spares float64.
 
 

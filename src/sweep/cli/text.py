@@ -60,5 +60,10 @@ class Labels:
         settings = [f"{name}={value}" for name, value in point.params.items() if name in varying]
         return " ".join(filter(None, [point.case_name, *settings]))
 
+    def of_point(self, point: Point) -> str:
+        """Also the values that were worked out, which may change along a curve."""
+        worked_out = [f"{name}={point.params[name]}" for name in point.formulas or ()]
+        return " ".join(filter(None, [self(point), *worked_out]))
+
     def full(self, point: Point) -> str:
-        return " ".join(filter(None, [point.series, self(point), shape(point.params)]))
+        return " ".join(filter(None, [point.series, self.of_point(point), shape(point.params)]))

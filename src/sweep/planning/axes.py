@@ -33,13 +33,13 @@ def module_axis(key: str, given: Any, name: str) -> list[Scalar]:
 
 
 def _items(key: str, given: Any, takes_ranges: bool) -> Iterator[Any]:
-    if isinstance(given, list):
-        for item in given:
-            yield from _items(key, item, takes_ranges)
-    elif takes_ranges and _is_range(given):
-        yield from _doubling(key, given)
-    else:
-        yield given
+    for item in given if isinstance(given, list) else [given]:
+        if isinstance(item, list):
+            raise InputError(
+                f"{key}: {values.brief(item)} is a list within a list, and an axis holds single "
+                "values. Write one flat list. Extents are written as in 16x90x160."
+            )
+        yield from _doubling(key, item) if takes_ranges and _is_range(item) else [item]
 
 
 def _is_range(item: Any) -> bool:
@@ -61,7 +61,7 @@ def _doubling(key: str, text: str) -> list[int]:
 
 def _typed_value(key: str, item: Any, parameter: Parameter) -> Scalar:
     value: Scalar
-    if parameter.takes_extents and (sizes := values.extents(key, item)):
+    if parameter.takes_extents and isinstance(item, str) and (sizes := values.extents(key, item)):
         value = format_extents(sizes)
     elif parameter.type is int:
         value = values.size(key, item, parameter.least)
@@ -73,7 +73,9 @@ def _typed_value(key: str, item: Any, parameter: Parameter) -> Scalar:
         spelling = values.text(key, item).lower().removeprefix("torch.")
         value = parameter.aliases.get(spelling, spelling)
     if parameter.choices and value not in parameter.choices:
-        raise InputError(f"{key}: {item!r} is not one of {', '.join(map(str, parameter.choices))}")
+        raise InputError(
+            f"{key}: {values.brief(item)} is not one of {', '.join(map(str, parameter.choices))}"
+        )
     return value
 
 

@@ -15,7 +15,8 @@ from omegaconf.errors import OmegaConfBaseException
 from sweep.core.errors import InputError
 from sweep.planning import overrides, search
 from sweep.planning.config_source import CHOSEN, serve
-from sweep.planning.interpolation import refuse_endless
+from sweep.planning.hydra_block import NO_EFFECT
+from sweep.planning.interpolation import references, refuse_endless
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Config:
     experiment_file: Path | None
     files: Mapping[Path, Mapping[str, Any]]
     overridden: Sequence[str]  # the keys set on the command line
+    references: Mapping[str, str]  # the key that each `${KEY}` refers to, by its own key
 
     def to_yaml(self) -> str:
         return OmegaConf.to_yaml(dict(self.values))
@@ -60,9 +62,12 @@ def compose(arguments: Sequence[str]) -> Config:
     groups = [f"{group}={_option(group, name)}" for group, name in choices.items()]
     if served.experiment:
         groups.append(f"+experiment={CHOSEN}")
-    values = _compose([*groups, *map(overrides.rewrite, settings)], served.experiment)
+    long_lists: list[list[Any]] = []
+    OmegaConf.register_new_resolver(overrides.LONG_LIST, long_lists.__getitem__, replace=True)
+    rewritten = [overrides.rewrite(setting, long_lists) for setting in settings]
+    written, values = _compose([*groups, *rewritten], served.experiment)
     keys = [overrides.split(setting)[1] for setting in settings]
-    return Config(values, served.experiment, served.files, keys)
+    return Config(values, served.experiment, served.files, keys, references(written))
 
 
 def _option(group: str, name: str) -> str:
@@ -70,20 +75,18 @@ def _option(group: str, name: str) -> str:
     return f"'{name.removesuffix('.yml').removesuffix('.yaml')}'"
 
 
-def _compose(arguments: list[str], experiment: Path | None) -> dict[str, Any]:
+def _compose(arguments: list[str], experiment: Path | None) -> tuple[Any, Any]:
+    """The configuration with its `${...}` as written, and with them resolved."""
     # Left in place here; expansion fills it in for each point.
     OmegaConf.register_new_resolver("point", lambda name: f"${{point:{name}}}", replace=True)
     if hydra_keys := [a for a in arguments if a.lstrip("+~").startswith(("hydra.", "hydra/"))]:
-        raise InputError(
-            f"{hydra_keys[0].lstrip('+')}: Hydra's own settings have no effect here. "
-            "`output` sets the run folder, and `cluster` where it runs."
-        )
+        raise InputError(f"{hydra_keys[0].lstrip('+')}: {NO_EFFECT}")
     try:
         with warnings.catch_warnings(action="ignore"), hydra.initialize(None, version_base="1.3"):
             config = hydra.compose("config", arguments)
-            refuse_endless(cast(dict[str, Any], OmegaConf.to_container(config)))
-            values = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
-            return cast(dict[str, Any], values)
+            written = cast(dict[str, Any], OmegaConf.to_container(config))
+            refuse_endless(written)
+            return written, OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
     except RecursionError:
         problem = "a `defaults` list or a ${...} leads back to itself"
     except OmegaConfBaseException as error:

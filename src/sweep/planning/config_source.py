@@ -16,6 +16,7 @@ from omegaconf.errors import OmegaConfBaseException
 from sweep.core.errors import InputError
 from sweep.core.resources import bundled
 from sweep.planning import search
+from sweep.planning.hydra_block import drop_hydra_block
 from sweep.planning.yaml_file import read_yaml
 
 # Hydra knows the experiment by this name, since its real one may be any path.
@@ -57,6 +58,8 @@ class SweepSource(ConfigSource):
         assert path is not None, "Hydra asks is_config first"
         group = config_path.partition("/")[0]
         content = read_yaml(path, as_text=group == "cluster")
+        if group in search.GROUPS:
+            drop_hydra_block(path, content)
         is_section = group in ("cluster", "measure")
         if is_section and set(content) - {"defaults"} == {group}:
             content |= content.pop(group) or {}  # written for the global package

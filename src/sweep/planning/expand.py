@@ -5,20 +5,11 @@ from itertools import product
 from typing import Any
 
 from sweep.core.errors import InputError
-from sweep.core.point import (
-    DEFAULT_LAYOUT,
-    Params,
-    Point,
-    extents,
-    format_extents,
-    point_id,
-    spell_call,
-)
+from sweep.core.point import DEFAULT_LAYOUT, Params, Point, extents, point_id, spell_call
 from sweep.planning.grids import EXTENTS, Grid
 from sweep.planning.module_template import fill
+from sweep.planning.settings import Settings, set_by_extents
 from sweep.planning.values import LARGEST_SIZE
-from sweep.workloads.catalog import SPECS
-from sweep.workloads.spec import Spec
 
 MAX_POINTS = 1_000_000
 
@@ -31,7 +22,10 @@ def expand(grids: Sequence[Grid], max_seq_len: int | None = None) -> list[Point]
         )
     points: dict[str, Point] = {}
     for grid in grids:
-        for point in _points(grid, max_seq_len):
+        for settings in _matching(grid):
+            if max_seq_len is not None and settings.get("seq_len", 0) > max_seq_len:
+                continue
+            point = _point(grid, settings)
             first = points.setdefault(point.id, point)
             if first.reference != point.reference:
                 raise InputError(
@@ -45,32 +39,46 @@ def expand(grids: Sequence[Grid], max_seq_len: int | None = None) -> list[Point]
     return list(points.values())
 
 
-def _points(grid: Grid, max_seq_len: int | None) -> Iterator[Point]:
+def _matching(grid: Grid) -> Iterator[Settings]:
+    # The length changes fastest, so that the points of a curve stand together.
+    names = sorted(grid.axes, key=lambda name: name == "resolution")
+    # A formula is worked out only at the points that the other conditions leave.
+    conditions = sorted(grid.where.items(), key=lambda item: item[0] in grid.formulas)
+    for combination in product(*(grid.axes[name].values for name in names)):
+        settings = Settings(grid, dict(zip(names, combination, strict=True)))
+        if all(any(_has(settings, name, v) for v in axis.values) for name, axis in conditions):
+            yield settings
+
+
+def _has(settings: Settings, name: str, value: Any) -> bool:
+    wanted = set_by_extents({name: value}) or {name: value}
+    return all(settings.value(key) == wanted[key] for key in wanted)
+
+
+def _point(grid: Grid, settings: Settings) -> Point:
     series = grid.series
-    spec = SPECS[series.workload]
-    for of_workload, chosen, own in _matching(grid):
-        if max_seq_len is not None and of_workload.get("seq_len", 0) > max_seq_len:
-            continue
-        _refuse_conflicts(spec, grid, of_workload)
-        params = {**of_workload, **own}
-        named = {**_for_templates(grid, of_workload), **own}
-        module, inputs = fill(series.module, named), fill(series.inputs, named)
-        is_plain = inputs is None and series.layout == DEFAULT_LAYOUT
-        called = module if is_plain else spell_call(module, inputs, series.layout)
-        yield Point(
-            point_id(series.workload, series.requested, called, {**chosen, **own}),
-            series.name,
-            grid.case_name,
-            series.workload,
-            series.requested,
-            params,
-            module,
-            fill(series.reference, named),
-            list(own) if module else None,
-            inputs=inputs,
-            layout=series.layout,
-            requires=series.requires,
-        )
+    of_workload = {name: settings.value(name) for name in settings}
+    own = {name: settings.value(name) for name in series.module_axes if name in grid.axes}
+    _refuse_conflicts(grid, of_workload)
+    named = _for_templates(grid, of_workload) | own
+    module, inputs = fill(series.module, named), fill(series.inputs, named)
+    is_plain = inputs is None and series.layout == DEFAULT_LAYOUT
+    called = module if is_plain else spell_call(module, inputs, series.layout)
+    return Point(
+        point_id(series.workload, series.requested, called, settings.chosen(of_workload) | own),
+        series.name,
+        grid.case_name,
+        series.workload,
+        series.requested,
+        of_workload | own,
+        module,
+        fill(series.reference, named),
+        list(own) if module else None,
+        settings.formulas() or None,
+        inputs,
+        series.layout,
+        series.requires,
+    )
 
 
 def _for_templates(grid: Grid, params: Params) -> dict[str, Any]:
@@ -85,51 +93,8 @@ def _for_templates(grid: Grid, params: Params) -> dict[str, Any]:
     return {**params, EXTENTS: list(extents(params))}
 
 
-def _matching(grid: Grid) -> Iterator[tuple[Params, Params, Params]]:
-    """Each point's two results of `_complete`, and the values of its module's own axes."""
-    spec = SPECS[grid.series.workload]
-    own_names = [name for name in grid.series.module_axes if name in grid.axes]
-    # The length changes fastest, so that the points of a curve stand together.
-    names = sorted(grid.axes, key=lambda name: name == "resolution")
-    for combination in product(*(grid.axes[name].values for name in names)):
-        given = dict(zip(names, combination, strict=True))
-        own = {name: given.pop(name) for name in own_names}
-        params, chosen = _complete(spec, given | _set_by_extents(given))
-        if _is_wanted(grid, {**params, **own}):
-            yield params, chosen, own
-
-
-def _set_by_extents(given: Params) -> dict[str, Any]:
-    """32x32 is the point `data_dim: 2, resolution: 32`."""
-    if not isinstance(given.get("resolution"), str):
-        return {}
-    sizes = extents(given)
-    resolution = sizes[0] if len(set(sizes)) == 1 else format_extents(sizes)
-    return {"data_dim": len(sizes), "resolution": resolution}
-
-
-def _is_wanted(grid: Grid, params: Params) -> bool:
-    def has(name: str, value: Any) -> bool:
-        setting = {name: value}
-        return (setting | _set_by_extents(setting)).items() <= params.items()
-
-    return all(any(has(name, v) for v in wanted.values) for name, wanted in grid.where.items())
-
-
-def _complete(spec: Spec, given: Params) -> tuple[Params, Params]:
-    """All of the workload's parameters, and those that differ from their defaults."""
-    params: dict[str, Any] = {}
-    chosen = dict(given)
-    for parameter in spec.parameters:
-        default = parameter.default_for(params)
-        params[parameter.name] = given.get(parameter.name, default)
-        if params[parameter.name] == default:
-            chosen.pop(parameter.name, None)
-    return params | {name: derive(params) for name, derive in spec.derived.items()}, chosen
-
-
-def _refuse_conflicts(spec: Spec, grid: Grid, params: Params) -> None:
-    conflict = spec.conflict(params)
+def _refuse_conflicts(grid: Grid, params: Params) -> None:
+    conflict = grid.series.spec.conflict(params)
     if params.get("seq_len", 0) > LARGEST_SIZE:
         conflict = "resolution", f"{params['resolution']} gives more than 2**62 tokens"
     if conflict is not None:

@@ -20,8 +20,9 @@ from sweep.planning.cluster import parse_cluster
 from sweep.planning.compose import Config
 from sweep.planning.expand import expand
 from sweep.planning.gates import read_gates
-from sweep.planning.grids import Grid, read_grids
+from sweep.planning.grids import Grid, read_grids, with_formulas_axes
 from sweep.planning.series import Series, read_chains, read_series
+from sweep.planning.untied import note_untied
 from sweep.workloads.catalog import PARAMETERS
 
 KEYS = (
@@ -61,9 +62,12 @@ def read_experiment(config: Config) -> Experiment:
     given, name = config.values.get, config.experiment_file.stem
     with config.naming_origins():
         chains = read_chains(given("chains"))
-        series = read_series(given("workloads"), chains)
-        grids = read_grids(series, given("params"), given("cases"))
-        _refuse_idle_overrides(config.overridden, given("params"), grids)
+        params, cases = given("params"), given("cases")
+        listed = read_series(given("workloads"), chains)
+        series = [with_formulas_axes(one, params, cases) for one in listed]
+        grids = read_grids(series, params, cases)
+        _refuse_idle_overrides(config.overridden, params, grids)
+        note_untied(grids, config.references)
         longest = given("max_seq_len")
         points = expand(grids, None if longest is None else values.size("max_seq_len", longest))
         run = RunFolder(_path("output", given("output")) or _new_folder(name))

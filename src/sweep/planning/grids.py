@@ -2,29 +2,25 @@
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sweep.core.errors import InputError, suggest
-from sweep.core.module_axes import READ_AS_PARAMETERS, RESERVED
-from sweep.core.point import Scalar, extents
-from sweep.core.row import COLUMNS
+from sweep.core.module_axes import MODULE
+from sweep.core.point import extents
 from sweep.planning import values
-from sweep.planning.axes import axis, module_axis
+from sweep.planning.axes import axis
+from sweep.planning.formula import Formula
+from sweep.planning.module_template import named_parameters
+from sweep.planning.sections import CASE_NAME, Axis, Section, read_section, read_where
 from sweep.planning.series import Series
-from sweep.workloads.catalog import DERIVED, SPECS, parameters_of
+from sweep.workloads.catalog import parameters_of
 from sweep.workloads.spec import Parameter
 
 EXTENTS = "extents"  # A module may name the point's, unless it has an axis of this name.
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Axis:
-    key: str  # where it stands in the configuration
-    values: Sequence[Scalar]
 
 
 @dataclass(frozen=True)
@@ -38,132 +34,104 @@ class Grid:
     def size(self) -> int:
         return math.prod(len(axis.values) for axis in self.axes.values())
 
+    @property
+    def formulas(self) -> dict[str, Formula]:
+        return {name: axis.formula for name, axis in self.axes.items() if axis.formula}
 
-@dataclass(frozen=True)
-class _Section:
-    """One mapping of names to values. Workloads and users' modules each read it their own way."""
 
-    parameters: Mapping[str, Axis]
-    module_axes: Mapping[str, Axis]
-
-    def taken_by(self, series: Series) -> dict[str, Axis]:
-        return {
-            **{n: self.parameters[n] for n in series.workload_parameters if n in self.parameters},
-            **{n: self.module_axes[n] for n in series.module_axes if n in self.module_axes},
-        }
+def with_formulas_axes(series: Series, params: Any, cases: Any) -> Series:
+    """A name in the formula of a module's axis is an axis of that module too."""
+    if series.workload != MODULE:
+        return series
+    sections = [params, *values.mapping("cases", cases).values(), series.params]
+    given = [s.get(name) for s in sections if isinstance(s, Mapping) for name in series.module_axes]
+    wider = replace(series, in_formulas=[*series.in_formulas, *named_parameters(given)])
+    is_whole = wider.module_axes == series.module_axes
+    return series if is_whole else with_formulas_axes(wider, params, cases)
 
 
 def read_grids(all_series: Sequence[Series], params: Any, cases: Any) -> list[Grid]:
     """A case overrides `params`, and a series' own parameters override both."""
     known = parameters_of(series.workload for series in all_series)
     unused = "no workload of this experiment takes it"
-    shared = _section("params", params, all_series, known, unused)
-    by_case: dict[str | None, _Section] = {
-        name: _section(f"cases.{name}", case, all_series, known, unused)
+    shared = read_section("params", params, all_series, known, unused)
+    by_case: dict[str | None, Section] = {
+        name: read_section(f"cases.{name}", case, all_series, known, unused)
         for name, case in values.mapping("cases", cases).items()
-    }
+    } or {None: Section({}, {})}
     grids = []
     for series in all_series:
         names = [*series.workload_parameters, *series.module_axes]
         refusal = f"{series.workload} does not take it"
-        own = _section(f"{series.key}.params", series.params, [series], known, refusal)
-        where = _section(f"{series.key}.where", series.where, [series], known, refusal)
-        for case_name, case in (by_case or {None: _Section({}, {})}).items():
+        own = read_section(f"{series.key}.params", series.params, [series], known, refusal)
+        where = read_where(series, known)
+        for case_name in _chosen_cases(by_case, where.pop(CASE_NAME, None)):
+            case = by_case[case_name]
             given = shared.taken_by(series) | case.taken_by(series) | own.taken_by(series)
-            _require(series, case_name, given)
-            _refuse_others_values(series, given)
-            _check_extents(series, given)
-            axes = {name: given[name] for name in names if name in given}
-            grids.append(Grid(series, case_name, axes, where.taken_by(series)))
+            grid = Grid(series, case_name, {n: given[n] for n in names if n in given}, where)
+            _require(grid)
+            _refuse_others_values(grid, known)
+            _check_extents(grid)
+            grids.append(grid)
+    if not grids:
+        raise InputError(f"{all_series[0].key}.where: no point has these values")
     return grids
 
 
-def _section(
-    section: str, given: Any, takers: Sequence[Series], known: Mapping[str, Parameter], refusal: str
-) -> _Section:
-    of_workloads = {name for series in takers for name in series.workload_parameters}
-    of_modules = {name for series in takers for name in series.module_axes}
-    parameters, module_axes = {}, {}
-    for name, value in values.mapping(section, given).items():
-        key = f"{section}.{name}"
-        if name in of_modules:
-            module_axes[name] = Axis(key, module_axis(key, value, name))
-        elif name in DERIVED:
+def _chosen_cases(names: Collection[str | None], wanted: Axis | None) -> list[str | None]:
+    if wanted is None:
+        return list(names)
+    # No error, so that `~cases.NAME` works on any experiment.
+    if missing := [str(name) for name in wanted.values if name not in names]:
+        log.warning("%s: the experiment has no case %s.", wanted.key, ", ".join(missing))
+    return [name for name in names if name in wanted.values]
+
+
+def _require(grid: Grid) -> None:
+    series = grid.series
+    optional = [name for name, one in series.workload_parameters.items() if one.default is not None]
+    available = {*grid.axes, *optional, *series.spec.derived}
+    for name in (*series.workload_parameters, *series.named, *grid.where):
+        if name not in available and (name != EXTENTS or name in grid.where):
+            where = "params" if grid.case_name is None else f"params or cases.{grid.case_name}"
+            raise InputError(f"{series.key}: it needs {name}, which is not set. Add it to {where}.")
+    for name, formula in grid.formulas.items():
+        for other in sorted(set(formula.parameters.values()) - available):
             raise InputError(
-                f"{key}: it follows from the other parameters. Set resolution instead."
+                f"{grid.axes[name].key}: it names {other}, which the points of {series.name} do "
+                f"not have. {suggest(other, available)}"
             )
-        elif name in RESERVED and name in COLUMNS:
-            raise InputError(f"{key}: a fixed column of the results has this name; choose another")
-        elif name not in of_workloads:
-            raise InputError(f"{key}: {refusal}. {suggest(name, of_workloads | of_modules)}")
-        if name in of_modules and name not in READ_AS_PARAMETERS:
-            _note_later_name(key, name, takers)
-        elif name in of_workloads:
+
+
+def _refuse_others_values(grid: Grid, known: Mapping[str, Parameter]) -> None:
+    """A value may suit one workload of the experiment and not this one."""
+    for name, parameter in grid.series.workload_parameters.items():
+        found = grid.axes.get(name)
+        if found is not None and not found.formula and parameter != known[name]:
             try:
-                parameters[name] = Axis(key, axis(key, value, known[name]))
+                axis(found.key, list(found.values), parameter)
             except InputError as error:
-                if name not in of_modules:
-                    raise
-                log.warning(
-                    "%s. So only your module takes this axis, and no built-in series. "
-                    "To end this note, move it to the `params` of the module's series.",
-                    error,
-                )
-    return _Section(parameters, module_axes)
+                raise InputError(
+                    f"{error}, for {grid.series.workload}. Give its series a value of its own."
+                ) from error
 
 
-def _note_later_name(key: str, name: str, takers: Sequence[Series]) -> None:
-    """An experiment that is older than the parameter must keep its points."""
-    left_out = [s.name for s in takers if name in s.workload_parameters and name not in s.params]
-    if left_out:
-        log.warning(
-            "%s: your module uses this name, so the axis is its alone, and not that of %s. To give "
-            "it to such a series too, set %s in that series' own `params`. To end this note, move "
-            "it to the `params` of the module's series.",
-            *(key, ", ".join(left_out), name),
-        )
-
-
-def _check_extents(series: Series, given: Mapping[str, Axis]) -> None:
+def _check_extents(grid: Grid) -> None:
     """They set `data_dim`, which must be one that the workload takes."""
-    lengths = given.get("resolution", Axis("", ()))
+    lengths, stated, series = grid.axes.get("resolution"), grid.axes.get("data_dim"), grid.series
+    if lengths is None:
+        return
     counts = {v: len(extents({"resolution": v})) for v in lengths.values if isinstance(v, str)}
     for value, count in counts.items():
-        allowed = parameters_of([series.workload])["data_dim"].choices
+        allowed = series.workload_parameters["data_dim"].choices
         if count not in allowed:
             raise InputError(
                 f"{lengths.key}: {value} has {count} axes, and {series.workload} takes "
                 + " or ".join(map(str, allowed))
             )
-    stated = given.get("data_dim")
-    if (
-        stated
-        and len(counts) == len(lengths.values)
-        and {*stated.values}.isdisjoint(counts.values())
-    ):
+    is_all = len(counts) == len(lengths.values)
+    if stated and is_all and not any(count in stated.values for count in counts.values()):
         log.warning(
             "%s: it has no effect on %s, because the extents in %s set data_dim.",
             *(stated.key, series.name, lengths.key),
         )
-
-
-def _refuse_others_values(series: Series, given: Mapping[str, Axis]) -> None:
-    """A value may suit one workload of the experiment and not this one."""
-    for parameter in SPECS[series.workload].parameters:
-        found = given.get(parameter.name)
-        if found is not None and parameter.name not in series.module_axes:
-            try:
-                axis(found.key, list(found.values), parameter)
-            except InputError as error:
-                raise InputError(
-                    f"{error}, for {series.workload}. Give its series a value of its own."
-                ) from error
-
-
-def _require(series: Series, case_name: str | None, given: Mapping[str, Axis]) -> None:
-    spec = SPECS[series.workload]
-    optional = {parameter.name for parameter in spec.parameters if parameter.default is not None}
-    for name in (*series.workload_parameters, *series.named):
-        if name not in {*given, *optional, *spec.derived, EXTENTS}:
-            where = "params" if case_name is None else f"params or cases.{case_name}"
-            raise InputError(f"{series.key}: it needs {name}, which is not set. Add it to {where}.")

@@ -1,4 +1,4 @@
-"""Refuses `${...}` references that multiply: OmegaConf follows each one anew, without a limit."""
+"""Finds the `${...}` references, and refuses those that OmegaConf would follow without end."""
 
 import re
 from collections.abc import Iterator
@@ -33,6 +33,15 @@ def refuse_endless(config: dict[str, Any]) -> None:
             f"its ${{...}} expand past the limit of {MAX_REFERENCES:,} references "
             f"or {MAX_NODES:,} values"
         )
+
+
+def references(config: dict[str, Any]) -> dict[str, str]:
+    """The key that each value refers to, where it is one `${KEY}` and nothing else."""
+    return {
+        ".".join(key): ".".join(next(_targets(key, node)))
+        for key, node in _nodes((), config)
+        if isinstance(node, str) and _REFERENCE.fullmatch(node)
+    }
 
 
 def _nodes(key: Key, node: Any) -> Iterator[tuple[Key, Any]]:

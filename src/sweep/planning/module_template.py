@@ -50,7 +50,7 @@ def read_requires(key: str, given: Any) -> tuple[str, ...]:
 
 
 def named_parameters(template: Any) -> list[str]:
-    return list(dict.fromkeys(n for text in _texts(template) for n in PLACEHOLDER.findall(text)))
+    return list(dict.fromkeys(n for text in texts_in(template) for n in PLACEHOLDER.findall(text)))
 
 
 def fill(template: Any, params: Params) -> Any:
@@ -70,9 +70,9 @@ def _is_dotted_name(text: str) -> bool:
     return all(part.isidentifier() for part in text.split("."))
 
 
-def _texts(node: Any) -> Iterator[str]:
+def texts_in(node: Any) -> Iterator[str]:
     if isinstance(node, Mapping | list):
         for item in node.values() if isinstance(node, Mapping) else node:
-            yield from _texts(item)
+            yield from texts_in(item)
     elif isinstance(node, str):
         yield node

@@ -2,14 +2,22 @@
 
 import re
 from itertools import islice
+from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, Quote, QuotedString, ValueType
+from hydra.core.override_parser.types import Override, Quote, QuotedString, RangeSweep, ValueType
 from hydra.errors import HydraException
 
 from sweep.core.errors import InputError
+from sweep.planning.values import brief
 from sweep.planning.yaml_file import MAX_NODES, TEXT_SECTIONS, note_digit_groups, scalar
 
+# Hydra's time to parse a list grows with its square, and OmegaConf makes a node of each value. So
+# a list of more numbers than this goes past both, through a resolver of this name.
+MOST_FOR_HYDRA = 100
+LONG_LIST = "long_list"
+
+_NUMBERS = re.compile(r"-?\d[\w.*^+-]*(?: *, *-?\d[\w.*^+-]*)*")
 _FORM = re.compile(r"(?P<prefix>~|\+{0,2})(?P<key>[^=~+][^=]*)(=(?P<value>.*))?", re.DOTALL)
 _BARE_LIST = re.compile(r"\[[^'\"]*\]")
 
@@ -22,15 +30,14 @@ def split(override: str) -> tuple[str, str, str]:
     return match["prefix"], match["key"], match["value"] or ""
 
 
-def rewrite(override: str) -> str:
+def rewrite(override: str, long_lists: list[list[Any]]) -> str:
     """Makes a Hydra sweep a list, so that it is an axis of one run, and lets any key be set.
 
     Hydra's own check for unknown keys is left out, because ours knows every workload's
-    parameters and can name the nearest.
+    parameters and can name the nearest. A long list is added to `long_lists`, and referred to.
     """
     prefix, key, value = split(override)
-    parsed = _parse(override)
-    if prefix == "~" and parsed is not None:
+    if prefix == "~" and _parse(override) is not None:
         return override
     if _parse(f"{key}=0") is None:
         raise InputError(
@@ -40,6 +47,10 @@ def rewrite(override: str) -> str:
     is_text = key.partition(".")[0] in TEXT_SECTIONS
     if not is_text and "(" not in value:  # The commas of range(8,100) part its arguments.
         note_digit_groups(f"command line: {key}", value)
+    if numbers := _long_list(key, value, is_text):
+        long_lists.append(numbers)
+        return f"++{key}=${{{LONG_LIST}:{len(long_lists) - 1}}}"
+    parsed = _parse(override)
     if parsed is None and key.startswith("cluster.") and _BARE_LIST.fullmatch(value):
         # Flags and requirements hold an =, which Hydra takes in a list only in quotes.
         value = f"[{','.join(_quote(item.strip()) for item in value[1:-1].split(','))}]"
@@ -58,6 +69,20 @@ def rewrite(override: str) -> str:
     return f"++{key}={value}"
 
 
+def _long_list(key: str, value: str, as_text: bool) -> list[Any] | None:
+    numbers: list[Any] = []
+    inner = (value[1:-1] if _BARE_LIST.fullmatch(value) else value).strip()
+    if _NUMBERS.fullmatch(inner):
+        numbers = [scalar(item.strip(), as_text=as_text) for item in inner.split(",")]
+    elif (parsed := _parse(f"{key}={value}")) and isinstance(sweep := parsed.value(), RangeSweep):
+        if sweep.step == 0:
+            raise InputError(f"{key}={value}: the step of a range cannot be zero")
+        numbers = list(islice(sweep.range(), MAX_NODES + 1))
+    if len(numbers) > MAX_NODES:
+        raise InputError(f"{key}: {brief(value)} is more than the limit of {MAX_NODES:,} values")
+    return numbers if len(numbers) > MOST_FOR_HYDRA else None
+
+
 def _parse(override: str) -> Override | None:
     try:
         return OverridesParser.create().parse_override(override)
@@ -72,7 +97,4 @@ def _quote(text: str) -> str:
 def _sweep_values(override: Override) -> list[str]:
     if not override.is_discrete_sweep() or override.value_type is ValueType.GLOB_CHOICE_SWEEP:
         raise InputError(f"{override.input_line}: an axis is a list of values or a range()")
-    values = list(islice(override.sweep_string_iterator(), MAX_NODES + 1))
-    if len(values) > MAX_NODES:
-        raise InputError(f"{override.input_line}: more than the limit of {MAX_NODES:,} values")
-    return values
+    return list(override.sweep_string_iterator())

@@ -20,6 +20,7 @@ from sweep.planning.module_template import (
 )
 from sweep.workloads.catalog import SPECS
 from sweep.workloads.module.layout import LAYOUTS
+from sweep.workloads.spec import Parameter, Spec
 
 BUILT_IN = [name for name in SPECS if name != MODULE]
 
@@ -41,6 +42,7 @@ class Series:
     inputs: Any = None
     layout: str = DEFAULT_LAYOUT
     requires: Sequence[str] = ()
+    in_formulas: Sequence[str] = ()  # the names in the formulas of its module's axes
 
     @property
     def definition(self) -> dict[str, Any]:
@@ -54,16 +56,19 @@ class Series:
         """The names in its `${point:NAME}`."""
         return named_parameters([self.module, self.reference, self.inputs])
 
-    @property
+    @cached_property
     def module_axes(self) -> list[str]:
         """The names in its module's arguments that are the user's to give values."""
-        return [name for name in self.named if name not in RESERVED]
+        return [n for n in dict.fromkeys([*self.named, *self.in_formulas]) if n not in RESERVED]
 
     @property
-    def workload_parameters(self) -> list[str]:
+    def spec(self) -> Spec:
+        return SPECS[self.workload]
+
+    @cached_property
+    def workload_parameters(self) -> dict[str, Parameter]:
         """Those that an axis of its module does not replace."""
-        own = self.module_axes
-        return [one.name for one in SPECS[self.workload].parameters if one.name not in own]
+        return {one.name: one for one in self.spec.parameters if one.name not in self.module_axes}
 
 
 def read_chains(section: Any) -> dict[str, list[str]]:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import reprlib
 from collections.abc import Collection, Mapping
 from decimal import Decimal
 from typing import Any
@@ -15,6 +16,11 @@ _UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30}
 _SIZE = re.compile(r"(?P<number>[-+]?\d+(_\d+)*(\.\d*)?(e\+?\d{1,2})?) *(?P<unit>[kmg]?)")
 _POWER = re.compile(r"(?P<base>\d{1,19}) *(\*\*|\^) *(?P<exponent>\d{1,3})")
 _TIMES = re.compile("[xX\N{MULTIPLICATION SIGN}]")
+_ARITHMETIC = re.compile(r"[\w)\]] *[-+*/]+ *[\w(]")
+
+_BRIEF = reprlib.Repr()
+_BRIEF.maxstring = 100
+brief = _BRIEF.repr  # for a message, which must not repeat a list of thousands
 
 
 def as_number(value: Any) -> Decimal | None:
@@ -28,15 +34,19 @@ def as_number(value: Any) -> Decimal | None:
 
 
 def size(key: str, value: Any, least: int = 1) -> int:
-    number = as_number(text(key, value))
-    if number is None or number != number.to_integral_value():
+    number = value if type(value) is int else as_number(text(key, value))
+    if number is None or number != int(number):
         hint = ". A list needs brackets" if "," in str(value) else ""
-        raise InputError(f"{key}: {value!r} is not a whole number, such as 4096, 4K or 2**12{hint}")
+        if number is None and _ARITHMETIC.search(str(value)):
+            hint = ". A formula names a parameter of the point, as in 64K / ${point:seq_len}"
+        raise InputError(
+            f"{key}: {brief(value)} is not a whole number, such as 4096, 4K or 2**12{hint}"
+        )
     if number < least:
         fault = "negative" if number < 0 else "too small" if number else "zero"
         raise InputError(f"{key}: {value} is {fault}; the least is {least}")
     if number > LARGEST_SIZE:
-        raise InputError(f"{key}: {value} is past the limit of 2**62")
+        raise InputError(f"{key}: {brief(value)} is past the limit of 2**62")
     return int(number)
 
 
@@ -57,7 +67,7 @@ def number(key: str, value: Any) -> float:
     except (TypeError, ValueError):
         parsed = math.nan
     if not math.isfinite(parsed):
-        raise InputError(f"{key}: {value!r} is not a number")
+        raise InputError(f"{key}: {brief(value)} is not a number")
     return parsed
 
 
@@ -69,21 +79,24 @@ def seconds(key: str, value: Any) -> float:
 
 def boolean(key: str, value: Any) -> bool:
     if str(value).lower() not in BOOLEANS:
-        raise InputError(f"{key}: {value!r} is not true or false")
+        raise InputError(f"{key}: {brief(value)} is not true or false")
     return BOOLEANS[str(value).lower()]
 
 
 def text(key: str, value: Any) -> str:
     if isinstance(value, list):
-        raise InputError(f"{key}: {value} is several values; only a parameter can be an axis")
+        raise InputError(
+            f"{key}: {brief(value)} is several values; only a parameter can be an axis"
+        )
     if value is None or isinstance(value, Mapping):
-        raise InputError(f"{key}: expected one value, not {'nothing' if value is None else value}")
+        found = "nothing" if value is None else brief(value)
+        raise InputError(f"{key}: expected one value, not {found}")
     return str(value)
 
 
 def choice(key: str, value: Any, choices: Collection[str]) -> str:
     if (name := text(key, value).lower()) not in choices:
-        raise InputError(f"{key}: {value!r} is not one of {', '.join(choices)}")
+        raise InputError(f"{key}: {brief(value)} is not one of {', '.join(choices)}")
     return name
 
 
@@ -96,7 +109,7 @@ def texts(key: str, value: Any) -> list[str]:
 def mapping(key: str, value: Any, known: Collection[str] | None = None) -> dict[str, Any]:
     """Nothing stands for an empty mapping. `known` are the keys that it may have."""
     if value is not None and not isinstance(value, Mapping):
-        raise InputError(f"{key}: expected `name: value` pairs, not {value!r}")
+        raise InputError(f"{key}: expected `name: value` pairs, not {brief(value)}")
     section = {str(name): item for name, item in (value or {}).items()}
     for name in section:
         if known is not None and name not in known:

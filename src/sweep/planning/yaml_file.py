@@ -15,6 +15,7 @@ from sweep.core.errors import InputError
 
 MAX_NODES = 200_000
 MAX_DEPTH = 32
+MOST_DIGIT_GROUPS = 4  # No size has more.
 
 # Under these keys `no` is a partition and `1.10` an account.
 TEXT_SECTIONS = ("cluster", "output", "description", "tag", "reuse")
@@ -39,6 +40,10 @@ def read_yaml(path: Path, *, as_text: bool = False) -> dict[str, Any]:
         problem = ", ".join(filter(None, (error.context, error.problem)))
         if "'\\t'" in problem:
             problem = "a tab; YAML indents with spaces"
+        elif "flow" in problem and "but got '{'" in problem:
+            problem += (
+                '. Within brackets a ${...} needs quotes, as in {width: "${point:hidden_dim}"}'
+            )
         raise InputError(f"{path}:{line}: not valid YAML: {problem}") from error
     except yaml.YAMLError as error:
         raise InputError(f"{path}: not UTF-8 text: {str(error).splitlines()[0]}") from error
@@ -65,16 +70,19 @@ def scalar(text: str, *, as_text: bool = False) -> Any:
 def note_digit_groups(where: str, written: str) -> None:
     """Tells the user of a list that may be one number with its digits in groups, as in [16,384].
 
-    `written` is the list as it was typed. Powers of two, as in [64,128], leave no doubt.
+    `written` is the list as it was typed. Powers of two, as in [64,128], leave no doubt, and
+    nor does a long list.
     """
     for text in _GROUPED.findall(written):
         parts = text.split(",")
-        if not all(part[0] != "0" and int(part).bit_count() == 1 for part in parts):
+        is_plain = all(part[0] != "0" and int(part).bit_count() == 1 for part in parts)
+        if len(parts) <= MOST_DIGIT_GROUPS and not is_plain:
             log.warning(
                 "%s: %s is read as %d values. For one number write %s; for several, a space after "
                 "each comma ends this note.",
                 *(where, text, len(parts), "".join(parts)),
             )
+            return
 
 
 class _Builder:

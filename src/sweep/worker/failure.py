@@ -8,6 +8,7 @@ from sweep.core.row import Row
 from sweep.core.status import Status
 
 LONGEST_DETAIL = 1000
+ASKS_FOR_GPU = f"its code {NEEDS_GPU}"
 
 # The CPU allocator and CUDA's libraries raise plain RuntimeErrors.
 _OUT_OF_MEMORY = re.compile(
@@ -33,7 +34,7 @@ def outcome_of(error: BaseException) -> Row:
     if shortage is not None:
         return {"status": Status.OOM, "detail": detail}
     if _NO_GPU.search(detail):
-        return {"status": Status.UNSUPPORTED, "detail": f"it {NEEDS_GPU} ({detail})"}
+        return {"status": Status.UNSUPPORTED, "detail": f"{ASKS_FOR_GPU} ({detail})"}
     if notes := getattr(error, "__notes__", None):
         detail = f"{detail.rstrip('.')}. {_one_line(notes[-1])}"
     return {"status": Status.ERROR, "detail": detail}

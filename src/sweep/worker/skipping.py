@@ -14,6 +14,7 @@ from sweep.core.row import Row
 from sweep.core.status import Status
 from sweep.core.units import format_ms, format_size
 from sweep.worker import host_memory
+from sweep.worker.failure import ASKS_FOR_GPU
 from sweep.workloads import catalog
 from sweep.workloads.catalog import SPECS
 
@@ -83,7 +84,12 @@ class SkipPolicy:
             self._curves[point.curve].append(point)
 
     def columns(self, point: Point, backend: str, rows: Mapping[str, Row]) -> Row:
-        """The predictions, and the outcome `skipped` if they rule the point out."""
+        """The predictions, and an outcome if they or the smaller points rule the point out."""
+        if any(_asked_for_gpu(rows.get(other.id, {})) for other in self._smaller(point)[:1]):
+            return {
+                "status": Status.UNSUPPORTED,
+                "detail": f"{ASKS_FOR_GPU}, as a smaller point showed",
+            }
         estimate = self._estimate(point, backend)
         smaller = self._measured_before(point, rows)
         predicted = predict_ms(point.seq_len, estimate.ms if estimate else None, smaller)
@@ -98,10 +104,13 @@ class SkipPolicy:
         }
         return columns if reason is None else columns | {"status": Status.SKIPPED, "detail": reason}
 
+    def _smaller(self, point: Point) -> list[Point]:
+        curve = self._curves[point.curve]
+        return curve[: bisect_left(curve, _size(point), key=_size)]
+
     def _measured_before(self, point: Point, rows: Mapping[str, Row]) -> list[Measured]:
         """An `ok` point of each of the curve's two largest smaller sizes, in ascending order."""
-        curve = self._curves[point.curve]
-        smaller = curve[: bisect_left(curve, _size(point), key=_size)]
+        smaller = self._smaller(point)
         sound = [other for other in smaller if rows.get(other.id, {}).get("status") == Status.OK]
         by_size = {_size(other): other for other in sound}  # 16x32 is as long as 32x16.
         measured = []
@@ -118,6 +127,10 @@ class SkipPolicy:
         if self._device.kind == "cuda":
             return self._device.memory_gb
         return HOST_SHARE * host_memory.available_bytes() / GIB
+
+
+def _asked_for_gpu(row: Row) -> bool:
+    return str(row.get("detail")).startswith(ASKS_FOR_GPU)
 
 
 def _size(point: Point) -> float:

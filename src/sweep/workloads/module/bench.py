@@ -1,7 +1,7 @@
 """Times the user's own layer, and checks it: against her reference, and as any mixer."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+import re
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -28,6 +28,9 @@ from sweep.workloads.shared.mixer_bench import (
 from sweep.workloads.shared.pieces import piece_elements
 
 _OVERWRITES = "the module overwrites its input"
+_ABOUT_ARGUMENTS = re.compile(
+    r"\d|shape|size|dim|ax[ei]s|channel|unpack|expect|argument|input|type|tensor", re.I
+)
 
 
 class ModuleBench(LayerBench):
@@ -48,9 +51,12 @@ class ModuleBench(LayerBench):
         )
         self._trained = {name: w for name, w in self._weights.items() if w.requires_grad}
         self._x: Tensor | None = None  # stays so where `inputs` does not name it
-        with _noting("That was in building the series' `inputs`."):
-            inputs = [INPUT] if point.inputs is None else point.inputs
+        inputs = [INPUT] if point.inputs is None else point.inputs
+        try:
             self._arguments = Arguments.build(inputs, self._input).map(self._placed)
+        except Exception as error:
+            error.add_note("That was in building the series' `inputs`.")
+            raise
         self._leaves = [tensor for tensor in self._arguments.tensors if tensor.requires_grad]
         self._versions = self._input_versions()
         self._upstream: Tensor | None = None
@@ -114,11 +120,16 @@ class ModuleBench(LayerBench):
         """Only it shows the output's shape. A lazy module draws its weights in it."""
         point = self._point
         assert point.module is not None
-        with _noting(
-            f"The call was {_name(point.module)}({self._arguments}), with `layout: {point.layout}`."
-            " If it takes other arguments or another shape, set the series' `inputs` or `layout`."
-        ):
+        try:
             y = self._output()
+        except Exception as error:
+            if _may_be_of_the_call(error):
+                error.add_note(
+                    f"The call was {_name(point.module)}({self._arguments}), with `layout: "
+                    f"{point.layout}`. If it takes other arguments or another shape, set the "
+                    "series' `inputs` or `layout`."
+                )
+            raise
         if self.params["backward"]:
             if not y.requires_grad:
                 raise ValueError(
@@ -222,11 +233,7 @@ def _widened(tensor: Tensor, backward: bool) -> Tensor:
     return wide.requires_grad_(backward and tensor.requires_grad)
 
 
-@contextmanager
-def _noting(note: str) -> Iterator[None]:
-    """The note ends up in the row's `detail`."""
-    try:
-        yield
-    except Exception as error:
-        error.add_note(note)
-        raise
+def _may_be_of_the_call(error: Exception) -> bool:
+    """Whether wrong arguments can have caused it, or only a fault within the layer."""
+    kinds = TypeError | AttributeError | IndexError | AssertionError
+    return isinstance(error, kinds) or _ABOUT_ARGUMENTS.search(str(error)) is not None
