@@ -1,7 +1,6 @@
 """An axis of a user's module is hers, whatever else has its name."""
 
 import json
-from dataclasses import replace
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -11,8 +10,7 @@ from support.planning import experiment, points
 from sweep.core.errors import InputError
 from sweep.core.module_axes import READ_AS_PARAMETERS, RESERVED
 from sweep.core.row import COLUMNS
-from sweep.workloads.catalog import PARAMETER_COLUMNS, SPECS, workload_params
-from sweep.workloads.spec import Parameter
+from sweep.workloads.catalog import PARAMETER_COLUMNS, workload_params
 
 pytestmark = pytest.mark.usefixtures("workdir")
 
@@ -104,13 +102,10 @@ def test_a_workload_does_not_see_the_axes_of_its_module():
     assert found.params.keys() - workload_params(found).keys() == {"causal"}
 
 
-def test_a_parameter_newer_than_the_first_release_does_not_take_a_modules_axis(monkeypatch, caplog):
-    spec = SPECS["attention"]
-    later = (*spec.parameters, Parameter("later", int, 0, "", least=0))
-    monkeypatch.setitem(SPECS, "attention", replace(spec, parameters=later))
-    asked = {"workload": "attention", "backend": "flex", "params": {"later": "${params.later}"}}
-    workloads = {"attention": "sdpa", "asked": asked, "mine": mine("later")}
-    found = points(yaml=document(workloads, later=[4, 8]))
-    assert values(found, "later") == {"attention/sdpa": [0], "asked": [4, 8], "mine": [4, 8]}
+def test_a_parameter_newer_than_the_first_release_does_not_take_a_modules_axis(caplog):
+    asked = {"workload": "attention", "backend": "flex", "params": {"window": "${params.window}"}}
+    workloads = {"attention": "sdpa", "asked": asked, "mine": mine("window")}
+    found = points(yaml=document(workloads, window=[4, 8]))
+    assert values(found, "window") == {"attention/sdpa": [0], "asked": [4, 8], "mine": [4, 8]}
     [note] = caplog.messages
     assert "not that of attention/sdpa. To give it" in note and "own `params`" in note
