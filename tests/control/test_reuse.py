@@ -94,6 +94,15 @@ def test_an_upgraded_package_rules_out_the_rows_that_may_have_used_it(old, packa
     assert to_measure() == (series, f"the version of {package} has changed")
 
 
+def test_a_file_that_has_given_way_to_an_installed_package_is_an_edit(no_workers):
+    yaml = "workloads: {mine: {function: jinja2.f}}\nparams: {resolution: 4}\noutput: old"
+    Path("jinja2.py").touch()
+    measured(started(yaml=yaml))
+    Path("jinja2.py").unlink()
+    found = preview(experiment("output=new", "reuse=old", yaml=yaml))
+    assert list(found.reuse.declined) == ["the code has changed (jinja2.py)"]
+
+
 def test_nothing_is_reused_from_another_sweep_device_or_partition(old):
     plan = old.read_plan()
     old.write_plan(replace(plan, device=replace(plan.device, name="CPU (older)")))

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from support.launches import measured, started
+from sweep.cli.summary import summarise
 from sweep.control.finish import finish
 from sweep.control.start import resume
 from sweep.control.status import run_status
@@ -64,6 +65,13 @@ def test_a_worker_does_not_write_into_a_later_run_of_the_same_name(run, workdir)
     measured(started(yaml=YAML))
     with pytest.raises(SweepError, match="was moved or deleted"):
         file.append({})
+
+
+@pytest.mark.parametrize(("causal", "said"), [([], True), (["params.causal=true"], False)])
+def test_the_summary_says_when_series_differ_in_causality(causal, said):
+    launched = started("+workloads.mamba=auto", *causal, yaml=YAML)
+    summary = summarise(launched.plan, finish(measured(launched)))
+    assert ("differ in causality" in summary) is said
 
 
 def test_a_move_is_told_from_a_copy(run, workdir):

@@ -11,6 +11,7 @@ from sweep.core.point import Point
 from sweep.core.row import Row
 from sweep.core.status import FAILURES, Status
 from sweep.core.units import format_ms
+from sweep.planning.causality import causality_note
 
 MOST_CURVES = 40
 MOST_FAILURES = 10
@@ -32,6 +33,7 @@ def summarise(plan: Plan, finished: Finished) -> str:
         "",
         f"{text.plural(len(plan.points), 'point')}: {text.counts(count_statuses(plan, rows))}",
         *([f"Warnings, explained in the report: {text.counts(kinds)}"] if kinds else []),
+        *([text.one_line(note)] if (note := causality_note(plan.points)) else []),
         *_failures(plan.points, rows, labels),
         *(text.one_line(f"Gate {v.name} {v.outcome}: {v.message}") for v in finished.verdicts),
     ]

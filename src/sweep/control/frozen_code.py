@@ -59,14 +59,15 @@ def differences(frozen: Code, current: Code) -> list[str]:
     return sorted(name for name in shared if frozen.get(name) != current.get(name))
 
 
-def own_edits(frozen: Code, points: Iterable[Point]) -> list[str]:
+def own_edits(frozen: Code, points: Sequence[Point]) -> list[str]:
     """The files of these points' own modules that differ from the frozen ones, or are gone.
 
     A new file beside the others of a package is no edit. A new module that they import is: the
     name meant something else before.
     """
     current = _users_code(points, must_exist=False)
-    needed, known = set(map(_top, current)), set(map(_top, frozen))
+    needed = {*map(_top, current), *(name for point in points for name in point.top_modules)}
+    needed, known = needed - {"sweep"}, set(map(_top, frozen))
     edited = [name for name in frozen if _top(name) in needed and frozen[name] != current.get(name)]
     return sorted([*edited, *(name for name in current if _top(name) not in known)])
 
