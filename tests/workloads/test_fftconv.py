@@ -43,6 +43,8 @@ def test_the_reference_is_the_definition_however_the_channels_are_grouped(
         {"resolution": 2**16, "causal": True, "dtype": "fp32", "hidden_dim": 1},
         {**IMAGES, "grid": "double", "per_sample_filter": True, "backward": True},
         {"data_dim": 3, "resolution": 5, "hidden_dim": 3, "dtype": "fp32", "backward": True},
+        {"data_dim": 2, "resolution": "7x20", "boundary": "circular", "backward": True},
+        {"data_dim": 3, "resolution": "2x9x4", "dtype": "fp32"},
     ],
     ids=str,
 )
@@ -104,6 +106,8 @@ def test_an_h100_can_run_every_point_of_the_experiment(workdir):
         ({}, (1, 8, 15, 15), "24x24"),
         ({"grid": "double", "per_sample_filter": True}, (2, 8, 31, 31), "32x32"),
         ({"data_dim": 1, "causal": True}, (1, 8, 8), "24"),
+        ({"boundary": "circular", "grid": "double"}, (1, 8, 15, 15), "32x32"),
+        ({"resolution": "4x16"}, (1, 8, 3, 15), "6x24"),
     ],
 )
 def test_the_filter_has_hyenas_extents_and_the_row_names_the_transform(
@@ -153,6 +157,11 @@ def test_a_planted_fault_is_a_mismatch(monkeypatch, fault):
     monkeypatch.setattr(function, "fftconv_on", faulty)
     row, _ = checked(bench_of(**IMAGES, hidden_dim=128, per_sample_filter=True))
     assert row["status"] == "mismatch"
+
+
+def test_a_circle_that_is_padded_with_zeros_is_a_mismatch(monkeypatch):
+    monkeypatch.setattr(function, "periodic", lambda h, *_: h)
+    assert checked(bench_of(**IMAGES, boundary="circular"))[0]["status"] == "mismatch"
 
 
 def test_the_shortcut_does_not_cover_a_lost_start_of_a_long_causal_output(monkeypatch):

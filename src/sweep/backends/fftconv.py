@@ -16,26 +16,39 @@ from sweep.backends.shared.costs import (
     Estimate,
     Work,
     busy_ms,
+    item_bytes,
     passes,
 )
 from sweep.backends.shared.fused_tile import Tile, has_tile, most_shared_bytes
 from sweep.core.device import GIB, Card, Device
-from sweep.core.point import Params
+from sweep.core.point import Params, extents
 
 CALL_OVERHEAD_MS = 0.05
 
+ZERO, CIRCULAR = BOUNDARIES = ("zero", "circular")
+NO_CAUSAL_CIRCLE = "round a circle, the first token would see the last"
 
-def extents(p: Params) -> tuple[int, ...]:
-    """A call of a layer or an op gives its own. A point's are all the same."""
-    return tuple(p.get("extents") or [p["resolution"]] * p["data_dim"])
+
+def wraps(p: Params) -> bool:
+    return p.get("boundary") == CIRCULAR
+
+
+def grid_halves(p: Params) -> tuple[int, ...]:
+    """G for each axis, where the filter's grid has 2G - 1 points."""
+    double = p.get("grid") == "double" and not wraps(p)
+    return tuple(extent if double else (extent + 1) // 2 for extent in extents(p))
+
+
+def grid_taps(p: Params) -> tuple[int, ...]:
+    """The extents of a point's filter."""
+    return tuple(half if p.get("causal") else 2 * half - 1 for half in grid_halves(p))
 
 
 def taps(p: Params) -> tuple[int, ...]:
-    """The filter's extents: a call's own, or those that the grid gives."""
+    """The extents of the filter that a backend is given. Round a circle, it repeats."""
     if "taps" in p:
         return tuple(p["taps"])
-    halves = [extent if p.get("grid") == "double" else (extent + 1) // 2 for extent in extents(p)]
-    return tuple(half if p.get("causal") else 2 * half - 1 for half in halves)
+    return tuple(2 * extent - 1 for extent in extents(p)) if wraps(p) else grid_taps(p)
 
 
 def padded_extents(p: Params) -> tuple[int, ...]:
@@ -68,7 +81,9 @@ def _estimate(moved: float, held: float, p: Params, work: Work, card: Card) -> E
     """A forward pass moves and holds so many bytes for each value of a padded signal or filter."""
     padded = (p["batch_size"] + filters(p)) * p["hidden_dim"] * math.prod(padded_extents(p))
     ms = CALL_OVERHEAD_MS * passes(p) + busy_ms(card, 0, work.bytes + moved * padded * passes(p))
-    return Estimate(ms, (work.bytes + held * padded * (2 if p["backward"] else 1)) / GIB)
+    repeated = item_bytes(p) * filters(p) * p["hidden_dim"] * math.prod(taps(p)) if wraps(p) else 0
+    peak = work.bytes + (held * padded + repeated) * (2 if p["backward"] else 1)
+    return Estimate(ms, peak / GIB)
 
 
 def _tiled_estimate(p: Params, work: Work, card: Card) -> Estimate:
@@ -78,7 +93,7 @@ def _tiled_estimate(p: Params, work: Work, card: Card) -> Estimate:
 
 
 # Offsets have 64 bits, but a position along one padded axis has 32.
-AXIS_FITS = Limit("takes at most 512M tokens an axis", lambda p, _: p.get("resolution", 1) <= 2**29)
+AXIS_FITS = Limit("takes at most 512M tokens an axis", lambda p, _: max(extents(p)) <= 2**29)
 # A pass counts the columns of a plane in 32 bits.
 PLANE_FITS = Limit(
     "takes at most 2^31 padded tokens", lambda p, _: math.prod(padded_extents(p)) <= 2**31
@@ -160,13 +175,13 @@ SUBQ_OPS_FUSED = Backend(
     partial(_estimate, 8, 2),
     limits=(
         Limit("is for 2D", lambda p, _: p["data_dim"] == 2),
-        Limit("takes at most 64 tokens an axis", lambda p, _: p["resolution"] <= 64),
+        Limit("takes at most 64 tokens an axis", lambda p, _: max(extents(p)) <= 64),
         UP_TO_FP32,
         capability_from(8),
         # Other cards lack the shared memory for its tile of 128.
         Limit(
             f"{NEEDS_CAPABILITY} 9.0 to 11.0 above 32 tokens an axis",
-            lambda p, device: p["resolution"] <= 32 or _has_capability(device, range(9, 12)),
+            lambda p, device: max(extents(p)) <= 32 or _has_capability(device, range(9, 12)),
         ),
     ),
     gpu_only=True,
@@ -211,7 +226,7 @@ CUDNN = Backend(
         Limit("is for causal 1D", lambda p, _: bool(p.get("causal"))),
         Limit(
             "takes at most 16M tokens (8M before Hopper)",
-            lambda p, device: p["resolution"] <= (2**24 if _is_hopper_or_later(device) else 2**23),
+            lambda p, device: max(extents(p)) <= (2**24 if _is_hopper_or_later(device) else 2**23),
         ),
         UP_TO_FP32,
         capability_from(8),
@@ -230,4 +245,12 @@ CHAINS = {
     "subq_auto": ("subq_ops_fused", "subq_ops", "torch_fft"),
 }
 
-FAMILY = Family("sweep.workloads.fftconv.bench:FftconvBench", BACKENDS, CHAINS, (CAUSAL_IN_1D,))
+LIMITS = (
+    CAUSAL_IN_1D,
+    Limit(
+        f"is causal only with boundary zero: {NO_CAUSAL_CIRCLE}",
+        lambda p, _: not (p.get("causal") and wraps(p)),
+    ),
+)
+
+FAMILY = Family("sweep.workloads.fftconv.bench:FftconvBench", BACKENDS, CHAINS, LIMITS)

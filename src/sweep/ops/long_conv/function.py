@@ -2,7 +2,9 @@
 
 from torch import Tensor
 
+from sweep.backends.fftconv import ZERO
 from sweep.ops.dispatch.selection import implementation, needs_gradients, needs_plain_form
+from sweep.ops.long_conv.boundary import Boundary, circular_axes, periodic
 from sweep.ops.long_conv.op import choose_for, fftconv_kernels
 from sweep.ops.long_conv.plain import fftconv_torch
 
@@ -13,15 +15,19 @@ def fftconv(
     shortcut: Tensor | None = None,
     *,
     causal: bool = False,
+    boundary: Boundary = "zero",
     backend: str = "auto",
 ) -> Tensor:
     """Convolve each channel of `u` with its filter, and add `shortcut[c] * u`.
 
-    `u` is `[B, C, *R]` with one to three axes R, and `h` is `[1 or B, C, *K]`. The convolution is
-    linear, with zero padding. Along each axis R values are kept: from `K // 2`, or from 0 when
-    causal (1D only). The result has the shape and dtype of `u`.
+    `u` is `[B, C, *R]` with one to three axes R, and `h` is `[1 or B, C, *K]`. Along each axis R
+    values are kept: from `K // 2`, or from 0 when causal (1D only). `u` is padded with zeros, or
+    wraps round where `boundary` is `circular`: one value, or one for each axis. The result has the
+    shape and dtype of `u`.
     """
     _check_operands(u, h, shortcut, causal)
+    if boundary != ZERO:
+        h = periodic(h, u.shape[2:], circular_axes("fftconv", boundary, u.ndim - 2, causal))
     operands = (u, h) if shortcut is None else (u, h, shortcut)
     chosen = choose_for(u, h, causal, backend, needs_gradients(operands))
     return fftconv_on(chosen, u, h, shortcut, causal)

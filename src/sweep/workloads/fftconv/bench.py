@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from sweep.backends import Backend
-from sweep.backends.fftconv import extents, taps
-from sweep.core.point import Params, Point
+from sweep.backends.fftconv import grid_taps, taps, wraps
+from sweep.core.point import Params, Point, extents, format_extents
 from sweep.core.row import Row
 from sweep.ops import fftconv
 from sweep.ops.dispatch.selection import implementation
@@ -27,7 +27,7 @@ def variant(backend: Backend, p: Params, device: torch.device) -> str | None:
     """The sizes of the backend's transforms, if it tells them."""
     sizes = implementation("fftconv", backend.name).sizes
     window = Window.of(extents(p), taps(p), p["causal"])
-    return None if sizes is None else "x".join(map(str, sizes(window, taps(p), device)))
+    return None if sizes is None else format_extents(sizes(window, taps(p), device))
 
 
 class FftconvBench(Bench):
@@ -41,7 +41,9 @@ class FftconvBench(Bench):
     def __init__(self, point: Point, backend: Backend, device: torch.device) -> None:
         p = point.params
         self.params, self._backend = p, backend
-        convolve = functools.partial(fftconv, causal=p["causal"], backend=backend.name)
+        convolve = functools.partial(
+            fftconv, causal=p["causal"], boundary=p["boundary"], backend=backend.name
+        )
         self.forward = torch.compile(convolve, dynamic=False) if p["compile"] else convolve
 
         def noise(shape: Sequence[int], scale: float) -> Tensor:
@@ -50,7 +52,7 @@ class FftconvBench(Bench):
         batch, channels = p["batch_size"], p["hidden_dim"]
         u = noise((batch, channels, *extents(p)), 1)
         filters = batch if p["per_sample_filter"] else 1
-        h = noise((filters, channels, *taps(p)), math.prod(taps(p)) ** -0.5)
+        h = noise((filters, channels, *grid_taps(p)), math.prod(grid_taps(p)) ** -0.5)
         shortcut = u.new_empty(channels).uniform_(0.5, 1)
         self.operands = [operand.requires_grad_(p["backward"]) for operand in (u, h, shortcut)]
         # The filter's gradient sums over all tokens. This keeps it and the input's within fp16.
@@ -89,7 +91,8 @@ class FftconvBench(Bench):
         u, causal = self.operands[0], self.params["causal"]
         # fp32 is exact beside 16 bits and much quicker on a CPU.
         exact = torch.float64 if u.is_cuda or u.dtype == torch.float32 else torch.float32
-        y, *gradients = reference.results(self.operands, self.upstream, causal, exact)
+        circular = wraps(self.params)
+        y, *gradients = reference.results(self.operands, self.upstream, causal, exact, circular)
         spread = Spread.FORWARDS if causal else Spread.EVERYWHERE
         yield from self._compare("the output", results[0], y, spread)
         if gradients:

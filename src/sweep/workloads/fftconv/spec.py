@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from sweep.backends.fftconv import filters, padded_extents, taps
+from sweep.backends.fftconv import BOUNDARIES, ZERO, filters, grid_taps, padded_extents, wraps
 from sweep.backends.shared.costs import (
     Work,
     elements,
@@ -14,17 +14,20 @@ from sweep.workloads.shared import mixer_spec as mixer
 from sweep.workloads.spec import Parameter, Spec
 
 GRID = Parameter("grid", str, "single", "filter extent: R, or 2R - 1", ("single", "double"))
+BOUNDARY = Parameter(
+    "boundary", str, ZERO, "pad with zeros, or wrap round on the grid single", BOUNDARIES
+)
 
 
 def transform_flops(p: Params) -> float:
-    """One real transform of one channel, at the least size without wrap-around."""
-    points = math.prod(padded_extents(p))
-    return 2.5 * points * math.log2(points)
+    """One real transform of one channel, at the least size that gives the boundary."""
+    points = p["seq_len"] if wraps(p) else math.prod(padded_extents(p))
+    return float(2.5 * points * math.log2(points))
 
 
 def _operand_bytes(p: Params) -> float:
     """Input, filter and output; backwards, the input and filter again, and the three gradients."""
-    signal, weights = elements(p), filters(p) * p["hidden_dim"] * math.prod(taps(p))
+    signal, weights = elements(p), filters(p) * p["hidden_dim"] * math.prod(grid_taps(p))
     values = 5 * signal + 3 * weights if p["backward"] else 2 * signal + weights
     return float(values * item_bytes(p))
 
@@ -47,6 +50,7 @@ SPEC = Spec(
         ),
         mixer.CAUSAL,
         GRID,
+        BOUNDARY,
         Parameter("per_sample_filter", bool, False, "a filter for each sample, as FiLM gives"),
     ),
     _work,
