@@ -40,9 +40,10 @@ def test_a_context_and_steps_give_the_whole_sequences_output(layer, x, context):
 
 @pytest.mark.parametrize("held", [False, True], ids=["autocast", "held in bf16"])
 def test_it_decodes_in_bf16(layer, x, held):
+    layer = layer.bfloat16() if held else layer
     exact = copy.deepcopy(layer).double()(x.double())
     with torch.autocast("cpu", torch.bfloat16, enabled=not held):
-        y = decoded(layer.bfloat16(), x.bfloat16(), 70) if held else decoded(layer, x, 70)
+        y = decoded(layer, x.bfloat16() if held else x, 70)
     assert y.dtype == torch.bfloat16
     assert relative_error(y[:, 70:], exact[:, 70:]) < 2e-2
 

@@ -10,9 +10,10 @@ from support.measuring import make_bench, make_point
 from support.tensor_errors import relative_error, worst_window_error
 from sweep.backends import BackendError
 from sweep.layers import Hyena
-from sweep.layers import hyena as hyena_module
+from sweep.layers.hyena.filter import FilterNetwork
+from sweep.layers.hyena.filter_cache import FilterCache
 from sweep.ops.hyena.op import WholeLayer
-from sweep.ops.hyena.plain import grid_radii, hyena_filter
+from sweep.ops.hyena.plain import grid_radii
 from sweep.ops.hyena.tiled import first_taps
 from sweep.workloads.shared.mixer_bench import without_tf32
 
@@ -146,10 +147,15 @@ def test_the_start_of_a_long_causal_output_is_not_lost_in_the_rounding_of_its_en
 
 @pytest.mark.parametrize("grid", ["single", "double"])
 def test_the_start_of_a_causal_filter_can_be_generated_on_its_own(grid):
-    network = Hyena(4, 1)._filter_weights()
-    whole = hyena_filter(network, grid_radii((1000,), grid), causal=True)
-    start = hyena_filter(first_taps(network, 1000, grid, 90), grid_radii((90,), "double"), True)
-    assert relative_error(start, whole[..., :90]) < 1e-5
+    layer = Hyena(4, 1)
+    conv, network = layer.mixer.global_conv, layer._filter_weights()
+
+    def taps(radii):
+        return conv.taps(conv.axes(radii, True, conv.shortcut), radii)
+
+    whole = taps(grid_radii((1000,), grid))
+    network.embed_weight.data = first_taps(network, 1000, grid, 90).embed_weight
+    assert relative_error(taps(grid_radii((90,), "double")), whole[:90]) < 1e-5
 
 
 def test_initial_weights_fill_the_peers_ranges():
@@ -168,14 +174,14 @@ def generated(monkeypatch):
     def counting(generate):
         return lambda *arguments: calls.append(generate) or generate(*arguments)
 
-    monkeypatch.setattr(hyena_module, "hyena_filter", counting(hyena_filter))
+    monkeypatch.setattr(FilterNetwork, "forward", counting(FilterNetwork.forward))
     return calls
 
 
 def test_an_export_generates_the_filter_and_leaves_the_cache_alone(monkeypatch):
     layer, x = Hyena(4, 1, cache_filter=True).requires_grad_(False), torch.randn(1, 20, 4)
     expected = layer(x)
-    monkeypatch.setattr(layer, "_cached_filter", None)
+    monkeypatch.setattr(FilterCache, "get", None)
     torch.testing.assert_close(torch.export.export(layer, (x,)).module()(x), expected)
 
 

@@ -17,7 +17,7 @@ from sweep.workloads.shared import decode_bench
 
 K, M = 2**10, 2**20
 H200 = CARDS["h200"]
-WORKLOADS = ["attention", "mamba"]
+WORKLOADS = ["hyena", "attention", "mamba"]
 
 
 def decoding(workload, backend=None, **chosen):
@@ -71,7 +71,7 @@ def test_a_row_has_the_states_size_and_no_context_in_its_memory(workload, chosen
     assert row["mem_gb"] < 5 * row["state_gb"]
 
 
-@pytest.mark.parametrize("workload", WORKLOADS)
+@pytest.mark.parametrize("workload", ["attention", "mamba"])  # Hyena's state is half a context.
 def test_setting_up_holds_no_whole_context_and_attends_to_none(short_pieces, workload, monkeypatch):
     queries = []
     implement(monkeypatch, "attention", "sdpa", lambda q, *_: queries.append(q.shape[1]) or q)
@@ -171,7 +171,9 @@ def test_what_cannot_decode_is_unsupported(workload, chosen, cause):
     assert choice.status == "unsupported" and cause in choice.detail
 
 
-@pytest.mark.parametrize(("workload", "plain"), [("attention", "sdpa"), ("mamba", "torch")])
+@pytest.mark.parametrize(
+    ("workload", "plain"), [("hyena", "torch_fft"), ("attention", "sdpa"), ("mamba", "torch")]
+)
 def test_the_backend_is_the_one_that_runs_the_step(workload, plain):
     def chosen(point, card):
         return choose_backend(workload, "auto", point.params, CARDS[card].device, lambda _: None)

@@ -61,6 +61,12 @@ def test_a_faulty_long_convolution_is_a_mismatch(monkeypatch, fault, length):
     assert row["status"] == "mismatch"
 
 
+def test_a_shift_under_the_gated_forms_norms_is_a_mismatch(monkeypatch):
+    plant_in_long_conv(monkeypatch, shifted_by_one)
+    row, _ = checked(make_bench(make_point("hyena", resolution=256 * K, form="gated")))
+    assert row["status"] == "mismatch"
+
+
 def test_a_sound_long_convolution_passes_every_window_at_1m():
     row, warnings = checked(make_bench(make_point("hyena", resolution=M)))
     assert (row["status"], row["checked"], warnings) == ("ok", "full", [])

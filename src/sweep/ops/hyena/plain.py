@@ -1,5 +1,6 @@
-"""Hyena as functions of its weights, in plain PyTorch around any backend's convolutions."""
+"""Hyena's weights, its constants, and the steps of it that are plain functions."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,7 +11,12 @@ from torch import Tensor
 from sweep.ops.long_conv.function import fftconv_on
 from sweep.ops.short_conv.function import causal_conv1d_on
 
+SHORT_TAPS = 3
 NORM_EPS = 1e-5
+RMS_EPS = 1e-6
+L2_EPS = 1e-12
+# The std of a Gaussian mask that is a tenth at coordinate 1, and of one that is 0.95 there.
+TENTH_AT_ONE, _WIDEST_STD = ((-2 * math.log(value)) ** -0.5 for value in (0.1, 0.95))
 
 _REFINED_FROM = 1 << 19
 _REFINED_SHARE = 64
@@ -60,58 +66,44 @@ def refined_tokens(length: int, causal: bool, dtype: torch.dtype) -> int:
     return length // _REFINED_SHARE if needed else 0
 
 
-def hyena_filter(weights: FilterWeights, radii: Sequence[int], causal: bool) -> Tensor:
-    """The filter `[1, C, *K]`: the network's value at every tap.
+def axis_coordinates(radius: int, step: float | None, causal: bool, like: Tensor) -> Tensor:
+    """Those of the taps along one axis: `step` apart, or else spread from -1 to 1.
 
-    It is computed in at least fp32 whatever autocast says, since bf16 cannot tell neighbouring
-    coordinates apart.
+    They are in at least fp32, and as exact near 0 as that allows, which a narrow mask needs.
     """
-    device = weights.shortcut.device
-    dtype = torch.promote_types(weights.shortcut.dtype, torch.float32)
-    wide = FilterWeights(*(weight.to(dtype) for weight in weights))
-    phase = wide.embed_bias
-    for axis, radius in enumerate(radii):
-        coordinates = torch.linspace(-1, 1, 2 * radius + 1, dtype=dtype, device=device)
-        if causal:
-            coordinates = coordinates[radius:]
-        phase = torch.addcmul(phase.unsqueeze(-2), coordinates[:, None], wide.embed_weight[:, axis])
-    with torch.autocast(device.type, enabled=False):
-        hidden = F.linear(phase.sin(), wide.first_weight, wide.first_bias).sin()
-        hidden = F.linear(hidden, wide.second_weight, wide.second_bias).sin()
-        return F.linear(hidden, wide.out_weight, wide.out_bias).movedim(-1, 0).unsqueeze(0)
+    dtype = torch.promote_types(like.dtype, torch.float32)
+    offsets = torch.arange(0 if causal else -radius, radius + 1, device=like.device).to(dtype)
+    if step is not None:
+        return offsets * step
+    return offsets / radius if radius else offsets - 1
 
 
-def hyena_torch(
-    x: Tensor,
-    weights: TokenWeights,
-    h: Tensor,
-    shortcut: Tensor,
-    causal: bool,
-    backend: str,
-    short_conv_backend: str,
+def gaussian_bounds(step: float) -> tuple[float, float]:
+    """The least and greatest std: the mask is a tenth at the next tap, or 0.95 at coordinate 1."""
+    return min(TENTH_AT_ONE * step, _WIDEST_STD), _WIDEST_STD
+
+
+def bounded(std: Tensor, bounds: tuple[float, float]) -> Tensor:
+    """Past a bound it keeps the gradient that it has at the bound, so that it can come back."""
+    return std.detach().clamp(*bounds) + (std - std.detach())
+
+
+def short_conv(
+    backend: str, x: Tensor, weight: Tensor, bias: Tensor | None, causal: bool
 ) -> Tensor:
-    """The layer on `x` of `[B, *R, C]`, given its filter and the backends that were chosen."""
-    qkv = F.linear(x, weights.qkv).movedim(-1, 1)
-    q, k, v = _short_conv(qkv, weights.short_conv, causal, short_conv_backend).chunk(3, dim=1)
-    product = q.to(torch.promote_types(q.dtype, torch.float32)) * k
-    u = _channel_norm(product, weights.norm_weight, weights.norm_bias)
+    """Of `[B, C, *R]`. `backend` is one of `causal_conv1d`'s."""
+    if causal:
+        return causal_conv1d_on(backend, x, weight.squeeze(1), bias)
+    conv = (F.conv1d, F.conv2d, F.conv3d)[x.ndim - 3]
+    return conv(x.contiguous(), weight, bias, padding=SHORT_TAPS // 2, groups=x.shape[1])
+
+
+def long_conv(
+    backend: str, u: Tensor, h: Tensor, shortcut: Tensor | None, causal: bool, dtype: torch.dtype
+) -> Tensor:
+    """`fftconv`, with its start as exact as a layer in `dtype` needs it."""
     y = fftconv_on(backend, u, h, shortcut, causal)
-    if count := refined_tokens(x.shape[1], causal, v.dtype):
+    if count := refined_tokens(u.shape[2], causal, dtype):
         start = fftconv_on(backend, u[..., :count], h[..., :count], shortcut, causal)
         y = torch.cat([start, y[..., count:]], dim=-1)
-    return F.linear((y * v).to(v.dtype).movedim(1, -1).contiguous(), weights.out)
-
-
-def _channel_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """LayerNorm over axis 1. torch's own wants it last, and is very slow for a few channels."""
-    centered = x - x.mean(1, keepdim=True)
-    unit = centered * (centered.square().mean(1, keepdim=True) + NORM_EPS).rsqrt()
-    per_channel = (-1, *[1] * (x.ndim - 2))
-    return torch.addcmul(bias.view(per_channel), unit, weight.view(per_channel))
-
-
-def _short_conv(x: Tensor, weight: Tensor, causal: bool, backend: str) -> Tensor:
-    if causal:
-        return causal_conv1d_on(backend, x, weight.squeeze(1), None)
-    conv = (F.conv1d, F.conv2d, F.conv3d)[x.ndim - 3]
-    return conv(x.contiguous(), weight, padding=1, groups=x.shape[1])
+    return y

@@ -8,13 +8,16 @@ from nvsubquadratic.modules.causal_conv1d import CausalConv1D
 from nvsubquadratic.modules.ckconv_nd import CKConvND
 from nvsubquadratic.modules.hyena_nd import Hyena
 from nvsubquadratic.modules.kernels_nd import SIRENKernelND
+from nvsubquadratic.modules.masks_nd import GaussianModulationND
+from nvsubquadratic.modules.rms_norm import RMSNorm
 from nvsubquadratic.modules.sequence_mixer import QKVSequenceMixer
 from nvsubquadratic.ops import fftconv
+from nvsubquadratic.utils.qk_norm import L2Norm
 from torch import nn
 
-from sweep.backends.hyena import FILTER_WIDTH
-from sweep.core.point import Params
-from sweep.workloads.hyena.reference import grid_half
+from sweep.backends.fftconv import grid_halves, wraps
+from sweep.backends.hyena import FILTER_DEPTH, GATED
+from sweep.core.point import Params, extents
 
 
 def peer_layer(p: Params, device: torch.device) -> nn.Module:
@@ -24,43 +27,63 @@ def peer_layer(p: Params, device: torch.device) -> nn.Module:
     mixer = LazyConfig(Hyena)(
         global_conv_cfg=_global_conv(p),
         short_conv_cfg=_short_conv(p),
-        gate_nonlinear_cfg=LazyConfig(nn.Identity)(),
-        pixelhyena_norm_cfg=LazyConfig(nn.LayerNorm)(normalized_shape=p["hidden_dim"]),
-        qk_norm_cfg=None,
+        **_gates_and_norms(p),
     )
     layer: nn.Module = QKVSequenceMixer(p["hidden_dim"], mixer)
     if device.type == "cpu":
         # The peer counts on autocast to run its norm in fp32, which it does on a GPU only.
-        norm = layer.get_submodule("mixer.pixelhyena_norm")
+        norm = layer.get_submodule(
+            "mixer.q_norm" if p["form"] == GATED else "mixer.pixelhyena_norm"
+        )
         norm.register_forward_pre_hook(lambda _, inputs: inputs[0].float())
     return layer
 
 
 def keep_filter(layer: nn.Module, p: Params) -> None:
     """Generate the filter now and never again. The peer has no cache of its own."""
-    network: Any = layer.get_submodule("mixer.global_conv.kernel")
-    generated = network([grid_half(p["resolution"], p["grid"])] * p["data_dim"])
-    network.forward = lambda *_, **__: generated
+    conv: Any = layer.get_submodule("mixer.global_conv")
+    taps, grid = conv.kernel(list(grid_halves(p)))
+    if p["form"] == GATED:
+        taps = conv.mask(grid=grid, x=taps)
+        conv.mask.forward = lambda grid, x: x
+    conv.kernel.forward = lambda *_, **__: (taps, grid)
+
+
+def _gates_and_norms(p: Params) -> dict[str, Any]:
+    if p["form"] == GATED:
+        return {
+            "gate_nonlinear_cfg": LazyConfig(nn.SiLU)(),
+            "gate_nonlinear_2_cfg": LazyConfig(nn.Sigmoid)(),
+            "qk_norm_cfg": LazyConfig(L2Norm)(),
+            "pixelhyena_norm_cfg": LazyConfig(RMSNorm)(dim=p["hidden_dim"]),
+            "output_norm_cfg": LazyConfig(RMSNorm)(dim=p["hidden_dim"]),
+        }
+    return {
+        "gate_nonlinear_cfg": LazyConfig(nn.Identity)(),
+        "qk_norm_cfg": None,
+        "pixelhyena_norm_cfg": LazyConfig(nn.LayerNorm)(normalized_shape=p["hidden_dim"]),
+    }
 
 
 def _global_conv(p: Params) -> Any:
     network = LazyConfig(SIRENKernelND)(
         out_dim=p["hidden_dim"],
         data_dim=p["data_dim"],
-        mlp_hidden_dim=FILTER_WIDTH,
-        num_layers=3,
-        embedding_dim=FILTER_WIDTH,
+        mlp_hidden_dim=p["filter_width"],
+        num_layers=FILTER_DEPTH,
+        embedding_dim=p["filter_width"],
         omega_0=10.0,
-        L_cache=p["resolution"],
+        L_cache=list(extents(p)),
         use_bias=True,
     )
+    mask = LazyConfig(GaussianModulationND)(data_dim=p["data_dim"], num_channels=p["hidden_dim"])
     return LazyConfig(CKConvND)(
         data_dim=p["data_dim"],
         hidden_dim=p["hidden_dim"],
         kernel_cfg=network,
-        mask_cfg=LazyConfig(nn.Identity)(),
-        grid_type=p["grid"],
-        fft_padding="zero",
+        mask_cfg=mask if p["form"] == GATED else LazyConfig(nn.Identity)(),
+        grid_type="single" if wraps(p) else p["grid"],
+        fft_padding=p["boundary"],
         is_causal=p["causal"],
     )
 

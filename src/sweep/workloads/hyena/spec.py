@@ -4,22 +4,28 @@ import math
 from dataclasses import replace
 
 from sweep.backends.causal_conv1d import FAMILY as SHORT_CONVS
-from sweep.backends.fftconv import taps
-from sweep.backends.hyena import FILTER_WIDTH
+from sweep.backends.fftconv import grid_taps, wraps
+from sweep.backends.hyena import FILTER_WIDTH, FORMS, PLAIN, state_bytes, weights
 from sweep.backends.shared.costs import (
     Work,
     elements,
+    item_bytes,
     projection_flops,
 )
 from sweep.core.point import Params
-from sweep.workloads.fftconv.spec import GRID, transform_flops
+from sweep.workloads.fftconv.spec import BOUNDARY, GRID, transform_flops
 from sweep.workloads.shared import mixer_spec as mixer
+from sweep.workloads.shared.decode_spec import DECODE
 from sweep.workloads.spec import Parameter, Spec
 
 
 def _work(p: Params) -> Work:
-    channels, dims = p["hidden_dim"], p["data_dim"]
-    network = 2 * FILTER_WIDTH * (dims + 2 * FILTER_WIDTH + channels) * math.prod(taps(p))
+    if p["decode"]:  # The state and the projections are read, and each value is used once a sample.
+        read = state_bytes(p) + 4 * p["hidden_dim"] ** 2 * item_bytes(p)
+        each = p["hidden_dim"] * (4 * p["hidden_dim"] + math.prod(grid_taps(p)))
+        return Work(2 * p["batch_size"] * each, read)
+    channels, dims, width = p["hidden_dim"], p["data_dim"], p["filter_width"]
+    network = 2 * width * (dims + 2 * width + channels) * math.prod(grid_taps(p))
     transform = channels * transform_flops(p)
     filter_flops = 0 if p["cache_filter"] else network + transform
     short_conv = 2 * 3**dims * 3 * elements(p)
@@ -27,13 +33,21 @@ def _work(p: Params) -> Work:
     return mixer.layer_work(p, filter_flops + signal_flops)
 
 
+def _causal(p: Params) -> bool:
+    return bool(p["decode"] or (p["data_dim"] == 1 and not wraps(p)))
+
+
 SPEC = Spec(
     "hyena",
     "gated long convolution with an implicit filter",
     (
         *mixer.PARAMETERS,
-        replace(mixer.CAUSAL, default=lambda p: p["data_dim"] == 1),
+        BOUNDARY,
+        DECODE,
+        replace(mixer.CAUSAL, default=_causal),
         GRID,
+        Parameter("form", str, PLAIN, "its gates, norms and mask", FORMS),
+        Parameter("filter_width", int, FILTER_WIDTH, "width of the filter's network"),
         Parameter("cache_filter", bool, False, "generate the filter once, not on every call"),
         Parameter(
             "short_conv_backend",
@@ -46,4 +60,5 @@ SPEC = Spec(
     _work,
     mixer.DERIVED,
     mixer="hyena",
+    weights=weights,
 )

@@ -1,0 +1,73 @@
+"""What a backend that runs the whole layer in its own kernels needs of the modules."""
+
+from typing import Any
+
+from torch import nn
+
+from sweep.backends.hyena import FILTER_DEPTH, GATED, PLAIN, has_whole_layer
+from sweep.layers.hyena.filter import GaussianMask, GlobalConv, network_linears
+from sweep.layers.hyena.mixer import CONVS, Mixer
+from sweep.layers.hyena.wide import L2Norm, LayerNorm, RMSNorm
+from sweep.layers.submodules import as_built, is_depthwise, is_projection, parts
+from sweep.ops.dispatch.selection import implementation
+from sweep.ops.hyena.op import WholeLayer
+from sweep.ops.hyena.plain import (
+    L2_EPS,
+    NORM_EPS,
+    RMS_EPS,
+    SHORT_TAPS,
+)
+
+_NORMS: dict[str, list[tuple[str, type[nn.Module], float]]] = {
+    PLAIN: [("pixelhyena_norm", LayerNorm, NORM_EPS)],
+    GATED: [
+        ("q_norm", L2Norm, L2_EPS),
+        ("pixelhyena_norm", RMSNorm, RMS_EPS),
+        ("output_norm", RMSNorm, RMS_EPS),
+    ],
+}
+
+
+def whole_layer(backend: str, form: str | None, backward: bool) -> WholeLayer | None:
+    """None where the layer is plain PyTorch around the backend's long convolution."""
+    if not has_whole_layer(form, backward):
+        return None
+    found = implementation("hyena", backend)
+    return found if isinstance(found, WholeLayer) else None
+
+
+def unchanged(layer: nn.Module, form: str, data_dim: int) -> bool:
+    """Whether a layer that was built in this form is still that function of its weights."""
+    top = parts(layer)
+    if not as_built(top["mixer"], Mixer):
+        return False
+    mixer, norms = parts(top["mixer"]), _NORMS[form]
+    if len(mixer) != 2 + len(norms) or not as_built(mixer["global_conv"], GlobalConv):
+        return False
+    for name, kind, eps in norms:
+        if (
+            not as_built(mixer[name], kind)
+            or mixer[name].eps != eps
+            or _lacks_a_weight(mixer[name])
+        ):
+            return False
+    conv = parts(mixer["global_conv"])
+    mask, linears = conv.get("mask"), network_linears(conv["kernel"])
+    return (
+        (mask is None if form == PLAIN else _follows_extents(conv["mask"]))
+        and linears is not None
+        and len(linears) == FILTER_DEPTH + 1
+        and not any(map(_lacks_a_weight, linears))
+        and is_depthwise(mixer["short_conv"], CONVS[data_dim - 1], SHORT_TAPS, bias=False)
+        and is_projection(top["qkv_proj"])
+        and is_projection(top["out_proj"])
+    )
+
+
+def _follows_extents(mask: Any) -> bool:
+    return as_built(mask, GaussianMask) and mask.bounds is None
+
+
+def _lacks_a_weight(module: nn.Module) -> bool:
+    own = module._parameters
+    return own.get("weight", module) is None or own.get("bias", module) is None
