@@ -1,0 +1,1 @@
+"""Turns nvSubquadratic's layers into ours, without importing that package."""
