@@ -51,3 +51,14 @@ def test_a_curve_without_a_cost_model_stays_in_one_shard():
     """
     _, shards = deal(8, yaml=yaml)
     assert [[point.seq_len for point in one] for one in shards] == [[16, 32, 64]] * 2
+
+
+def test_a_shard_takes_one_users_series_after_another():
+    yaml = "workloads: {a: {function: torch.sin}, b: {function: torch.cos}}"
+    _, [only] = deal(1, "params.resolution=4,8", yaml=yaml)
+    assert [(point.series, point.seq_len) for point in only] == [
+        ("a", 4),
+        ("a", 8),
+        ("b", 4),
+        ("b", 8),
+    ]

@@ -48,5 +48,7 @@ def _seconds(forecasts: Sequence[Forecast]) -> float:
     return sum(forecast.seconds for forecast in forecasts)
 
 
-def _size(forecast: Forecast) -> tuple[float, int]:
-    return (forecast.estimate.ms if forecast.estimate else 0.0, forecast.point.seq_len)
+def _size(forecast: Forecast) -> tuple[float, str, int]:
+    """The points of a user's series stay together, since a worker starts a process for each."""
+    point, estimate = forecast.point, forecast.estimate
+    return (estimate.ms if estimate else 0.0, point.series if point.module else "", point.seq_len)
