@@ -3,5 +3,5 @@
 from sweep.backends.shared.backend import Backend, Family
 
 FAMILY = Family(
-    "sweep.workloads.module.bench:ModuleBench", (Backend("module", "the user's own nn.Module"),), {}
+    "sweep.workloads.module.bench:ModuleBench", (Backend("module", "the user's own layer"),), {}
 )

@@ -13,11 +13,11 @@ from sweep.planning.values import brief
 from sweep.planning.yaml_file import MAX_NODES, TEXT_SECTIONS, note_digit_groups, scalar
 
 # Hydra's time to parse a list grows with its square, and OmegaConf makes a node of each value. So
-# a list of more numbers than this goes past both, through a resolver of this name.
+# a list of more plain values than this goes past both, through a resolver of this name.
 MOST_FOR_HYDRA = 100
 LONG_LIST = "long_list"
 
-_NUMBERS = re.compile(r"-?\d[\w.*^+-]*(?: *, *-?\d[\w.*^+-]*)*")
+_PLAIN_VALUES = re.compile(r"[\w./*^+-]+(?: *, *[\w./*^+-]+)*")
 _FORM = re.compile(r"(?P<prefix>~|\+{0,2})(?P<key>[^=~+][^=]*)(=(?P<value>.*))?", re.DOTALL)
 _BARE_LIST = re.compile(r"\[[^'\"]*\]")
 
@@ -47,8 +47,8 @@ def rewrite(override: str, long_lists: list[list[Any]]) -> str:
     is_text = key.partition(".")[0] in TEXT_SECTIONS
     if not is_text and "(" not in value:  # The commas of range(8,100) part its arguments.
         note_digit_groups(f"command line: {key}", value)
-    if numbers := _long_list(key, value, is_text):
-        long_lists.append(numbers)
+    if items := _long_list(key, value, is_text):
+        long_lists.append(items)
         return f"++{key}=${{{LONG_LIST}:{len(long_lists) - 1}}}"
     parsed = _parse(override)
     if parsed is None and key.startswith("cluster.") and _BARE_LIST.fullmatch(value):
@@ -70,17 +70,17 @@ def rewrite(override: str, long_lists: list[list[Any]]) -> str:
 
 
 def _long_list(key: str, value: str, as_text: bool) -> list[Any] | None:
-    numbers: list[Any] = []
+    items: list[Any] = []
     inner = (value[1:-1] if _BARE_LIST.fullmatch(value) else value).strip()
-    if _NUMBERS.fullmatch(inner):
-        numbers = [scalar(item.strip(), as_text=as_text) for item in inner.split(",")]
+    if _PLAIN_VALUES.fullmatch(inner):
+        items = [scalar(item.strip(), as_text=as_text) for item in inner.split(",")]
     elif (parsed := _parse(f"{key}={value}")) and isinstance(sweep := parsed.value(), RangeSweep):
         if sweep.step == 0:
             raise InputError(f"{key}={value}: the step of a range cannot be zero")
-        numbers = list(islice(sweep.range(), MAX_NODES + 1))
-    if len(numbers) > MAX_NODES:
+        items = list(islice(sweep.range(), MAX_NODES + 1))
+    if len(items) > MAX_NODES:
         raise InputError(f"{key}: {brief(value)} is more than the limit of {MAX_NODES:,} values")
-    return numbers if len(numbers) > MOST_FOR_HYDRA else None
+    return items if len(items) > MOST_FOR_HYDRA else None
 
 
 def _parse(override: str) -> Override | None:
