@@ -10,7 +10,9 @@ import pytest
 
 from support import releases
 from support.command import Sweep
-from support.later_names import OF_THE_READER, OF_THE_WORKER, PARAMETERS, copy_with_later_names
+from support.later_names import PARAMETERS, copy_with_later_names
+from sweep.core.module_axes import RESERVED
+from sweep.core.row import COLUMNS
 
 # The module's values in two cases. Few of them suit sweep's parameter or column.
 AXES = {
@@ -93,6 +95,7 @@ def assert_gates_pass(out):
 
 
 def collated(sweep, source):
+    (sweep.cwd / "all.parquet").unlink(missing_ok=True)
     assert not sweep("collate", source, "-o", "all.parquet").stderr
     return pq.read_table(sweep.cwd / "all.parquet")
 
@@ -120,7 +123,7 @@ def later(tmp_path_factory, later_code):
 
 def test_every_later_name_is_tried():
     added = {name for names in PARAMETERS.values() for name in names}
-    assert added | {*OF_THE_WORKER, *OF_THE_READER} <= {*AXES, "state_size"}
+    assert added | (COLUMNS.keys() - RESERVED) <= {*AXES, "state_size"}
 
 
 @pytest.mark.parametrize("source", ["run", "released.parquet"])
