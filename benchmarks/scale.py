@@ -94,6 +94,7 @@ def write_large_run() -> None:
     [only] = Path("run/rows").iterdir()
     row = json.loads(only.read_text())
     only.unlink()
+    Path("run/results.parquet").unlink()  # Its row would still count.
     plan = json.loads(Path("run/plan.json").read_text())
     plan["points"] = [plan["points"][0] | {"id": f"{number:016x}"} for number in range(ROWS)]
     Path("run/plan.json").write_text(json.dumps(plan))
