@@ -107,3 +107,10 @@ def test_decoding_is_drawn_against_its_context_and_apart_from_whole_sequences(st
     assert [panel.title for panel in panels] == ["1D, decode=false", "1D, decode=true"]
     plots = draw_curves(panels, EAGER, Style.of(panels)).figure.axes
     assert [one.get_xlabel() for one in plots] == ["Sequence length (tokens)", "Context (tokens)"]
+
+
+def test_the_caption_gives_each_head_size_along_a_curve(stored):
+    points = [point(SERIES[0], 16 * n, hidden_dim=8, num_heads=n) for n in (1, 2)]
+    panels = arrange(to_rows(stored([row(replace(p, formulas={"num_heads": ""})) for p in points])))
+    assert along(panels, "num_kv_heads") == [[[1, 2]]]
+    assert "head size 4 or 8" in caption(panels)

@@ -124,7 +124,7 @@ def _constant(rows: Sequence[Row]) -> dict[str, Any]:
 def _of_series(curves: Sequence[Curve], stated: set[str]) -> str:
     rows = [curve.rows[0] for curve in curves]
     own = {name: value for name, value in _constant(rows).items() if name not in stated}
-    sizes = {_head_size(row) for row in rows}
+    sizes = {_head_size(row) for curve in curves for row in curve.rows}
     known = [str(size) for size in sorted(filter(None, sizes))]
     heads = "head size " + " or ".join(known + ["unknown"] * (None in sizes)) if known else ""
     return ", ".join(filter(None, (_causality(rows), heads, format_settings(own))))
