@@ -96,6 +96,7 @@ def assert_gates_pass(out):
 
 def collated(sweep, source):
     (sweep.cwd / "all.parquet").unlink(missing_ok=True)
+    (sweep.cwd / "all.parquet").unlink(missing_ok=True)
     assert not sweep("collate", source, "-o", "all.parquet").stderr
     return pq.read_table(sweep.cwd / "all.parquet")
 
