@@ -26,7 +26,10 @@ watched() {
     trap '' TERM USR2 PIPE
     tee "$SWEEP_SCRATCH/output"
   )
-  return "${PIPESTATUS[0]}"
+  local -r step_status=${PIPESTATUS[0]}
+  # srun can exit 0 for a task that never started, as on a node without pseudo-terminals.
+  [ "$step_status" = 0 ] || return "$step_status"
+  ! grep -q '^srun: error: task .* launch failed' "$SWEEP_SCRATCH/output"
 }
 
 has_fault() (

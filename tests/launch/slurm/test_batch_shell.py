@@ -98,6 +98,11 @@ def test_the_last_job_names_an_image_folder_that_its_node_cannot_see(tmp_path):
     assert "cannot see /absent. Set cluster.image_dir" in (tmp_path / "9.fault").read_text()
 
 
+def test_a_task_that_never_started_is_a_fault_though_srun_exits_0(start):
+    said = "srun: error: task 0 launch failed: Slurmd could not connect IO"
+    assert start(f"echo '{said}' >&2")[1].endswith(f"{said}\n")
+
+
 def test_a_failure_leaves_its_last_output(start):
     requeues, fault = start("echo 'No module named torch' >&2; exit 1")
     assert requeues == []

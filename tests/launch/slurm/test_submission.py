@@ -241,8 +241,14 @@ def test_queued_points_are_not_submitted_twice(login):
     assert len(login.slurm.jobs()) == 3
 
 
-def test_a_copy_of_a_run_does_not_cancel_the_originals_jobs(login):
+def test_a_copy_of_a_run_has_none_of_its_jobs_but_a_moved_run_keeps_them(login):
     login(*login.probe("first"), NOT_YET)
     shutil.copytree(login.run, login.cwd / "copy")
     assert login.json("status", "copy")["jobs"] == []
     assert len(login.json("status", "run")["jobs"]) == 3
+
+    login.run.rename(login.cwd / "moved")
+    assert f"moved from {login.run}" in login.faults("moved")
+    assert "Ended 3 jobs" in login("cancel", "moved").stdout
+    assert login.slurm.jobs() == []
+    assert not login.run.exists()

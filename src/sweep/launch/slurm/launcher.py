@@ -119,7 +119,10 @@ class SlurmLauncher:
         # Before the look at the queue: a launch that is being submitted has no jobs yet either.
         submitted = {number for number in numbers if LaunchFiles(run, number).is_submitted()}
         jobs = live_jobs(run, plan, numbers)
-        for number in submitted - {job.launch for job in jobs}:
+        live = {job.launch for job in jobs}
+        for number in live:
+            LaunchFiles(run, number).explain_move()
+        for number in submitted - live:
             LaunchFiles(run, number).explain_silence()
         return jobs
 

@@ -20,9 +20,9 @@ from sweep.launch.slurm.site import Requests
 ROLES = ("canary", "measure", "collate")
 
 
-def job_name(run: RunFolder, number: int, role: str) -> str:
+def job_name(root: Path, number: int, role: str) -> str:
     """By the folder, not the run's id: a copy of a run must not claim the original's jobs."""
-    key = hashlib.sha256(bytes(run.root)).hexdigest()[:10]
+    key = hashlib.sha256(bytes(root)).hexdigest()[:10]
     return f"sweep-{key}-{number}-{role}"
 
 
@@ -53,7 +53,7 @@ def run_batches(
         opening = [shlex.join(["source", str(run.code / "sweep/jobs/batch.sh"), str(folder)])]
         if plan.image:
             opening.append(srun.gpu_visibility(0 if role == "collate" else request.gpus))
-        name = job_name(run, launch.number, role)
+        name = job_name(run.root, launch.number, role)
         lines = [*opening, *setup]
         return Batch(name, flags, run.root, run.logs / f"{log}.log", lines, shlex.join(command))
 

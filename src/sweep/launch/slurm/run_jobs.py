@@ -1,5 +1,6 @@
 """A run's live jobs, found by their names in one look at the queue."""
 
+import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -23,12 +24,32 @@ class LaunchFiles:
 
     def begin(self, workers_per_job: int) -> None:
         write_text(self._path("workers-per-job"), str(workers_per_job))
+        write_text(self._path("origin"), json.dumps(str(self.run.root)))
         # Written now, since a job that finds the disk full can still rename a file.
         write_text(
             self._path("disk-full"),
             f"A job stopped because it cannot write in {self.run.root}: the disk is full, or the "
             "quota used up. Finished rows are kept: free some space, then resume.",
         )
+
+    def origin(self) -> Path:
+        """The folder that its jobs are named for: where the run lay, if it has been moved since."""
+        path = self._path("origin")
+        then = Path(json.loads(path.read_text())) if path.exists() else self.run.root
+        with suppress(OSError):  # A copy's original may be out of this user's reach.
+            if not RunFolder(then).exists():
+                return then
+        return self.run.root
+
+    def explain_move(self) -> None:
+        """For a launch that has jobs."""
+        if (then := self.origin()) != self.run.root:
+            with suppress(OSError):  # The run may be a colleague's.
+                write_text(
+                    self._path("moved.fault"),
+                    f"The run was moved from {then} while it had jobs, which cannot follow it. "
+                    "End any that are left with `sweep cancel`, then resume.",
+                )
 
     def shards_of(self, task: int) -> range:
         workers = int(self._path("workers-per-job").read_text())
@@ -102,7 +123,8 @@ def cancel_launches(run: RunFolder, plan: Plan, numbers: Sequence[int]) -> None:
 
 
 def _names(run: RunFolder, numbers: Sequence[int]) -> dict[str, tuple[int, str]]:
-    return {job_name(run, n, role): (n, role) for n in numbers for role in ROLES}
+    origins = {n: LaunchFiles(run, n).origin() for n in numbers}
+    return {job_name(root, n, role): (n, role) for n, root in origins.items() for role in ROLES}
 
 
 def _waits_for(job: Queued, other: str) -> bool:
