@@ -31,5 +31,5 @@ def test_a_build_without_a_log_points_to_the_image_folder(image, monkeypatch):
     with pytest.raises(SweepError, match=r"cluster\.image_dir"):
         await_image(image)
     image.log.touch()
-    with pytest.raises(SweepError, match=r"did not finish\. See .*image\.log"):
+    with pytest.raises(SweepError, match=r"did not finish: it was cancelled.* See .*image\.log"):
         await_image(image)

@@ -56,7 +56,9 @@ def await_image(image: OwnImage) -> None:
 
 def _unexplained(image: OwnImage) -> str:
     if image.log.exists():
-        return f"The build of {image.path} did not finish. See {image.log}"
+        # pyxis exports the container of a cancelled step too, and Slurm may not wait for that.
+        cause = "it was cancelled, ran out of time or lost its node"
+        return f"The build of {image.path} did not finish: {cause}. See {image.log}"
     return (
         "The build ended without a log. Unless it was cancelled while it waited, the nodes cannot "
         f"see or write in {image.path.parent}. Put cluster.image_dir on a file system that they "
