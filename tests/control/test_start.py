@@ -72,11 +72,3 @@ def test_the_summary_says_when_series_differ_in_causality(causal, said):
     launched = started("+workloads.mamba=auto", *causal, yaml=YAML)
     summary = summarise(launched.plan, finish(measured(launched)))
     assert ("differ in causality" in summary) is said
-
-
-def test_a_move_is_told_from_a_copy(run, workdir):
-    [launch] = run.read_launches()
-    copy = type(run)(shutil.copytree(run.root, workdir / "copy"))
-    assert copy.moved_from(launch) is run.moved_from(launch) is None
-    shutil.rmtree(run.root)
-    assert copy.moved_from(launch) == run

@@ -130,7 +130,7 @@ def _decide(
     forecasts = forecast(plan, chosen, look_for_packages=launcher.shares_python)
     number = launches[-1].number + 1 if launches else 1
     shards = shard(forecasts, attempts, launcher.slots)
-    launch = Launch(number, launcher.name, plan.measure, shards, str(run.root))
+    launch = Launch(number, launcher.name, plan.measure, shards)
     return Started(run, plan, launcher, launch, taken, reuse)
 
 

@@ -37,11 +37,6 @@ def run_status(run: RunFolder) -> RunStatus:
     # After the jobs: one may belong to a launch made meanwhile, and the look may note a fault.
     launches = run.read_launches()
     faults = [*(run.read_faults(launches[-1].number) if launches else ()), *unanswered]
-    if jobs and launches and (origin := run.moved_from(launches[-1])):
-        faults.append(
-            f"The run was moved from {origin.root}, where its jobs still look for it. "
-            "Move it back, or cancel and then resume it."
-        )
     rows = LatestRows(run).refresh()
     if not jobs:
         rows = rows | {row["point_id"]: row for row in stranded_rows(run, plan, rows)}

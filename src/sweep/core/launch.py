@@ -20,4 +20,3 @@ class Launch:
     launcher: str
     measure: Measure  # kept here, so that a later launch's budget does not reach queued jobs
     shards: Sequence[Shard]
-    folder: str | None = None  # where the run lay then, which is where its jobs look for it

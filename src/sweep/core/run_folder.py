@@ -3,7 +3,6 @@
 import json
 import uuid
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -95,13 +94,6 @@ class RunFolder:
 
     def write_launch(self, launch: Launch) -> None:
         write_text(self.launch_folder(launch.number) / "launch.json", records.dumps(launch))
-
-    def moved_from(self, launch: Launch) -> "RunFolder | None":
-        """Where the run lay at that launch, if none lies there now. So a copy has not moved."""
-        origin = RunFolder(Path(launch.folder or self.root))
-        with suppress(PermissionError):  # It is a colleague's.
-            return None if origin.exists() else origin
-        return None
 
     def write_fault(self, number: int, message: str) -> None:
         """Records why a launch stopped short. Any text file `*.fault` in its folder does."""
