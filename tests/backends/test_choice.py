@@ -75,13 +75,14 @@ def test_the_users_chain_resolves_like_a_built_in_one():
         choose_backend("mamba", "mine", POINT, H100, loads, chains)
 
 
-def test_a_chain_takes_native_fused_for_hyena_only_to_train():
+def test_a_chain_takes_native_fused_for_hyena_only_where_no_whole_layer_runs():
     chains = {"mine": ["native_fused", "native_tiled"]}
     assert choose_backend("fftconv", "mine", POINT, H100, loads, chains).backend == "native_fused"
     assert choose_backend("hyena", "mine", POINT, H100, loads, chains).backend == "native_tiled"
     assert choose_backend("hyena", "native_fused", POINT, H100, loads).backend == "native_fused"
-    training = POINT | {"backward": True}
-    assert choose_backend("hyena", "mine", training, H100, loads, chains).backend == "native_fused"
+    for dtype, backend in (("bf16", "native_tiled"), ("fp32", "native_fused")):
+        training = POINT | {"backward": True, "dtype": dtype}
+        assert choose_backend("hyena", "mine", training, H100, loads, chains).backend == backend
 
 
 @pytest.mark.parametrize(

@@ -12,9 +12,10 @@ from sweep.backends import BackendError
 from sweep.layers import Hyena
 from sweep.layers.hyena.filter import FilterNetwork
 from sweep.layers.hyena.filter_cache import FilterCache
+from sweep.layers.hyena.whole import filter_weights
+from sweep.ops.hyena.filter import first_taps
 from sweep.ops.hyena.op import WholeLayer
 from sweep.ops.hyena.plain import grid_radii
-from sweep.ops.hyena.tiled import first_taps
 from sweep.workloads.shared.mixer_bench import without_tf32
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
@@ -147,19 +148,20 @@ def test_the_start_of_a_long_causal_output_is_not_lost_in_the_rounding_of_its_en
 
 @pytest.mark.parametrize("grid", ["single", "double"])
 def test_the_start_of_a_causal_filter_can_be_generated_on_its_own(grid):
-    layer = Hyena(4, 1)
-    conv, network = layer.mixer.global_conv, layer._filter_weights()
+    layer = Hyena(4, 1, form="gated", mask_bounds=(1e-3, 1e3))
+    conv, network = layer.mixer.global_conv, filter_weights(layer)
 
     def taps(radii):
         return conv.taps(conv.axes(radii, True, conv.shortcut), radii)
 
     whole = taps(grid_radii((1000,), grid))
-    network.embed_weight.data = first_taps(network, 1000, grid, 90).embed_weight
+    start = first_taps(network, 1000, grid, 90)
+    network.embed_weight.data, network.std.data = start.embed_weight, start.std
     assert relative_error(taps(grid_radii((90,), "double")), whole[:90]) < 1e-5
 
 
 def test_initial_weights_fill_the_peers_ranges():
-    weights = Hyena(256, 2)._filter_weights()
+    weights = filter_weights(Hyena(256, 2)).listed()
     later = math.sqrt(6 / 32)
     bounds = [10 * math.pi, 0, later, 0, later, 0, later, 0, 1 / 16]
     for weight, bound in zip(weights, bounds, strict=True):
@@ -226,6 +228,7 @@ def test_a_filter_cached_for_one_backend_is_not_handed_to_another(monkeypatch):
         whole = WholeLayer(
             forward=lambda x, weights, network, h, *_: h,
             filter=lambda *_, mark=mark: torch.tensor(mark),
+            train=None,
         )
         implement(monkeypatch, "hyena", name, whole)
     layer, x = Hyena(4, 1, cache_filter=True, backend="native_tiled"), torch.randn(1, 20, 4)

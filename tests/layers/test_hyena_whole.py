@@ -21,7 +21,7 @@ KERNEL = "mixer.global_conv.kernel"
 
 @pytest.fixture
 def is_fused(monkeypatch):
-    whole = WholeLayer(forward=lambda x, *_: x, filter=None)
+    whole = WholeLayer(forward=lambda x, *_: x, filter=None, train=None)
     x = torch.randn(1, 20, 4)
 
     def call(layer):

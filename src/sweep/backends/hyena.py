@@ -26,6 +26,7 @@ from sweep.backends.shared.costs import (
     elements,
     item_bytes,
     layer_estimate,
+    passes,
     projection_flops,
 )
 from sweep.backends.shared.decode import DECODE_LIMITS, NO_STEP, ONLY_DECODES, step_estimate
@@ -36,7 +37,6 @@ FILTER_WIDTH = 32
 FILTER_DEPTH = 3
 PLAIN, GATED = FORMS = ("plain", "gated")
 OTHER = "other"  # the `form` of a call whose layer is exactly neither
-WHOLE_FORMS = (PLAIN,)  # those that `native_tiled` has kernels for
 # The values of a piece of context, which bound the memory that reading it takes.
 CONTEXT_PIECE_ELEMENTS = 1 << 24
 
@@ -67,27 +67,31 @@ def exact_form(p: Params) -> str | None:
     return p.get("form", PLAIN) if usual else None
 
 
-def has_whole_layer(form: str | None, backward: bool) -> bool:
-    """Whether `native_tiled` runs every step of a layer of exactly this form in its own kernels."""
-    return form in WHOLE_FORMS and not backward
+def has_whole_layer(form: str | None, backward: bool, value_bytes: int) -> bool:
+    """Whether `native_tiled` runs every step of a layer of exactly this form in its own kernels.
+
+    The filter network's gradients are exact enough only beside values of 16 bits.
+    """
+    return form in FORMS and (not backward or value_bytes == 2)
 
 
-def _is_whole(p: Params) -> bool:
-    return not p.get("decode") and has_whole_layer(exact_form(p), bool(p.get("backward")))
+def is_whole(p: Params) -> bool:
+    backward = bool(p.get("backward"))
+    return not p.get("decode") and has_whole_layer(exact_form(p), backward, item_bytes(p))
 
 
 NOT_WHOLE = Limit(
     "fuses only the long convolution, where native_tiled runs the whole layer",
-    lambda p, _: not _is_whole(p),
+    lambda p, _: not is_whole(p),
 )
 # At hidden size 8 the projections are in our kernels. Otherwise cuBLAS counts tokens in 32 bits.
 TOO_MANY_TOKENS = 2**31
 TOKENS_FIT = Limit(
-    "needs fewer than 2^31 tokens in a batch, except at hidden size 8",
+    "needs fewer than 2^31 tokens in a batch, except forwards at hidden size 8",
     lambda p, _: (
-        p["hidden_dim"] == 8
+        (p["hidden_dim"] == 8 and not p.get("backward"))
         or p.get("batch_size", 1) * p["seq_len"] < TOO_MANY_TOKENS
-        or not _is_whole(p)
+        or not is_whole(p)
     ),
 )
 
@@ -106,17 +110,19 @@ def _plain_estimate(p: Params, _: Work, card: Card) -> Estimate:
 
 
 def _tiled_estimate(p: Params, work: Work, card: Card) -> Estimate:
-    if not _is_whole(p):
+    if not is_whole(p):
         return _plain_estimate(p, work, card)
     # Between its passes the signal and the filter are in bf16, or else in fp32.
     value_bytes = 2 if p["dtype"] == "bf16" else 4
-    planes, narrow = value_bytes * elements(p), p["hidden_dim"] == 8
+    planes, narrow = value_bytes * elements(p), p["hidden_dim"] == 8 and not p["backward"]
     padded = p["hidden_dim"] * math.prod(padded_extents(p))
     traffic = 12 * elements(p) + (6 if narrow else 20) * planes + 30 * p["batch_size"] * padded
     kept = 4 * padded if p["cache_filter"] else 0
     generated = value_bytes * p["hidden_dim"] * math.prod(taps(p))
-    activations = 4 * elements(p) + (2 if narrow else 5) * planes
+    activations = 4 * elements(p) + (2 if narrow else 8 if p["form"] == GATED else 5) * planes
     peak = activations + generated + kept + tiled_scratch(p)
+    if p["backward"]:
+        peak = (10 * elements(p) + 15 * planes + 2 * generated + 1.5 * tiled_scratch(p)) / passes(p)
     return layer_estimate(p, card, projection_flops(p), traffic, peak)
 
 

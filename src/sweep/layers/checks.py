@@ -23,11 +23,6 @@ def check_data_dim(layer: str, data_dim: int, causal: bool | None) -> None:
         raise ValueError(f"{layer}: causal=True is for 1D, but data_dim is {data_dim}")
 
 
-def check_input(layer: str, x: Tensor, data_dim: int | None, out_weight: Tensor) -> None:
-    """`check_call`, for the layer whose output projection is `out_weight`."""
-    check_call(layer, x, data_dim, out_weight.shape[0], out_weight)
-
-
 def check_call(
     layer: str, x: Tensor, data_dim: int | None, hidden_dim: int, weight: Tensor | None = None
 ) -> None:

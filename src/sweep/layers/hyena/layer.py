@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from sweep.backends import causal_conv1d
 from sweep.backends.fftconv import CIRCULAR
-from sweep.backends.hyena import OTHER, PLAIN, TOO_MANY_TOKENS, WHOLE_FORMS
+from sweep.backends.hyena import OTHER, PLAIN, TOO_MANY_TOKENS
 from sweep.layers.checks import (
     check_call,
     check_data_dim,
@@ -23,11 +23,11 @@ from sweep.layers.hyena.decoding import HyenaState
 from sweep.layers.hyena.mixer import Mixer
 from sweep.layers.hyena.options import FORMS, check_choice, settle
 from sweep.layers.hyena.seal import Seal
-from sweep.layers.hyena.whole import unchanged, whole_layer
-from sweep.layers.submodules import as_built, parts, weight_of
+from sweep.layers.hyena.whole import filter_weights, token_weights, unchanged, whole_layer
+from sweep.layers.submodules import as_built, parts
 from sweep.ops.dispatch.selection import check_requested, choose, compute_dtype, needs_gradients
 from sweep.ops.hyena.op import WholeLayer, hyena_op
-from sweep.ops.hyena.plain import FilterWeights, TokenWeights, filter_taps, grid_radii
+from sweep.ops.hyena.plain import FilterWeights, bounded, filter_taps, gaussian_bounds, grid_radii
 from sweep.ops.long_conv.boundary import circular_axes
 
 GRIDS = ("single", "double")
@@ -130,12 +130,12 @@ class Hyena(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         """Mix the tokens of `[B, *R, C]`."""
         form = self.exact_form
-        if form not in WHOLE_FORMS or not self._is_still(form):
+        if form is None or not self._is_still(form):
             first = self.qkv_proj
             weight = first._parameters.get("weight") if as_built(first, nn.Linear) else None
             check_call("Hyena", x, self.data_dim, self.hidden_dim, weight)
             return self._by_modules(x, None)
-        weights, network = self._token_weights(), self._filter_weights()
+        weights, network = token_weights(self), filter_weights(self)
         check_call("Hyena", x, self.data_dim, self.hidden_dim, weights.out)
         extents, dtype = x.shape[1:-1], compute_dtype(x)
         backward = needs_gradients((x, *weights, *network))
@@ -153,14 +153,19 @@ class Hyena(nn.Module):
             causal=self.causal,
             backward=backward,
         )
-        whole = whole_layer(backend, form, backward)
+        whole = whole_layer(backend, form, backward, dtype)
         if whole is None:
             return self._by_modules(x, backend)
-        cached = self.cache_filter and self._may_cache(x) and not needs_gradients(network)
+        if network.std is not None:
+            step = 1 / max(1, *grid_radii(extents, self.grid))
+            network = network._replace(std=bounded(network.std.float(), gaussian_bounds(step)))
+        if backward:
+            return whole.train(x, weights, network, self.grid, self.causal, dtype)
+        cached = self.cache_filter and self._may_cache(x)
         h = self._cached_filter(network, whole, extents, dtype) if cached else None
         if torch.compiler.is_compiling():
             settings = (self.grid, self.causal, dtype, backend)
-            y: Tensor = hyena_op(x, list(weights), list(network), h, *settings)
+            y: Tensor = hyena_op(x, weights.listed(), network.listed(), h, *settings)
             return y
         return whole.forward(x, weights, network, h, self.grid, self.causal, dtype)
 
@@ -263,26 +268,6 @@ class Hyena(nn.Module):
         settings = (extents, self.grid, self.causal, dtype)
         filters = parts(parts(self)["mixer"])["global_conv"].filters
         h: Tensor = filters.get(
-            (whole, settings), network, lambda: whole.filter(network, *settings)
+            (whole, settings), network.listed(), lambda: whole.filter(network, *settings)
         )
         return h
-
-    def _token_weights(self) -> TokenWeights:
-        own = parts(self)
-        mixer = parts(own["mixer"])
-        return TokenWeights(
-            weight_of(own["qkv_proj"]),
-            weight_of(mixer["short_conv"]),
-            weight_of(mixer["pixelhyena_norm"]),
-            weight_of(mixer["pixelhyena_norm"], "bias"),
-            weight_of(own["out_proj"]),
-        )
-
-    def _filter_weights(self) -> FilterWeights:
-        conv = parts(parts(self)["mixer"])["global_conv"]
-        kernel = parts(parts(conv)["kernel"])
-        embed = parts(kernel["positional_embedding"])["linear"]
-        network = []
-        for linear in (embed, *parts(kernel["hidden_linears"]).values(), kernel["out_linear"]):
-            network += [weight_of(linear), weight_of(linear, "bias")]
-        return FilterWeights._make([*network, weight_of(conv, "shortcut")])

@@ -2,20 +2,23 @@
 
 from typing import Any
 
+import torch
 from torch import nn
 
 from sweep.backends.hyena import FILTER_DEPTH, GATED, PLAIN, has_whole_layer
 from sweep.layers.hyena.filter import GaussianMask, GlobalConv, network_linears
 from sweep.layers.hyena.mixer import CONVS, Mixer
 from sweep.layers.hyena.wide import L2Norm, LayerNorm, RMSNorm
-from sweep.layers.submodules import as_built, is_depthwise, is_projection, parts
-from sweep.ops.dispatch.selection import implementation
+from sweep.layers.submodules import as_built, is_depthwise, is_projection, parts, weight_of
+from sweep.ops.dispatch.selection import implementation, needs_plain_form
 from sweep.ops.hyena.op import WholeLayer
 from sweep.ops.hyena.plain import (
     L2_EPS,
     NORM_EPS,
     RMS_EPS,
     SHORT_TAPS,
+    FilterWeights,
+    TokenWeights,
 )
 
 _NORMS: dict[str, list[tuple[str, type[nn.Module], float]]] = {
@@ -28,9 +31,11 @@ _NORMS: dict[str, list[tuple[str, type[nn.Module], float]]] = {
 }
 
 
-def whole_layer(backend: str, form: str | None, backward: bool) -> WholeLayer | None:
+def whole_layer(
+    backend: str, form: str | None, backward: bool, dtype: torch.dtype
+) -> WholeLayer | None:
     """None where the layer is plain PyTorch around the backend's long convolution."""
-    if not has_whole_layer(form, backward):
+    if not has_whole_layer(form, backward, dtype.itemsize) or (backward and needs_plain_form()):
         return None
     found = implementation("hyena", backend)
     return found if isinstance(found, WholeLayer) else None
@@ -71,3 +76,30 @@ def _follows_extents(mask: Any) -> bool:
 def _lacks_a_weight(module: nn.Module) -> bool:
     own = module._parameters
     return own.get("weight", module) is None or own.get("bias", module) is None
+
+
+def token_weights(layer: nn.Module) -> TokenWeights:
+    """Of a layer that is `unchanged`."""
+    own = parts(layer)
+    mixer = parts(own["mixer"])
+    norm, output_norm = mixer["pixelhyena_norm"], mixer.get("output_norm")
+    return TokenWeights(
+        weight_of(own["qkv_proj"]),
+        weight_of(mixer["short_conv"]),
+        weight_of(norm),
+        weight_of(norm, "bias") if output_norm is None else None,
+        None if output_norm is None else weight_of(output_norm),
+        weight_of(own["out_proj"]),
+    )
+
+
+def filter_weights(layer: nn.Module) -> FilterWeights:
+    """Of a layer that is `unchanged`. A mask's std has yet to be bounded."""
+    conv = parts(parts(layer)["mixer"])["global_conv"]
+    kernel, mask = parts(parts(conv)["kernel"]), parts(conv).get("mask")
+    embed = parts(kernel["positional_embedding"])["linear"]
+    network = []
+    for linear in (embed, *parts(kernel["hidden_linears"]).values(), kernel["out_linear"]):
+        network += [weight_of(linear), weight_of(linear, "bias")]
+    std = None if mask is None else weight_of(mask, "std_param")
+    return FilterWeights._make([*network, weight_of(conv, "shortcut"), std])

@@ -54,11 +54,11 @@ def without_autocast(device: torch.device) -> AbstractContextManager[Any]:
     return nullcontext() if device.type == "meta" else torch.autocast(device.type, enabled=False)
 
 
-def needs_gradients(tensors: Iterable[Tensor]) -> bool:
+def needs_gradients(tensors: Iterable[Tensor | None]) -> bool:
     """Whether autograd would record an operation on these tensors, or they may have tangents."""
     if in_forward_mode():
         return True
-    return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
+    return torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in tensors)
 
 
 def in_forward_mode() -> bool:

@@ -19,12 +19,14 @@ class WholeLayer(NamedTuple):
     `forward(x, weights, network, spectrum, grid, causal, dtype)` is the layer on `x` of
     `[B, *R, C]`, with products and result in `dtype`. `spectrum` is the result of
     `filter(network, extents, grid, causal, dtype)`, or None to generate the filter on the way.
+    `train(x, weights, network, grid, causal, dtype)` is the same layer with gradients.
     """
 
     forward: Callable[
         [Tensor, TokenWeights, FilterWeights, Tensor | None, str, bool, torch.dtype], Tensor
     ]
     filter: Callable[[FilterWeights, torch.Size, str, bool, torch.dtype], Tensor]
+    train: Callable[[Tensor, TokenWeights, FilterWeights, str, bool, torch.dtype], Tensor]
 
 
 def _forward(
@@ -38,7 +40,8 @@ def _forward(
     backend: str,
 ) -> Tensor:
     whole: WholeLayer = implementation("hyena", backend)
-    token_weights, filter_weights = TokenWeights(*weights), FilterWeights(*network)
+    filter_weights = FilterWeights(*network)
+    token_weights = TokenWeights.of(weights, filter_weights.gated)
     return whole.forward(x, token_weights, filter_weights, spectrum, grid, causal, dtype)
 
 

@@ -34,6 +34,15 @@ class FilterWeights(NamedTuple):
     out_weight: Tensor
     out_bias: Tensor
     shortcut: Tensor
+    std: Tensor | None = None  # of the gated form's mask, within its bounds
+
+    @property
+    def gated(self) -> bool:
+        return self.std is not None
+
+    def listed(self) -> list[Tensor]:
+        """As an op takes them."""
+        return [weight for weight in self if weight is not None]
 
 
 class TokenWeights(NamedTuple):
@@ -42,8 +51,18 @@ class TokenWeights(NamedTuple):
     qkv: Tensor
     short_conv: Tensor
     norm_weight: Tensor
-    norm_bias: Tensor
+    norm_bias: Tensor | None  # in the plain form
+    output_norm: Tensor | None  # in the gated form
     out: Tensor
+
+    @classmethod
+    def of(cls, listed: Sequence[Tensor], gated: bool) -> "TokenWeights":
+        qkv, conv, norm, either, out = listed
+        return cls(qkv, conv, norm, None if gated else either, either if gated else None, out)
+
+    def listed(self) -> list[Tensor]:
+        """As an op takes them."""
+        return [weight for weight in self if weight is not None]
 
 
 def grid_radii(extents: Sequence[int], grid: str) -> tuple[int, ...]:

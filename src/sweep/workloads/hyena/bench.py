@@ -7,11 +7,13 @@ import torch
 from torch import Tensor, nn
 
 from sweep.backends import Backend, causal_conv1d
-from sweep.backends.fftconv import wraps
+from sweep.backends.fftconv import NATIVE_FUSED, wraps
 from sweep.backends.hyena import GATED, exact_form
 from sweep.core.point import Params, Point
 from sweep.core.row import Row
 from sweep.layers.hyena.whole import whole_layer
+from sweep.ops.hyena.convolution import takes_one_launch
+from sweep.ops.hyena.plans import Settings
 from sweep.workloads.bench import Bench, Check, Spread
 from sweep.workloads.fftconv.bench import FftconvBench, variant
 from sweep.workloads.hyena.reference import SHORTCUT, hyena
@@ -55,11 +57,20 @@ class OwnBench(HyenaBench):
         super().__init__(layer, params, device)
         self.primes = params["cache_filter"] and not params["backward"]
         self._point, self._backend = point, backend
-        fused = whole_layer(backend.name, exact_form(params), params["backward"]) is not None
+        form, backward = exact_form(params), params["backward"]
+        fused = whole_layer(backend.name, form, backward, self.arithmetic) is not None
         self._note = None if fused else "PyTorch around the convolution"
+        if fused and self._in_one_launch():
+            self._backend, self._note = NATIVE_FUSED, "in one launch"
         # Choosing builds the kernel, or fails for want of a package, before anything is timed.
         self._short_conv = "fused" if fused else layer.chosen_short_conv(self.x, self.arithmetic)
         self.steps = () if fused else (causal_conv1d.FAMILY[self._short_conv],)
+
+    def _in_one_launch(self) -> bool:
+        p, x = self.params, self.x
+        call = (x.shape[1:-1], p["grid"], p["causal"], self.arithmetic, p["form"] == GATED)
+        batched = p["batch_size"] > 1 and not p["cache_filter"]
+        return takes_one_launch(Settings(*call, x.device), batched, p["backward"])
 
     def columns(self) -> Row:
         notes = [variant(self._backend, self.params, self.x.device), self._note]

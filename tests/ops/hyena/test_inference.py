@@ -1,33 +1,32 @@
-"""The whole Hyena layer on native_tiled against float64, on a GPU and on the emulator."""
-
-import copy
-import math
-from typing import NamedTuple
+"""The whole Hyena layer forwards against float64, on a GPU and on the emulator."""
 
 import pytest
 import torch
 
+from support.hyena_cases import (
+    BF16,
+    BOTH,
+    FP16,
+    FP32,
+    LIMITS,
+    SLOW_ON_CPU,
+    Case,
+    build_for,
+    in_float64,
+    layer_and_input,
+    placed,
+    poison,
+    run,
+)
 from support.tensor_errors import relative_error, worst_window_error
 from sweep.layers import Hyena
+from sweep.layers.hyena.whole import token_weights
+from sweep.ops.hyena import filter as hyena_filter
 from sweep.ops.hyena import plain as hyena
-from sweep.ops.hyena import tiled as hyena_tiled
+from sweep.ops.hyena import plans
 from sweep.ops.loading import loader
 from sweep.ops.long_conv.tiled import convolution as tiled_convolution
-from sweep.ops.long_conv.tiled import planning as long_conv_tiled
 from sweep.ops.long_conv.tiled.schedule import LONGEST_COLUMN, lengths_up_to
-
-FP32, FP16, BF16 = torch.float32, torch.float16, torch.bfloat16
-LIMITS = {FP32: 1e-4, FP16: 2e-2, BF16: 2e-2}
-
-
-class Case(NamedTuple):
-    extents: tuple[int, ...]
-    dtype: torch.dtype
-    widths: tuple[int, ...] = (8, 11, 70)
-    batch: int = 2
-    grid: str = "single"
-    causal: bool | None = None
-
 
 QUICK = Case((55, 16), FP32, (8, 9), 1)
 # Aligned and ragged rows at each rank. Past 512 channels in bf16, the gate's tile overflows.
@@ -45,7 +44,16 @@ SMALL = [
     Case((8, 7, 16), BF16, (8, 21)),
     Case((7, 8, 15), FP32, (8, 21)),
 ]
+GATED = [
+    Case((61,), FP32, (8, 1, 40), form="gated"),
+    Case((64,), BF16, (8, 130), form="gated"),
+    Case((14, 14), BF16, (8, 70), grid="double", form="gated"),
+    Case((10, 24), FP16, (8, 11), 1, form="gated"),
+    Case((7, 8, 15), FP32, (8, 21), form="gated"),
+]
 LONG = [
+    Case((2**20 - 3,), FP32, (8, 33), 1, form="gated"),
+    Case((1024, 1024), BF16, (8, 64), 1, form="gated"),
     Case((2**24,), BF16, (8,), 1),
     Case((2**20,), BF16, (8, 130), 1),
     Case((2**20 - 3,), FP32, (8, 33), 1),
@@ -57,28 +65,12 @@ LONG = [
 ]
 # Each length of a column, with bf16 between the passes.
 EVERY_LENGTH = [Case((4 * n // 3, 16), BF16, (8,), 1) for n in lengths_up_to(LONGEST_COLUMN)[1:]]
-BOTH = [pytest.param("cuda", marks=pytest.mark.gpu), "cpu"]
-SLOW_ON_CPU = [BOTH[0], pytest.param("cpu", marks=pytest.mark.slow)]
-
-
-def placed(cases, device, *marks):
-    return [
-        pytest.param(device, case, width, marks=marks, id=f"{name}-{width}-{device}")
-        for case in cases
-        for name in ["x".join(map(str, case.extents)) + f"-{long_conv_tiled.VALUES[case.dtype]}"]
-        for width in case.widths
-    ]
 
 
 @pytest.fixture(scope="module")
 def built():
     """Compiles side by side what the cases would compile one by one."""
-    binaries = []
-    for case in (QUICK, *SMALL, *LONG):
-        causal = len(case.extents) == 1 if case.causal is None else case.causal
-        settings = (case.grid, causal, case.dtype, torch.device("cuda"))
-        binaries += hyena_tiled.binaries(case.extents, *settings)
-    loader.load_together(binaries)
+    build_for((QUICK, *SMALL, *GATED, *LONG), backward=False)
 
 
 @pytest.fixture
@@ -88,45 +80,19 @@ def device(request):
     return request.param
 
 
-def layer_and_input(case, width, device, **options):
-    """A layer scaled for its extents, with no weight left at 0 or 1."""
-    settings = {"grid": case.grid, "causal": case.causal, "backend": "native_tiled"}
-    layer = Hyena(width, len(case.extents), **settings, **options).requires_grad_(False)
-    for name, weight in layer.named_parameters():
-        if name.endswith("bias") or "norm" in name:
-            weight += 0.2 * torch.randn_like(weight)
-    radii = hyena.grid_radii(case.extents, case.grid)
-    for weight in layer.mixer.global_conv.kernel.out_linear.parameters():
-        weight *= math.prod(radius + 1 for radius in radii) ** -0.5
-    return layer.to(device), torch.randn(case.batch, *case.extents, width, device=device)
-
-
-def in_float64(layer, x):
-    plain = copy.deepcopy(layer).double()
-    plain.backend, plain.cache_filter = "torch_fft", False
-    return plain(x.double())
-
-
-def run(layer, x, dtype):
-    with torch.autocast(x.device.type, dtype, enabled=dtype != FP32):
-        return layer(x)
-
-
 @pytest.mark.parametrize(
     ("device", "case", "width"),
     [
-        *placed([QUICK], "cpu"),
-        *placed(SMALL, "cpu", pytest.mark.slow),
-        *placed([QUICK, *SMALL, *LONG], "cuda", pytest.mark.gpu),
+        *placed([QUICK, QUICK._replace(form="gated")], "cpu"),
+        *placed([*SMALL, *GATED], "cpu", pytest.mark.slow),
+        *placed([QUICK, *SMALL, *GATED, *LONG], "cuda", pytest.mark.gpu),
         *placed(EVERY_LENGTH, "cuda", pytest.mark.gpu, pytest.mark.slow),
     ],
     indirect=["device"],
 )
 def test_it_matches_float64_in_every_window(device, case, width):
     layer, x = layer_and_input(case, width, device)
-    if device == "cuda":  # A value that no kernel writes then shows up as NaN.
-        poison = [torch.full((n,), torch.nan, device=device) for n in [1 << 17] * 16 + [1 << 24]]
-        del poison
+    poison(device)
     y = run(layer, x, case.dtype)
     assert y.dtype == case.dtype
     assert worst_window_error(y, in_float64(layer, x)) < LIMITS[case.dtype]
@@ -168,7 +134,7 @@ def test_a_cached_filter_serves_a_batch_in_several_groups(device, monkeypatch):
     monkeypatch.setattr(tiled_convolution, "GROUP_BYTES", 30_000)
     layer, x = layer_and_input(QUICK._replace(batch=2), 5, device, cache_filter=True)
     layer(x[:1])
-    monkeypatch.setattr(hyena_tiled, "_filter", None)
+    monkeypatch.setattr(hyena_filter, "generate", None)
     assert relative_error(layer(x), in_float64(layer, x)) < LIMITS[FP32]
 
 
@@ -177,14 +143,13 @@ def test_a_cached_filter_serves_a_batch_in_several_groups(device, monkeypatch):
 def test_a_warp_of_the_narrow_kernels_marches_over_many_rows(device, extents):
     """Only a long input gives marches of more than one row, the last of them shorter."""
     layer, x = layer_and_input(Case(extents, FP32, batch=1), 8, device)
-    weights, causal = layer._token_weights(), len(extents) == 1
-    constants = hyena_tiled.binaries(extents, "single", causal, FP32, x.device)[0]
+    weights, causal = token_weights(layer), len(extents) == 1
+    plan = plans.planned(plans.Settings(extents, "single", causal, FP32, False, x.device))
     convolved = torch.randn(1, 8, *extents, device=device)
     u, y = torch.full_like(convolved, torch.nan), torch.full_like(x, torch.nan)
     inputs, norm = (x, weights.qkv, weights.short_conv), (weights.norm_weight, weights.norm_bias)
-    loader.op(constants[0], "narrow_gate", constants[1])(u, *inputs, *norm, hyena.NORM_EPS)
-    output = loader.op(constants[0], "narrow_output", constants[1])
-    output(y, convolved, *inputs, weights.out, None, 0.0)
+    plan.forward_op("narrow_gate")(u, *inputs, *norm, hyena.NORM_EPS)
+    plan.forward_op("narrow_output")(y, convolved, *inputs, weights.out, None, 0.0)
 
     qkv = (x.double() @ weights.qkv.double().T).movedim(-1, 1)
     convolution = getattr(torch.nn.functional, f"conv{len(extents)}d")

@@ -1,0 +1,48 @@
+"""The filter network's kernels, forwards and backwards."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from sweep.ops.dispatch.operands import in_fp32
+from sweep.ops.hyena.plain import FilterWeights, grid_radii
+from sweep.ops.hyena.plans import Plan, stored_taps
+
+_TILE_TAPS, _SLICE_CHANNELS = 16, 32  # what a warp of the gradients takes at once
+_WARPS_AT_ONCE = 8  # of them on a multiprocessor
+
+
+def generate(plan: Plan, network: FilterWeights) -> Tensor:
+    """The filter `[1, C, *K]`, with zeros after the taps of its last axis."""
+    shape = (1, network.shortcut.shape[0], *stored_taps(plan.taps))
+    h = network.shortcut.new_empty(shape, dtype=plan.planes)
+    plan.forward_op("generate_filter")(h, _operands(network), plan.radii)
+    return h
+
+
+def gradients(plan: Plan, network: FilterWeights, h: Tensor, grad: Tensor) -> list[Tensor]:
+    """In fp32, those of the linear layers in order, and then of any mask."""
+    weights = _operands(network)
+    sizes = [weight.numel() for weight in weights]
+    slices = math.ceil(h.shape[1] / _SLICE_CHANNELS)
+    tiles = math.prod(h.shape[2:-1]) * math.ceil(h.shape[-1] / _TILE_TAPS)
+    warps = torch.cuda.get_device_properties(h.device).multi_processor_count * _WARPS_AT_ONCE
+    parts = max(1, min(tiles, warps // slices))
+    hidden = h.new_empty((parts, slices, sum(sizes[:6])), dtype=torch.float32)
+    channels = hidden.new_empty((parts, sum(sizes[6:])))
+    plan.step_op("generate_filter_backward")(hidden, channels, grad, h, weights, plan.radii)
+    totals = (*hidden.sum((0, 1)).split(sizes[:6]), *channels.sum(0).split(sizes[6:]))
+    return [total.view_as(weight).clone() for total, weight in zip(totals, weights, strict=True)]
+
+
+def first_taps(network: FilterWeights, length: int, grid: str, count: int) -> FilterWeights:
+    """A network that gives this one's first causal taps on the double grid of `count` tokens."""
+    (radius,) = grid_radii((length,), grid)
+    share = (count - 1) / radius
+    std = None if network.std is None else network.std.float() / share
+    return network._replace(embed_weight=network.embed_weight.float() * share, std=std)
+
+
+def _operands(network: FilterWeights) -> list[Tensor]:
+    return [in_fp32(weight) for weight in (*network[:8], network.std) if weight is not None]

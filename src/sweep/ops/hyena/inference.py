@@ -1,0 +1,86 @@
+"""The whole layer where no gradient is needed."""
+
+import torch
+from torch import Tensor
+
+from sweep.ops.dispatch.operands import aligned, in_dtype, in_fp32
+from sweep.ops.hyena import filter as filters
+from sweep.ops.hyena import rows
+from sweep.ops.hyena.convolution import InPasses, LongConvolution, prepared
+from sweep.ops.hyena.plain import RMS_EPS, FilterWeights, TokenWeights, refined_tokens
+from sweep.ops.hyena.plans import Plan, Settings
+
+# At this hidden size the projections are cheaper inside our kernels than as products of their own.
+NARROW_CHANNELS = 8
+
+
+def filter_spectrum(
+    network: FilterWeights, extents: torch.Size, grid: str, causal: bool, dtype: torch.dtype
+) -> Tensor:
+    """The transform of the filter with its shortcut."""
+    settings = Settings(extents, grid, causal, dtype, network.gated, network.shortcut.device)
+    plan, convolution = prepared(settings, False, False, False)
+    assert isinstance(convolution, InPasses)
+    return convolution.forwards.spectrum(filters.generate(plan, network), in_fp32(network.shortcut))
+
+
+def forward(
+    x: Tensor,
+    weights: TokenWeights,
+    network: FilterWeights,
+    spectrum: Tensor | None,
+    grid: str,
+    causal: bool,
+    dtype: torch.dtype,
+) -> Tensor:
+    """`WholeLayer.forward`."""
+    y = _mix(x, weights, network, spectrum, grid, causal, dtype)
+    if count := refined_tokens(x.shape[1], causal, dtype):
+        start = filters.first_taps(network, x.shape[1], grid, count)
+        y[:, :count] = _mix(x[:, :count], weights, start, None, "double", causal, dtype)
+    return y
+
+
+def _mix(
+    x: Tensor,
+    weights: TokenWeights,
+    network: FilterWeights,
+    spectrum: Tensor | None,
+    grid: str,
+    causal: bool,
+    dtype: torch.dtype,
+) -> Tensor:
+    shape, gated = x.shape, network.gated
+    narrow = shape[-1] == NARROW_CHANNELS
+    settings = Settings(shape[1:-1], grid, causal, dtype, gated, x.device)
+    batched = shape[0] > 1 and spectrum is None
+    plan, convolution = prepared(settings, gated and not narrow, batched, False)
+    u = plan.empty_planes(x)
+    if not narrow:
+        source = rows.inner_gate(plan, u, rows.to_rows(weights.qkv, in_dtype(x, dtype)), weights)
+        u = _convolved(plan, convolution, u, network, spectrum)
+        output = rows.outer_gate(plan, u, source, weights)
+        del u, source
+        return rows.to_tokens(weights.out, output, shape)
+    inputs = (aligned(in_fp32(x)), in_fp32(weights.qkv), in_fp32(weights.short_conv))
+    plan.forward_op("narrow_gate")(u, *inputs, *rows.norm_operands(weights))
+    u = _convolved(plan, convolution, u, network, spectrum)
+    y = u.new_empty(shape, dtype=dtype)
+    norm = None if weights.output_norm is None else in_fp32(weights.output_norm)
+    plan.forward_op("narrow_output")(y, u, *inputs, in_fp32(weights.out), norm, RMS_EPS)
+    return y
+
+
+def _convolved(
+    plan: Plan,
+    convolution: LongConvolution,
+    u: Tensor,
+    network: FilterWeights,
+    spectrum: Tensor | None,
+) -> Tensor:
+    if spectrum is None:
+        h = filters.generate(plan, network)
+        return convolution.convolve(u, h, in_fp32(network.shortcut), keep=False)
+    assert isinstance(convolution, InPasses)
+    convolution.forwards.multiply(u, u, spectrum)
+    return u

@@ -1,0 +1,161 @@
+"""The whole layer with its gradients, in 16 bits: `torch.ops.seqsweep.hyena_training`.
+
+The forward pass keeps the projections, both ends of the long convolution and the filter. The
+backward pass works out the short conv, the gates and the filter network's activations again.
+"""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from sweep.ops.dispatch.operands import in_dtype, in_fp32
+from sweep.ops.hyena import filter as filters
+from sweep.ops.hyena import rows
+from sweep.ops.hyena.convolution import LongConvolution, prepared
+from sweep.ops.hyena.plain import FilterWeights, TokenWeights, filter_taps, grid_radii
+from sweep.ops.hyena.plans import Plan, Settings, planes_dtype, stored_taps
+from sweep.ops.hyena.rows import Gate
+from sweep.ops.hyena.second_order import differentiable_gradients
+
+# Below this many weights cuBLAS leaves most of the card idle in a sum over tokens.
+_FEW_WEIGHTS = 1 << 14
+_MOST_STRETCHES, _LEAST_STRETCH = 1024, 1024
+_BLOCKS_AT_ONCE, _BLOCK_TOKENS = 16, 4096  # of the short conv's gradients, for each multiprocessor
+
+
+def train(
+    x: Tensor,
+    weights: TokenWeights,
+    network: FilterWeights,
+    grid: str,
+    causal: bool,
+    dtype: torch.dtype,
+) -> Tensor:
+    """`WholeLayer.train`."""
+    y: Tensor = _op(in_dtype(x, dtype), weights.listed(), network.listed(), grid, causal)[0]
+    return y
+
+
+def _prepared(x: Tensor, gated: bool, grid: str, causal: bool) -> tuple[Plan, LongConvolution]:
+    return prepared(Settings(x.shape[1:-1], grid, causal, x.dtype, gated, x.device), *[True] * 3)
+
+
+@torch.library.custom_op("seqsweep::hyena_training", mutates_args=())
+def _op(
+    x: Tensor, weights: list[Tensor], network: list[Tensor], grid: str, causal: bool
+) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+    """The result, and what the gradients need."""
+    filter_weights = FilterWeights(*network)
+    own = TokenWeights.of(weights, filter_weights.gated)
+    plan, convolution = _prepared(x, filter_weights.gated, grid, causal)
+    qkv, u = rows.to_rows(own.qkv, x), plan.empty_planes(x)
+    source = rows.inner_gate(plan, u, qkv, own)
+    h = filters.generate(plan, filter_weights)
+    convolved = convolution.convolve(u, h, in_fp32(filter_weights.shortcut), keep=True)
+    y = rows.to_tokens(own.out, rows.outer_gate(plan, convolved, source, own), x.shape)
+    return y, qkv, u, convolved, h
+
+
+@_op.register_fake
+def _results(
+    x: Tensor, weights: list[Tensor], network: list[Tensor], grid: str, causal: bool
+) -> tuple[Tensor, ...]:
+    batch, *extents, channels = x.shape
+    taps = stored_taps(filter_taps(grid_radii(extents, grid), causal))
+    shapes = [(batch, channels, *extents)] * 2 + [(1, channels, *taps)]
+    qkv = x.new_empty((3 * channels, rows.pitch_for(batch * math.prod(extents))))
+    planes = (x.new_empty(shape, dtype=planes_dtype(x.dtype)) for shape in shapes)
+    return x.new_empty(x.shape), qkv, *planes
+
+
+@torch.library.custom_op("seqsweep::hyena_training_backward", mutates_args=())
+def _backward(
+    grad: Tensor,
+    x: Tensor,
+    weights: list[Tensor],
+    network: list[Tensor],
+    kept: list[Tensor],
+    grid: str,
+    causal: bool,
+) -> list[Tensor]:
+    """The gradients of `x`, `weights` and `network`."""
+    filter_weights = FilterWeights(*network)
+    own = TokenWeights.of(weights, filter_weights.gated)
+    plan, convolution = _prepared(x, filter_weights.gated, grid, causal)
+    qkv, u, convolved, h = kept
+
+    # Each gate writes the gradients of q, k and v over their values.
+    mixed = rows.short_conv(plan, qkv, own, u)
+    q, k, v = mixed.chunk(3)
+    grad = grad.contiguous()
+    output, slope = rows.to_rows(own.out.t(), grad), torch.empty_like(convolved)
+    outer = rows.run_gate(plan, Gate.OUTER_GRADIENT, output, v, convolved, own.output_norm, slope)
+    of_out = _summed_over_tokens(output, grad).t()
+    del output
+    shortcut = in_fp32(filter_weights.shortcut)
+    slope, of_h, of_shortcut = convolution.gradients(slope, u, h, shortcut)
+    of_network = filters.gradients(plan, filter_weights, h, of_h)
+    of_network.insert(8, of_shortcut)
+    inner = rows.run_gate(plan, Gate.INNER_GRADIENT, q, k, slope, own.norm_weight, slope)
+    del slope, of_h
+    of_rows, of_short_conv = _short_conv_gradients(plan, mixed, qkv, own.short_conv, u)
+    del mixed, q, k, v
+
+    norms = [part.clone() for found in (inner, outer) if found is not None for part in found]
+    of_x = rows.to_tokens(own.qkv.t(), of_rows, x.shape)
+    found = (of_x, _summed_over_tokens(of_rows, x), of_short_conv, *norms, of_out, *of_network)
+    pairs = zip(found, (x, *weights, *network), strict=True)
+    return [in_dtype(gradient, operand.dtype).contiguous() for gradient, operand in pairs]
+
+
+@_backward.register_fake
+def _empty_gradients(
+    grad: Tensor, x: Tensor, weights: list[Tensor], network: list[Tensor], *_: object
+) -> list[Tensor]:
+    return [operand.new_empty(operand.shape) for operand in (x, *weights, *network)]
+
+
+def _short_conv_gradients(
+    plan: Plan, grad: Tensor, qkv: Tensor, weight: Tensor, like: Tensor
+) -> tuple[Tensor, Tensor]:
+    blocks = torch.cuda.get_device_properties(grad.device).multi_processor_count * _BLOCKS_AT_ONCE
+    parts = min(math.ceil(blocks / len(qkv)), math.ceil(qkv.shape[1] / _BLOCK_TOKENS))
+    of_qkv = torch.empty_like(qkv)
+    of_weight = qkv.new_empty((parts, *weight.shape), dtype=torch.float32)
+    plan.step_op("mix_neighbours_backward")(of_qkv, of_weight, grad, qkv, in_fp32(weight), like)
+    return of_qkv, of_weight.sum(0)
+
+
+def _summed_over_tokens(left: Tensor, right: Tensor) -> Tensor:
+    """The product of rows and of tokens `[B, *R, C]`."""
+    width = right.shape[-1]
+    right = right.reshape(-1, width)
+    left = rows.filled(left, len(right))
+    count = math.gcd(len(right), _MOST_STRETCHES)
+    if len(left) * width >= _FEW_WEIGHTS or len(right) < count * _LEAST_STRETCH:
+        return left @ right
+    stretches = left.view(len(left), count, -1).transpose(0, 1) @ right.view(count, -1, width)
+    return stretches.sum(0, dtype=torch.float32)
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
+    x, weights, network, *ctx.settings = inputs
+    ctx.count = len(weights)
+    ctx.save_for_backward(x, *weights, *network, *output[1:])
+    ctx.mark_non_differentiable(*output[1:])
+    ctx.set_materialize_grads(False)
+
+
+def _gradients(ctx: Any, grad: Tensor, *_: None) -> tuple[Any, ...]:
+    x, *rest = ctx.saved_tensors
+    weights, network, kept = rest[: ctx.count], rest[ctx.count : -4], rest[-4:]
+    if torch.is_grad_enabled():
+        of_x, *found = differentiable_gradients(grad, x, weights, network, *ctx.settings)
+    else:
+        of_x, *found = _backward(grad, x, weights, network, kept, *ctx.settings)
+    return of_x, found[: ctx.count], found[ctx.count :], None, None
+
+
+_op.register_autograd(_gradients, setup_context=_save)

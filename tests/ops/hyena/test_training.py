@@ -1,0 +1,182 @@
+"""The whole Hyena layer's gradients against float64, on a GPU and on the emulator."""
+
+import pytest
+import torch
+from torch.utils.checkpoint import checkpoint
+
+from support.hyena_cases import (
+    BF16,
+    BOTH,
+    FP16,
+    FP32,
+    LIMITS,
+    SLOW_ON_CPU,
+    Case,
+    build_for,
+    layer_and_input,
+    placed,
+    plain_twin,
+    poison,
+    run,
+)
+from support.tensor_errors import relative_error
+from sweep.layers.hyena.whole import filter_weights, token_weights
+from sweep.ops.hyena import training
+from sweep.ops.loading import loader
+
+QUICK = Case((14, 14), BF16, (36,), 3, "double", form="gated")
+# Each alignment of a row and of a sample, in one launch and in passes.
+SMALL = [
+    Case((1,), BF16, (8,), 64),
+    Case((61,), BF16, (8, 70)),
+    Case((64,), FP16, (16,), causal=False, form="gated"),
+    Case((300,), BF16, (8, 33), grid="double", form="gated"),
+    Case((16, 16), BF16, (8, 40)),
+    Case((15, 13), FP16, (11,), 5),
+    Case((70, 10), BF16, (8,), 1),
+    Case((9, 68), BF16, (12,), form="gated"),
+    Case((8, 7, 16), BF16, (8, 21)),
+    Case((7, 8, 15), BF16, (8, 21), form="gated"),
+]
+LONG = [
+    Case((2**20,), BF16, (8, 64), 1),
+    Case((2**20,), BF16, (8,), 1, form="gated"),
+    Case((1024, 1024), BF16, (8, 64), 1, form="gated"),
+    Case((64, 64, 64), BF16, (8, 256), 1),
+    Case((56, 56), BF16, (384,), 16, "double", form="gated"),
+]
+GRADIENT_LIMIT = 2 * LIMITS[BF16]
+
+
+@pytest.fixture(scope="module")
+def built():
+    build_for((QUICK, *SMALL, *LONG), backward=True)
+
+
+@pytest.fixture
+def device(request):
+    request.getfixturevalue("emulator" if request.param == "cpu" else "built")
+    torch.manual_seed(0)
+    return request.param
+
+
+def trainable(case, width, device):
+    layer, x = layer_and_input(case, width, device)
+    return layer.requires_grad_(), x.requires_grad_(), torch.randn_like(x)
+
+
+def step(layer, x, grad, dtype, call=None):
+    """The output and every gradient, by name."""
+    y = run(layer if call is None else call, x, dtype)
+    operands = {"x": x} | {n: w for n, w in layer.named_parameters() if w.requires_grad}
+    found = torch.autograd.grad(y, list(operands.values()), grad.to(y.dtype))
+    return {"y": y} | dict(zip(operands, found, strict=True))
+
+
+def expected_step(layer, x, grad):
+    return step(plain_twin(layer), x.detach().double().requires_grad_(), grad, FP32)
+
+
+def too_far(found, expected):
+    errors = {name: relative_error(found[name], value) for name, value in expected.items()}
+    return {name: error for name, error in errors.items() if not error < GRADIENT_LIMIT}
+
+
+@pytest.mark.parametrize(
+    ("device", "case", "width"),
+    [
+        *placed([QUICK], "cpu"),
+        *placed(SMALL, "cpu", pytest.mark.slow),
+        *placed([QUICK, *SMALL, *LONG], "cuda", pytest.mark.gpu),
+    ],
+    indirect=["device"],
+)
+def test_every_gradient_matches_float64(device, case, width):
+    layer, x, grad = trainable(case, width, device)
+    poison(device)
+    found = step(layer, x, grad, case.dtype)
+    assert found["y"].dtype == case.dtype and "hyena_training" in found["y"].grad_fn.name()
+    assert not too_far(found, expected_step(layer, x, grad))
+
+
+@pytest.mark.parametrize("device", BOTH, indirect=True)
+def test_a_small_image_is_convolved_in_one_launch_each_way(device, monkeypatch):
+    layer, x, grad = trainable(QUICK, 36, device)
+    launched = []
+    monkeypatch.setattr(loader, "op", lambda _, name, __: lambda *_: launched.append(name))
+    step(layer, x, grad, BF16)
+    assert [name for name in launched if "conv" in name] == ["fused_conv", "fused_conv_backward"]
+
+
+@pytest.mark.parametrize("device", BOTH, indirect=True)
+def test_weights_are_summed_over_stretches_of_tokens(device, monkeypatch):
+    monkeypatch.setattr(training, "_LEAST_STRETCH", 16)
+    layer, x, grad = trainable(QUICK, 8, device)
+    assert not too_far(step(layer, x, grad, BF16), expected_step(layer, x, grad))
+
+
+@pytest.mark.parametrize("device", BOTH, indirect=True)
+def test_a_layer_held_in_bf16_trains_with_its_filter_frozen_and_a_strided_gradient(device):
+    layer, x, grad = trainable(QUICK, 8, device)
+    layer.bfloat16().mixer.global_conv.kernel.requires_grad_(False)
+    x, grad = x.detach().bfloat16().requires_grad_(), grad.mT.contiguous().mT
+    found = step(layer, x, grad, BF16)
+    assert {value.dtype for value in found.values()} == {BF16}
+    assert not too_far(found, expected_step(layer, x, grad))
+
+
+@pytest.mark.parametrize("device", BOTH, indirect=True)
+@pytest.mark.parametrize("case", [QUICK, pytest.param(SMALL[1], marks=pytest.mark.slow)])
+def test_a_gradient_penalty_has_its_gradients(device, case):
+    layer, x, grad = trainable(case, 8, device)
+
+    def penalty(layer, x, call):
+        (slope,) = torch.autograd.grad((call(x) * grad).sum(), x, create_graph=True)
+        slope.square().sum().backward()
+        return {name: weight.grad for name, weight in layer.named_parameters()}
+
+    twin = plain_twin(layer)
+    expected = penalty(twin, x.detach().double().requires_grad_(), twin)
+    assert not too_far(penalty(layer, x, lambda x: run(layer, x, BF16)), expected)
+
+
+@pytest.mark.parametrize("device", BOTH, indirect=True)
+def test_torch_func_differentiates_it(device):
+    layer, x, grad = trainable(QUICK, 8, device)
+    found = torch.func.grad(lambda x: (run(layer, x, BF16) * grad).sum())(x)
+    assert relative_error(found, expected_step(layer, x, grad)["x"]) < GRADIENT_LIMIT
+
+
+@pytest.mark.parametrize("device", SLOW_ON_CPU, indirect=True)
+@pytest.mark.parametrize("way", ["compiled", "checkpointed"])
+def test_it_gives_the_eager_gradients_when(device, way):
+    torch.compiler.reset()
+    layer, x, grad = trainable(QUICK, 36, device)
+    call = {
+        "compiled": torch.compile(layer, fullgraph=True, backend="aot_eager"),
+        "checkpointed": lambda x: checkpoint(layer, x, use_reentrant=False),
+    }[way]
+    eager = step(layer, x, grad, BF16)
+    for name, found in step(layer, x, grad, BF16, call).items():
+        assert torch.equal(found, eager[name]), name
+
+
+@pytest.mark.parametrize("device", SLOW_ON_CPU, indirect=True)
+def test_the_op_keeps_the_rules_for_custom_ops(device):
+    layer, x, _ = trainable(QUICK._replace(batch=16), 8, device)
+    operands = (token_weights(layer).listed(), filter_weights(layer).listed())
+    arguments = (x.detach().bfloat16().requires_grad_(), *operands, "double", False)
+    found = torch.library.opcheck(torch.ops.seqsweep.hyena_training, arguments)
+    assert set(found.values()) == {"SUCCESS"}
+
+
+@pytest.mark.gpu
+def test_a_captured_step_replays_on_new_input():
+    layer, x, grad = trainable(QUICK, 36, "cuda")
+    with torch.cuda.stream(stream := torch.cuda.Stream()):
+        step(layer, x, grad, BF16)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=stream):
+        found = step(layer, x, grad, BF16)
+    x.detach().normal_()
+    graph.replay()
+    assert not too_far(found, expected_step(layer, x, grad))
