@@ -124,6 +124,8 @@ def test_a_failure_or_a_fallback_is_measured_again(old, columns):
 
 def test_the_command_says_what_it_reuses_also_from_a_run_without_its_rows(old, capsys):
     shutil.rmtree(old.rows)
+    assert main(["plan", "+experiment=mine", "output=new", "reuse=old"]) == 0
+    assert "Reusing 6 rows" in capsys.readouterr().out
     assert main(["+experiment=mine", "output=new", "reuse=old"]) == 0
     assert f"Reusing 6 rows of {old.root}.\nNothing to measure" in capsys.readouterr().out
 

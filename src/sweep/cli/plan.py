@@ -7,6 +7,7 @@ from dataclasses import asdict
 
 from sweep.cli.overrides import add_overrides
 from sweep.cli.plan_text import describe_plan
+from sweep.cli.waiting import describe_reuse
 from sweep.control.start import preview
 from sweep.control.user_code import user_files
 from sweep.core.plan import Plan
@@ -36,8 +37,11 @@ def run(args: argparse.Namespace) -> int:
     if args.script:
         print(_script(experiment))
         return 0
+    reuse = describe_reuse(preview(experiment)) if plan.reuse else []
     forecasts = forecast(plan, plan.points, look_for_packages=shares_python)
     print(_as_json(plan, forecasts) if args.json else describe_plan(plan, forecasts))
+    for line in reuse if not args.json else ():
+        print(line)
     return 0
 
 

@@ -41,7 +41,7 @@ class Series:
     reference: Callee | None = None
     inputs: Any = None
     layout: str = DEFAULT_LAYOUT
-    requires: Sequence[str] = ()
+    requires: Sequence[str] = field(default_factory=list)
     in_formulas: Sequence[str] = ()  # the names in the formulas of its module's axes
 
     @property
