@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from sweep.cli import text
 from sweep.control.finish import Finished
-from sweep.control.status import count_statuses
+from sweep.control.status import count_statuses, other_cards
 from sweep.core.plan import Plan
 from sweep.core.point import Point
 from sweep.core.row import Row
@@ -16,7 +16,7 @@ from sweep.planning.causality import causality_note
 MOST_CURVES = 40
 MOST_FAILURES = 10
 _FIGURES = ["ms", "device_ms", "mem_gb", "rel_err"]
-_COLUMNS = ["point_id", "status", "detail", "backend", "warnings", *_FIGURES]
+_COLUMNS = ["point_id", "status", "detail", "backend", "device", "warnings", *_FIGURES]
 
 
 def has_failures(finished: Finished) -> bool:
@@ -34,6 +34,7 @@ def summarise(plan: Plan, finished: Finished) -> str:
         f"{text.plural(len(plan.points), 'point')}: {text.counts(count_statuses(plan, rows))}",
         *([f"Warnings, explained in the report: {text.counts(kinds)}"] if kinds else []),
         *([text.one_line(note)] if (note := causality_note(plan.points)) else []),
+        *other_cards(plan, rows),
         *_failures(plan.points, rows, labels),
         *(text.one_line(f"Gate {v.name} {v.outcome}: {v.message}") for v in finished.verdicts),
     ]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from sweep.control.jobs import live_jobs
 from sweep.control.outstanding import owned
 from sweep.control.stranded import stranded_rows
+from sweep.core.device import other_card
 from sweep.core.errors import SweepError
 from sweep.core.launch import Launch
 from sweep.core.plan import Plan
@@ -23,7 +24,7 @@ class RunStatus:
     experiment: str
     counts: Mapping[str, int]
     jobs: Sequence[Job] | None  # None where the scheduler did not answer
-    faults: Sequence[str]  # why the last launch stopped short
+    faults: Sequence[str]  # why the last launch stopped short, or measured another card
     unowned: int | None  # pending points that no job will measure
     estimated_s_left: float | None  # queueing aside
 
@@ -40,6 +41,7 @@ def run_status(run: RunFolder) -> RunStatus:
     rows = LatestRows(run).refresh()
     if not jobs:
         rows = rows | {row["point_id"]: row for row in stranded_rows(run, plan, rows)}
+    faults += other_cards(plan, rows)
     counts = count_statuses(plan, rows)
     if jobs is None:
         return RunStatus(str(run.root), plan.experiment, counts, None, faults, None, None)
@@ -47,6 +49,12 @@ def run_status(run: RunFolder) -> RunStatus:
     unowned = sum(point.id not in rows and point.id not in taken for point in plan.points)
     left = _seconds_left(plan, launches, jobs, rows)
     return RunStatus(str(run.root), plan.experiment, counts, jobs, faults, unowned, left)
+
+
+def other_cards(plan: Plan, rows: Mapping[str, Row]) -> list[str]:
+    """A sentence for each card in the rows that is not the one in `cluster.device`."""
+    names = sorted({row["device"] for row in rows.values() if row.get("device")})
+    return [note for name in names if (note := other_card(plan.cluster.device, name))]
 
 
 def count_statuses(plan: Plan, rows: Mapping[str, Row]) -> dict[str, int]:

@@ -5,6 +5,7 @@ import socket
 import time
 from datetime import UTC, datetime
 
+from sweep.core.device import other_card
 from sweep.core.errors import SweepError
 from sweep.core.jsonl import Appender
 from sweep.core.launch import Launch
@@ -134,7 +135,12 @@ class Supervisor:
             "image": self._plan.image,
             "code_hash": self._plan.code_hash,
         }
-        whole = known | {name: known.get(name) for name in COLUMNS} | row | provenance
+        whole: Row = known | {name: known.get(name) for name in COLUMNS} | row | provenance
+        if note := other_card(self._plan.cluster.device, self._device.name):
+            whole["warnings"] = [
+                *(whole["warnings"] or ()),
+                {"kind": "other_card", "message": note},
+            ]
         self._file.append(with_module_axes(point, whole))
         print(f"{point.id}: {row['status']} {row.get('detail') or ''}", flush=True)
 

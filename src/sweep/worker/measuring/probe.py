@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import torch
 
-from sweep.core.device import CARDS, Device
+from sweep.core.device import Device, card_like, unknown_card
 from sweep.ops.low_precision.gemm import scaled_mm
 from sweep.ops.low_precision.quantization import E4M3
 from sweep.worker.measuring import warnings
@@ -48,10 +48,9 @@ def probe(device: torch.device) -> Ceilings:
 
 def slowness(ceilings: Ceilings, device: Device) -> list[RowWarning]:
     """Nothing is said of a model whose nominal rates are not known."""
-    name = device.name.lower()
-    card = next((card for key, card in CARDS.items() if key in name), None)
-    if card is None or any(variant in name for variant in LESSER_VARIANTS):
+    if unknown_card(device) or any(variant in device.name.lower() for variant in LESSER_VARIANTS):
         return []
+    card = card_like(device)
     shares = {
         "copy": ceilings.gbps / card.gbps,
         "matmul": ceilings.tflops[torch.bfloat16] / card.tflops,
