@@ -12,7 +12,7 @@ import torch
 import torch._dynamo.config
 import torch.nn.functional as F
 from torch import Tensor
-from torch.nn.attention.flex_attention import BlockMask, flex_attention
+from torch.nn.attention.flex_attention import BlockMask, FlexKernelOptions, flex_attention
 
 from sweep.backends.shared.window_tiles import FLEX_TILE, tile_shape, tiles_in_reach
 from sweep.ops.attention.mask import Mask
@@ -47,7 +47,12 @@ def _core(
     if len(tile) > 1:
         q, k, v = (_by_tiles(part, mask.extents, tile) for part in (q, k, v))
     q, k, v = q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2)
-    out = flex_attention(q, k, v, block_mask=blocks, scale=1.0, enable_gqa=k.shape[1] != q.shape[1])
+    grouped = k.shape[1] != q.shape[1]
+    # Below 128 tokens it would take its kernel for decoding, whose tiles grow with a group.
+    options: FlexKernelOptions = {"BACKEND": "TRITON" if grouped or mask.window else "AUTO"}
+    out = flex_attention(
+        q, k, v, block_mask=blocks, scale=1.0, enable_gqa=grouped, kernel_options=options
+    )
     assert isinstance(out, Tensor)
     out = out.transpose(1, 2)
     return _by_rows(out, mask.extents, tile) if len(tile) > 1 else out
