@@ -114,9 +114,13 @@ def test_only_a_causal_layer_decodes(build, x):
         build().prefill(x, LENGTH)
 
 
-def test_a_named_backend_without_a_step_does_not_fall_back(x):
-    with pytest.raises(BackendError, match="native: has no step for decoding"):
-        Mamba(8, headdim=8, causal=True, backend="native").prefill(x, LENGTH)
+def test_a_backend_without_a_step_leaves_it_to_auto_and_one_with_a_step_does_not(x):
+    layer = Mamba(8, headdim=8, causal=True)
+    expected, layer.backend = layer(x), "native"
+    assert relative_error(decoded(layer, x, LENGTH - 1), expected) < 1e-5
+    layer.backend = "native_step"
+    with pytest.raises(BackendError, match="native_step: needs an NVIDIA GPU"):
+        decoded(layer, x, LENGTH - 1)
 
 
 def test_a_window_bounds_the_cache_and_mambas_state_never_grows(x):

@@ -91,7 +91,6 @@ class Mamba(nn.Module):
     def prefill(self, x: Tensor, max_length: int) -> tuple[Tensor, MambaState]:
         """The output for the context `[B, L, C]`, and the state from which `step` goes on."""
         check_prefill("Mamba", self.causal, x, self.hidden_dim, max_length)
-        self._step_backend(x)  # One that cannot step says so before the work.
         carry = Carry()
         y = torch.cat(list(self._outputs(x, carry)), dim=1)
         return y, _state(carry, x.shape[1], max_length)

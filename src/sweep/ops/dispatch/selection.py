@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from sweep.backends import FAMILIES, Backend, BackendError, Choice, candidates, choose_backend
+from sweep.backends.shared.decode import NO_STEP
 from sweep.ops.dispatch.availability import describe, load_failure
 
 DTYPE_NAMES = {
@@ -118,6 +119,8 @@ def _choose(
     extents: Sequence[int],
     **settings: Setting,
 ) -> str:
+    if settings.get("decode") and all(NO_STEP in b.limits for b in candidates(workload, requested)):
+        requested = "auto"  # A layer that was trained on such a backend can still generate.
     choice = choice_for_call(workload, requested, device, dtype, extents, **settings)
     if choice.backend is None:
         raise BackendError(

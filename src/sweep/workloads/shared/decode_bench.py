@@ -6,7 +6,6 @@ it is needed, piece by piece, so a context is never held beside the state.
 
 from abc import abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from itertools import islice, pairwise
 from typing import Any
 
@@ -17,15 +16,15 @@ from sweep.backends.shared.decode import DISTINCT_SAMPLES
 from sweep.core.device import GIB
 from sweep.core.point import Params
 from sweep.core.row import Row
-from sweep.workloads.bench import Bench, Check, Comparison
-from sweep.workloads.shared.mixer_bench import DTYPES, LIMITS, Weights, without_tf32
+from sweep.workloads.bench import Check, Comparison
+from sweep.workloads.shared.mixer_bench import LayerBench, Weights
 from sweep.workloads.shared.pieces import piece_elements
 
 # Of a layer that has `extend`, `prefill` gets this many tokens.
 FIRST_PIECE = 256
 
 
-class DecodeBench(Bench):
+class DecodeBench(LayerBench):
     """A call returns the step's output, and then the tensors of the next state.
 
     The submodules named `*_proj` are cast to the point's dtype once, as for generation. A layer
@@ -36,10 +35,7 @@ class DecodeBench(Bench):
     unbatched: Collection[str] = ()  # the tensors of the state whose first axis is not the batch
 
     def __init__(self, layer: Any, params: Params, device: torch.device) -> None:
-        self.params = params
-        self.device = device
-        self.arithmetic = DTYPES[params["dtype"]]
-        self.limit = LIMITS[params["dtype"]]
+        super().__init__(params, device)
         self.samples = range(min(params["batch_size"], DISTINCT_SAMPLES))
         self.layer = layer.to(device).eval().requires_grad_(False)
         for name, module in layer.named_modules():
@@ -78,17 +74,6 @@ class DecodeBench(Bench):
         """The batch's values, from those `[1, ...]` of each distinct sample."""
         batch = torch.arange(self.params["batch_size"], device=self.device)
         return torch.cat(list(each))[batch % DISTINCT_SAMPLES]
-
-    @contextmanager
-    def mode(self) -> Iterator[None]:
-        narrow = self.arithmetic != torch.float32
-        kind, dtype = self.device.type, self.arithmetic if narrow else None
-        with (
-            without_tf32(),
-            torch.inference_mode(),
-            torch.autocast(kind, dtype, enabled=narrow, cache_enabled=False),
-        ):
-            yield
 
     def call(self) -> Sequence[Tensor]:
         y, state = self.step(self.token, self.state)
