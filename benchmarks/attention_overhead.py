@@ -16,6 +16,7 @@ from unittest.mock import patch
 import torch
 
 from sweep.backends import FAMILIES, BackendError
+from sweep.backends.shared.decode import ONLY_DECODES
 from sweep.layers import Attention
 from sweep.ops.dispatch.selection import implementation
 
@@ -54,7 +55,7 @@ def measure(layer: Attention, x: torch.Tensor) -> list[float]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    names = FAMILIES["attention"].names
+    names = [one.name for one in FAMILIES["attention"].backends if ONLY_DECODES not in one.limits]
     parser.add_argument("--backends", nargs="+", choices=names, default=names)
     parser.add_argument("--extents", nargs="+", type=int, default=[65536])
     parser.add_argument("--hidden-dim", type=int, default=512)

@@ -84,6 +84,16 @@ def test_the_causal_block_mask_names_the_blocks_that_torch_finds(length):
         assert blocks(ours, kind) == blocks(found, kind)
 
 
+def test_a_compiled_window_follows_the_extents_of_each_call():
+    torch.compiler.reset()
+    layer = Attention(8, 2, 2, num_kv_heads=1, window=4)
+    compiled = torch.compile(layer, backend="eager")
+    for extents in ((5, 9), (3, 4), (50, 44)):  # in one tile, all in reach, and in many tiles
+        x = torch.randn(2, *extents, 8)
+        with torch.no_grad():
+            assert relative_error(compiled(x), layer(x)) < 1e-5
+
+
 def test_flex_is_compiled_for_every_shape_of_a_sweep(monkeypatch):
     graphs = []
 

@@ -128,3 +128,14 @@ def test_auto_follows_each_backends_limits(workload, chosen, card, missing, back
 def test_sizes_that_do_not_go_together_are_refused(workdir, overrides, message):
     with pytest.raises(InputError, match=message):
         points("+experiment=reach_hidden8", *overrides)
+
+
+def test_on_an_h200_all_of_the_three_experiments_run_but_the_largest_cache(workdir):
+    card, left_out = CARDS["h200"], []
+    for name in ("training_64k", "decode", "video"):
+        for point in points(f"+experiment={name}"):
+            backend = catalog.choose(point, card.device, lambda _: None, {}).backend
+            estimate = catalog.estimate(point.workload, backend, point.params, card)
+            if estimate.mem_gb > card.device.memory_gb or estimate.ms + estimate.setup_ms > 2000:
+                left_out.append((point.series, point.params["batch_size"], point.seq_len))
+    assert left_out == [("attention/auto", 32, 1024 * K)]

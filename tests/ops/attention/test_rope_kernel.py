@@ -54,6 +54,13 @@ def test_it_and_its_gradient_match_float64(device, extents, size, turned, dtype)
     assert max(map(relative_error, got, exact)) < LIMITS[dtype]
 
 
+@pytest.mark.parametrize("length", [1, 3])
+def test_positions_begin_at_start(device, length):
+    heads = torch.randn(2, 70 + length, 3, 8, device=device)[..., :2, :]
+    later = rope.unit_heads_fused(heads[:, 70:], True, 70)
+    assert relative_error(later, rope.unit_heads_plain(heads.double(), True)[:, 70:]) < 1e-6
+
+
 def test_zeros_tiny_heads_and_nans_come_out_as_in_the_plain_form(device):
     heads = torch.randn(1, 4, 4, 2).to(device).mT
     heads[0, 1], heads[0, 2, 0, 3] = 0, torch.nan

@@ -44,7 +44,12 @@ def _has_flash_kernel(q: Tensor) -> bool:
     if not q.is_cuda:
         return True
     fits = q.element_size() == 2 and q.shape[-1] <= _MOST_FLASH_HEAD
-    return fits and torch.cuda.get_device_capability(q.device)[0] >= 8
+    return bool(fits and _is_ampere_or_later(q.device))
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _is_ampere_or_later(device: torch.device) -> bool:
+    return torch.cuda.get_device_capability(device)[0] >= 8
 
 
 def _attend(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, causal: bool) -> Tensor:
