@@ -84,6 +84,7 @@ def test_the_causal_block_mask_names_the_blocks_that_torch_finds(length):
         assert blocks(ours, kind) == blocks(found, kind)
 
 
+@pytest.mark.slow
 def test_a_compiled_window_follows_the_extents_of_each_call():
     torch.compiler.reset()
     layer = Attention(8, 2, 2, num_kv_heads=1, window=4)

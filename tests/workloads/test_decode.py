@@ -193,3 +193,26 @@ def test_the_estimate_knows_which_caches_fit_and_that_mambas_step_does_not_grow(
     short, long = estimate("mamba", K), estimate("mamba", M)
     assert (short.ms, short.mem_gb) == (long.ms, long.mem_gb)
     assert long.setup_ms > 100 * short.setup_ms
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("workload", "chosen"),
+    [
+        ("attention", {"resolution": 64 * K, "batch_size": 17}),  # past 2^31 elements
+        ("attention", {"resolution": 5000, "window": 1000, "num_kv_heads": 2, "batch_size": 3}),
+        ("mamba", {"resolution": 20_000, "batch_size": 3}),
+    ],
+    ids=str,
+)
+def test_our_step_replayed_from_a_graph_passes_the_whole_check(workload, chosen):
+    sizes = {"hidden_dim": 2048, "num_heads": 16, "mamba_headdim": 64} | chosen
+    bench = make_bench(decoding(workload, "native_step", **sizes), torch.device("cuda"))
+    graph = torch.cuda.CUDAGraph()
+    with bench.mode():
+        bench.call()
+        with torch.cuda.graph(graph):
+            results = bench.call()
+    graph.replay()
+    row, warnings = checked(bench, results)
+    assert (row["status"], warnings) == ("ok", []), row["detail"]

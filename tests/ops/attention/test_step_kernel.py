@@ -5,7 +5,6 @@ from contextlib import nullcontext
 import pytest
 import torch
 
-from support.measuring import checked, make_bench, make_point
 from support.tensor_errors import relative_error
 from support.triton_kernels import CAPABILITIES, SHARED_MEMORY, compiling, interpreting
 from sweep.ops.attention.mask import Mask
@@ -71,27 +70,3 @@ def test_it_compiles_to_wide_copies_that_run_ahead_with_no_spill(capability, mon
     assert [kernel.spilled_bytes for kernel in kernels] == [0, 0]
     assert sums.ptx.count("cp.async.cg") >= 16 and "cp.async.ca" not in sums.ptx
     assert sums.shared_bytes <= min(SHARED_MEMORY[capability], SHARED_MEMORY[90] // 2)
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize(
-    "chosen",
-    [
-        {"resolution": 2**16, "batch_size": 17},  # past 2^31 elements
-        {"resolution": 5000, "window": 1000, "num_kv_heads": 2, "batch_size": 3},
-    ],
-    ids=str,
-)
-def test_a_replayed_step_passes_the_whole_check(chosen):
-    sizes = {"hidden_dim": 2048, "num_heads": 16} | chosen
-    bench = make_bench(
-        make_point("attention", "native_step", decode=True, **sizes), torch.device("cuda")
-    )
-    graph = torch.cuda.CUDAGraph()
-    with bench.mode():
-        bench.call()
-        with torch.cuda.graph(graph):
-            results = bench.call()
-    graph.replay()
-    row, warnings = checked(bench, results)
-    assert (row["status"], warnings) == ("ok", []), row["detail"]

@@ -6,7 +6,6 @@ from contextlib import nullcontext
 import pytest
 import torch
 
-from support.measuring import checked, make_bench, make_point
 from support.tensor_errors import relative_error
 from support.triton_kernels import CAPABILITIES, compiling, interpreting
 from sweep.layers import Mamba
@@ -77,19 +76,3 @@ def test_it_compiles_to_wide_accesses_of_the_state_with_no_spill(on_any_device, 
         two_steps(layer_of(128, 64, 128), torch.randn(2, 3, 128))
     assert kernels[0].spilled_bytes == 0
     assert min(kernels[0].ptx.count(f"{access}.global.v4") for access in ("ld", "st")) >= 8
-
-
-@pytest.mark.gpu
-def test_a_replayed_step_passes_the_whole_check():
-    sizes = {"hidden_dim": 2048, "mamba_headdim": 64, "resolution": 20_000, "batch_size": 3}
-    bench = make_bench(
-        make_point("mamba", "native_step", decode=True, **sizes), torch.device("cuda")
-    )
-    graph = torch.cuda.CUDAGraph()
-    with bench.mode():
-        bench.call()
-        with torch.cuda.graph(graph):
-            results = bench.call()
-    graph.replay()
-    row, warnings = checked(bench, results)
-    assert (row["status"], warnings) == ("ok", []), row["detail"]
