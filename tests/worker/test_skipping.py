@@ -70,3 +70,27 @@ def test_a_layer_whose_kernels_found_no_gpu_is_not_tried_at_a_greater_length(wor
     skipping = SkipPolicy(plan(planned), CARDS["cpu"].device, budget_s=2)
     assert skipping.columns(long, "module", rows)["status"] == "unsupported"
     assert "status" not in skipping.columns(long, "module", {short.id: outcome_of(KeyError())})
+
+
+@pytest.mark.parametrize(
+    ("experiment", "cause"), [("training_64k", "its flops alone"), ("decode", "read its context")]
+)
+def test_a_curves_point_that_a_cpu_cannot_manage_needs_no_smaller_one(workdir, experiment, cause):
+    planned = [one for one in points(f"+experiment={experiment}") if one.workload == "mamba"]
+    last = next(one for one in planned if one.seq_len == 2**16)
+
+    def detail(among, card):
+        skipping = SkipPolicy(plan(among), CARDS[card].device, budget_s=2)
+        return skipping.columns(last, "torch", {}).get("detail")
+
+    assert cause in detail(planned, "cpu")
+    assert detail(planned, "h200") is None
+    assert detail([last], "cpu") is None
+
+
+def test_a_slow_set_up_of_a_shorter_context_rules_out_the_next(workdir):
+    planned = [one for one in points("+experiment=decode") if one.workload == "attention"]
+    skipping, (short, longer) = SkipPolicy(plan(planned), CARDS["cpu"].device, 2), planned[:2]
+    for setup_s, status in ((1.0, None), (4.0, "skipped")):
+        rows = {short.id: row(short, backend="sdpa", setup_s=setup_s)}
+        assert skipping.columns(longer, "sdpa", rows).get("status") == status

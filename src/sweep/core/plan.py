@@ -15,6 +15,8 @@ CACHE_MODES = ("warm", "cold")
 
 # A first call that takes longer than this is the measurement; a shorter one is a warm-up.
 LONGEST_WARM_UP_S = 10.0
+# How many budgets a point may take to read its context.
+SETUP_BUDGETS = 5
 
 
 def new_run_id() -> str:

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from sweep.backends import FAMILIES, Backend, Choice
 from sweep.backends.shared.costs import Estimate
 from sweep.core.device import card_like
-from sweep.core.plan import LONGEST_WARM_UP_S, Plan
+from sweep.core.plan import LONGEST_WARM_UP_S, SETUP_BUDGETS, Plan
 from sweep.core.point import Point
 from sweep.workloads import catalog
 
@@ -41,7 +41,8 @@ def forecast(plan: Plan, points: Sequence[Point], *, look_for_packages: bool) ->
         params = catalog.workload_params(point)
         estimate = catalog.estimate(point.workload, choice.backend, params, card)
         fits = estimate is None or (
-            estimate.ms <= 1e3 * plan.measure.budget_s and estimate.mem_gb <= plan.device.memory_gb
+            max(estimate.ms, estimate.setup_ms / SETUP_BUDGETS) <= 1e3 * plan.measure.budget_s
+            and estimate.mem_gb <= plan.device.memory_gb
         )
         backend = FAMILIES[point.workload][choice.backend]
         seconds = _seconds(plan, point, backend, estimate) if fits else 0.0
@@ -53,7 +54,9 @@ def _seconds(plan: Plan, point: Point, backend: Backend, estimate: Estimate | No
     call = estimate.ms / 1e3 if estimate else 0.0
     calls = call if call > LONGEST_WARM_UP_S else min(5 * call, plan.measure.budget_s)
     compiling = COMPILE_S if point.params.get("compile") else KERNEL_COMPILE_S * backend.compiles
-    once = POINT_OVERHEAD_S + calls + compiling
+    # A context is read twice: by the layer, and by its reference.
+    context = 2 * estimate.setup_ms / 1e3 if estimate else 0.0
+    once = POINT_OVERHEAD_S + calls + compiling + context
     return plan.measure.repeats * (once + FRESH_PROCESS_S) - FRESH_PROCESS_S
 
 

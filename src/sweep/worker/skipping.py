@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from sweep.backends.shared.costs import Estimate
+from sweep.backends.shared.costs import Estimate, busy_ms
 from sweep.core.device import GIB, Device, card_like
-from sweep.core.plan import LONGEST_WARM_UP_S, Plan
+from sweep.core.plan import LONGEST_WARM_UP_S, SETUP_BUDGETS, Plan
 from sweep.core.point import Point
 from sweep.core.row import Row
 from sweep.core.status import Status
@@ -23,6 +23,8 @@ LEAST_MEASURED_MS = 10.0
 # Overhead alone can take tens of milliseconds, where the cost model sees next to no work.
 LEAST_MODELLED_MS = 3.0
 MOST_OVERHEAD_MS = 200.0
+# A set-up that is modelled as shorter is mostly building the layer and compiling.
+LEAST_MODELLED_SETUP_MS = 100.0
 # The rest of the host's free memory is left for the check, and for the estimate's error.
 HOST_SHARE = 0.5
 
@@ -54,16 +56,28 @@ def predict_ms(
     return last.ms * math.pow(seq_len / last.seq_len, min(max(exponent, 0.0), 2.0))
 
 
-def too_slow(predicted_ms: float, last: Measured, budget_s: float) -> str | None:
+def too_slow(predicted_ms: float, last: Measured | None, budget_s: float) -> str | None:
     """Why the warm-up and one timed call cannot fit the budget, if they cannot."""
     call_s = predicted_ms / 1e3
     if call_s + (0.0 if call_s > LONGEST_WARM_UP_S else call_s) <= budget_s:
         return None
     calls = "it" if call_s > budget_s else "a warm-up and a timed call"
-    place = f"{format_size(last.seq_len)} tokens" if last.seq_len else "a smaller point"
+    source = "its flops alone"
+    if last is not None:
+        place = f"{format_size(last.seq_len)} tokens" if last.seq_len else "a smaller point"
+        source = f"{format_ms(last.ms)} at {place}"
     return (
-        f"predicted to take {format_ms(predicted_ms)} a call, from {format_ms(last.ms)} at "
-        f"{place}; {calls} cannot fit measure.budget_s={budget_s:g}"
+        f"predicted to take {format_ms(predicted_ms)} a call, from {source}; "
+        f"{calls} cannot fit measure.budget_s={budget_s:g}"
+    )
+
+
+def too_long_to_set_up(setup_ms: float, budget_s: float) -> str | None:
+    if setup_ms <= 1e3 * SETUP_BUDGETS * budget_s:
+        return None
+    return (
+        f"predicted to take {format_ms(setup_ms)} to read its context, which is more than "
+        f"{SETUP_BUDGETS} times measure.budget_s={budget_s:g}"
     )
 
 
@@ -96,6 +110,10 @@ class SkipPolicy:
         reason = too_large(estimate.mem_gb, self._room_gb()) if estimate else None
         if reason is None and predicted is not None:
             reason = too_slow(predicted, smaller[-1], self._budget_s)
+        if reason is None and estimate is not None and len(self._curves[point.curve]) > 1:
+            reason = too_long_to_set_up(self._setup_ms(point, estimate, rows), self._budget_s)
+            if reason is None and predicted is None:
+                reason = too_slow(self._arithmetic_ms(point), None, self._budget_s)
         if predicted is None and estimate is not None:
             predicted = estimate.ms
         columns: Row = {
@@ -122,6 +140,20 @@ class SkipPolicy:
 
     def _estimate(self, point: Point, backend: str) -> Estimate | None:
         return catalog.estimate(point.workload, backend, point.params, card_like(self._device))
+
+    def _setup_ms(self, point: Point, estimate: Estimate, rows: Mapping[str, Row]) -> float:
+        """The estimate, corrected by the last smaller point that spent its set-up on a context."""
+        for other in reversed(self._smaller(point) if estimate.setup_ms else []):
+            row = rows.get(other.id, {})
+            then = self._estimate(other, row["backend"]) if row.get("status") == Status.OK else None
+            if then is not None and then.setup_ms >= LEAST_MODELLED_SETUP_MS:
+                return 1e3 * float(row["setup_s"]) * estimate.setup_ms / then.setup_ms
+        return estimate.setup_ms
+
+    def _arithmetic_ms(self, point: Point) -> float:
+        """At the card's nominal rate. Unlike an estimate, it does not overstate a GPU's time."""
+        work = SPECS[point.workload].work
+        return busy_ms(card_like(self._device), work(point.params).flops, 0) if work else 0.0
 
     def _room_gb(self) -> float:
         if self._device.kind == "cuda":
