@@ -20,7 +20,7 @@ constexpr int kMostWarps = 8;
 
 using Floats = Pack<float, kTogether>;
 template <typename T>
-using Group = decltype(packed<T>(Floats{}.values));
+using Group = std::conditional_t<kTogether == 1, T, Words<T, kTogether>>;
 
 template <typename T>
 __device__ __forceinline__ Floats widened(Group<T> group) {
