@@ -1,5 +1,8 @@
 """The whole Hyena layer's gradients against float64, on a GPU and on the emulator."""
 
+import subprocess
+import sys
+
 import pytest
 import torch
 from torch.utils.checkpoint import checkpoint
@@ -13,6 +16,7 @@ from support.hyena_cases import (
     SLOW_ON_CPU,
     Case,
     build_for,
+    in_float64,
     layer_and_input,
     placed,
     plain_twin,
@@ -145,6 +149,39 @@ def test_torch_func_differentiates_it(device):
     layer, x, grad = trainable(QUICK, 8, device)
     found = torch.func.grad(lambda x: (run(layer, x, BF16) * grad).sum())(x)
     assert relative_error(found, expected_step(layer, x, grad)["x"]) < GRADIENT_LIMIT
+
+
+@pytest.mark.parametrize("device", BOTH, indirect=True)
+def test_vmap_takes_it_where_no_gradient_is_needed(device):
+    layer, x = layer_and_input(QUICK, 8, device)
+    found = torch.vmap(layer)(x[:, None])
+    assert relative_error(found[:, 0], in_float64(layer, x)) < LIMITS[FP32]
+
+
+class DropsTheFirstGradient(torch.autograd.Function):
+    """As DDP does for an output that the loss leaves out."""
+
+    @staticmethod
+    def forward(ctx, first, second):
+        return first + second
+
+    @staticmethod
+    def backward(ctx, grad):
+        return None, grad
+
+
+@pytest.mark.parametrize("device", BOTH, indirect=True)
+def test_an_output_without_a_gradient_gives_the_weights_none(device):
+    layer, x, grad = trainable(QUICK, 8, device)
+    DropsTheFirstGradient.apply(run(layer, x, BF16), x).backward(grad)
+    assert torch.equal(x.grad, grad) and all(w.grad is None for w in layer.parameters())
+
+
+def test_importing_the_layers_registers_the_ops_that_a_saved_export_needs():
+    names = ["hyena", "hyena_training", "mamba", "fftconv", "causal_conv1d"]
+    program = f"import torch, sweep.layers; [getattr(torch.ops.seqsweep, n) for n in {names}]"
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.parametrize("device", SLOW_ON_CPU, indirect=True)

@@ -148,9 +148,11 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None
     ctx.set_materialize_grads(False)
 
 
-def _gradients(ctx: Any, grad: Tensor, *_: None) -> tuple[Any, ...]:
+def _gradients(ctx: Any, grad: Tensor | None, *_: None) -> tuple[Any, ...]:
     x, *rest = ctx.saved_tensors
     weights, network, kept = rest[: ctx.count], rest[ctx.count : -4], rest[-4:]
+    if grad is None:  # The loss does not use the result, yet autograd comes by, as under DDP.
+        return None, [None] * len(weights), [None] * len(network), None, None
     if torch.is_grad_enabled():
         of_x, *found = differentiable_gradients(grad, x, weights, network, *ctx.settings)
     else:
