@@ -77,7 +77,7 @@ import contextlib, json, sys, torch
 from torch._dynamo.utils import counters
 from support.lowering import with_a_kernel
 from sweep import lowering
-from sweep.ops.long_conv_torch import fftconv_torch
+from sweep.ops.long_conv.plain import fftconv_torch
 
 def function(u, h, b):
     y = fftconv_torch(u, h, None, causal=True)

@@ -6,12 +6,12 @@ import sys
 import pytest
 import torch
 
-import sweep.ops.hyena
-import sweep.ops.long_conv
 from support.backends import implement
 from support.measuring import checked, make_bench, make_point, measure, warning_kinds
 from support.user_layers import config
 from sweep.ops.attention.sdpa import sdpa
+from sweep.ops.hyena import plain
+from sweep.ops.long_conv import function
 from sweep.worker.measuring.measurer import Measurer
 
 pytestmark = pytest.mark.gpu
@@ -104,11 +104,11 @@ def test_at_16m_a_sound_hyena_passes_and_a_shifted_one_does_not(monkeypatch):
     row, warnings = checked(make_bench(point, GPU))
     assert (row["status"], row["checked"], warnings) == ("ok", "full", []), row["detail"]
 
-    sound = sweep.ops.long_conv.fftconv_on
+    sound = function.fftconv_on
 
     def shifted(backend, u, h, shortcut, causal):
         return sound(backend, u, torch.nn.functional.pad(h, (1, -1)), shortcut, causal)
 
-    for module in (sweep.ops.hyena, sweep.ops.long_conv):
+    for module in (plain, function):
         monkeypatch.setattr(module, "fftconv_on", shifted)
     assert checked(make_bench(point, GPU))[0]["status"] == "mismatch"
