@@ -6,7 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from sweep.backends.attention import NATIVE_STEP, SDPA
+from sweep.backends.attention import FAMILY
+from sweep.backends.shared.decode import ONLY_DECODES
 from sweep.layers.checks import (
     check_call,
     check_data_dim,
@@ -26,6 +27,8 @@ from sweep.ops.dispatch.selection import (
     implementation,
     needs_gradients,
 )
+
+_ONLY_STEPS = FAMILY.having(ONLY_DECODES)
 
 
 class AttentionState(NamedTuple):
@@ -99,7 +102,7 @@ class Attention(nn.Module):
         """The output for the context `[B, L, C]`, and the state from which `step` goes on."""
         check_prefill("Attention", self.causal, x, self.hidden_dim, max_length)
         q, k, v = self._heads(x)
-        y = self._mix(x, q, k, v, SDPA.name if self.backend == NATIVE_STEP.name else self.backend)
+        y = self._mix(x, q, k, v, "auto" if self.backend in _ONLY_STEPS else self.backend)
         slots = min(max_length, self.window or max_length)
         shape = (k.shape[0], self.num_kv_heads, slots, k.shape[-1])
         return y, _appended(

@@ -52,6 +52,10 @@ class Family:
     def names(self) -> list[str]:
         return [backend.name for backend in self.backends]
 
+    def having(self, limit: Limit) -> frozenset[str]:
+        """The names of the backends that have this limit."""
+        return frozenset(backend.name for backend in self.backends if limit in backend.limits)
+
 
 NEEDS_CAPABILITY = "needs compute capability"
 

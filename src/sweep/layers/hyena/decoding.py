@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from torch import Tensor
 
-from sweep.backends.fftconv import TORCH_FFT
-from sweep.backends.hyena import NATIVE_STEP
+from sweep.backends.hyena import FAMILY
+from sweep.backends.shared.decode import NO_STEP, ONLY_DECODES
 from sweep.layers.hyena.call import Call, Carry, pieces
 from sweep.layers.hyena.filter import GlobalConv
 from sweep.layers.hyena.mixer import Mixer
@@ -17,6 +17,9 @@ from sweep.ops.long_conv import step as ring
 
 if TYPE_CHECKING:
     from sweep.layers.hyena.layer import Hyena
+
+_ONLY_STEPS = FAMILY.having(ONLY_DECODES)
+_WITH_A_STEP = frozenset(FAMILY.names) - FAMILY.having(NO_STEP)
 
 
 class HyenaState(NamedTuple):
@@ -31,7 +34,7 @@ class HyenaState(NamedTuple):
 
 def prefill(layer: "Hyena", x: Tensor, max_length: int) -> tuple[Tensor, HyenaState]:
     call, carry = _call(layer, x, max_length, None)
-    requested = "auto" if layer.backend == NATIVE_STEP.name else layer.backend
+    requested = "auto" if layer.backend in _ONLY_STEPS else layer.backend
     taps = (min(call.radii[0] + 1, x.shape[1]),)
     call = call._replace(backend=layer.chosen_long_conv(requested, x, taps, backward=False))
     if _may_go_in_pieces(layer):
@@ -84,10 +87,9 @@ def _call(
 ) -> tuple[Call, Carry]:
     dtype = compute_dtype(x)
     # Most backends are only convolutions, and leave the step to `auto`.
-    requested = layer.backend if layer.backend in (TORCH_FFT.name, NATIVE_STEP.name) else "auto"
+    requested = layer.backend if layer.backend in _WITH_A_STEP else "auto"
     backend = choose("hyena", requested, x.device, dtype, (1,), causal=True, decode=True)
-    plain = backend == TORCH_FFT.name
-    carry = Carry(ring.last_output if plain else implementation("hyena", backend))
+    carry = Carry(implementation("hyena", backend) if backend in _ONLY_STEPS else ring.last_output)
     if state is not None:
         carry.history, carry.taps, carry.recent, carry.length, _ = state
     radii, short_conv = grid_radii((max_length,), layer.grid), layer.chosen_short_conv(x, dtype)
