@@ -90,6 +90,23 @@ def test_any_other_change_of_the_function_holds_it_off(layer, is_fused, path, na
     assert not is_fused(layer)
 
 
+@pytest.mark.parametrize(
+    ("path", "options"),
+    [
+        ("mixer", {"value_gate": "tanh"}),
+        ("mixer", {"inner_norm": "none", "output_norm": "layer"}),
+        ("mixer.global_conv", {"filter_step": 0.1}),
+        (KERNEL, {"filter_activation": "relu"}),
+        (KERNEL, {"filter_width": 16}),
+    ],
+)
+def test_a_part_of_a_layer_with_other_options_holds_it_off(layer, is_fused, path, options):
+    layer.set_submodule(path, Hyena(4, 1).get_submodule(path))
+    assert is_fused(layer)
+    layer.set_submodule(path, Hyena(4, 1, **options).get_submodule(path))
+    assert not is_fused(layer)
+
+
 def test_a_hook_on_all_modules_holds_it_off(layer, is_fused):
     with nn.modules.module.register_module_forward_hook(lambda *_: None):
         assert not is_fused(layer)

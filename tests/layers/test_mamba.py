@@ -4,6 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from support.backends import implement
 from support.tensor_errors import relative_error, worst_window_error
 from sweep.backends.mamba import STATE_SIZE
 from sweep.layers import Mamba
@@ -61,6 +62,15 @@ def test_a_slow_decay_is_carried_over_more_chunks_than_one_product_holds():
     states = kept * (start[:, None] + (b[..., None, None] * x[:, :, None] / kept).cumsum(1))
     assert relative_error(y, (c[..., None, None] * states).sum(2)) < 1e-10
     assert relative_error(last, states[:, -1]) < 1e-10
+
+
+@pytest.mark.parametrize(("state_size", "calls"), [(8, [2]), (16, [1, 1])])
+def test_a_backend_gets_two_blocks_only_if_their_sizes_agree(monkeypatch, state_size, calls):
+    layer, seen = Mamba(8, headdim=8, state_size=8), []
+    layer.core_layer_rev = Mamba(8, headdim=8, state_size=state_size).core_layer
+    implement(monkeypatch, "mamba", "torch", lambda x, blocks, _: seen.append(len(blocks)) or x)
+    layer(torch.randn(1, 5, 8))
+    assert seen == calls
 
 
 @pytest.mark.gpu

@@ -81,7 +81,8 @@ class Mamba(nn.Module):
         data_dim = 1 if self.causal else None
         check_call("Mamba", x, data_dim, self.hidden_dim, weights[0].skip if weights else None)
         tokens = x if x.ndim == 3 else x.flatten(1, -2)
-        if len(weights) == len(blocks):
+        # A backend takes the sizes of the first block for those of both.
+        if len(weights) == len(blocks) and blocks[0].settings == blocks[-1].settings:
             y: Tensor = blocks[0].fused(tokens, weights, self._backend)
         else:
             y = each_way(lambda tokens, block: block(tokens), tokens, blocks)

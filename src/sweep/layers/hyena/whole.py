@@ -5,9 +5,10 @@ from typing import Any
 import torch
 from torch import nn
 
-from sweep.backends.hyena import FILTER_DEPTH, GATED, PLAIN, has_whole_layer
+from sweep.backends.hyena import FILTER_DEPTH, FILTER_WIDTH, GATED, PLAIN, has_whole_layer
 from sweep.layers.hyena.filter import GaussianMask, GlobalConv, network_linears
 from sweep.layers.hyena.mixer import CONVS, Mixer
+from sweep.layers.hyena.options import FORMS
 from sweep.layers.hyena.wide import L2Norm, LayerNorm, RMSNorm
 from sweep.layers.submodules import as_built, is_depthwise, is_projection, parts, weight_of
 from sweep.ops.dispatch.selection import implementation, needs_plain_form
@@ -44,8 +45,9 @@ def whole_layer(
 
 def unchanged(layer: nn.Module, form: str, data_dim: int) -> bool:
     """Whether a layer that was built in this form is still that function of its weights."""
-    top = parts(layer)
-    if not as_built(top["mixer"], Mixer):
+    top, options = parts(layer), FORMS[form]
+    # A part of the right class may come from a layer with other options.
+    if not as_built(top["mixer"], Mixer) or top["mixer"].options != options:
         return False
     mixer, norms = parts(top["mixer"]), _NORMS[form]
     if len(mixer) != 2 + len(norms) or not as_built(mixer["global_conv"], GlobalConv):
@@ -62,7 +64,9 @@ def unchanged(layer: nn.Module, form: str, data_dim: int) -> bool:
     return (
         (mask is None if form == PLAIN else _follows_extents(conv["mask"]))
         and linears is not None
-        and len(linears) == FILTER_DEPTH + 1
+        and mixer["global_conv"].options == options
+        and conv["kernel"].activation == options.filter_activation
+        and [linear.in_features for linear in linears[1:]] == [FILTER_WIDTH] * FILTER_DEPTH
         and not any(map(_lacks_a_weight, linears))
         and is_depthwise(mixer["short_conv"], CONVS[data_dim - 1], SHORT_TAPS, bias=False)
         and is_projection(top["qkv_proj"])
