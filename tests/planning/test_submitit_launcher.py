@@ -71,6 +71,12 @@ def test_a_launcher_file_given_as_the_cluster_is_named_and_answered():
     assert cluster_of(str(caught.value).partition("\n\n")[2]) == EQUIVALENT
 
 
+@pytest.mark.parametrize("variable", ["${HOME}", "${cores:-4}"])
+def test_a_shell_variable_that_hydra_would_take_names_the_cluster_file(variable):
+    with pytest.raises(InputError, match=rf"^{FILE}: cluster\.setup\[1\]: .*as \$NAME or"):
+        cluster_of(f"setup: [module purge, 'export A={variable}']")
+
+
 def test_one_of_its_keys_on_the_command_line_is_answered_too():
     with pytest.raises(InputError, match=r"(?s)^command line: cluster\.timeout_min: .*\ntime: 30"):
         read_cluster(compose(["cluster=slurm", "cluster.timeout_min=30"]))

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -36,9 +36,10 @@ class Config:
         try:
             yield
         except InputError as error:
-            raise InputError(f"{self._origin(str(error).partition(': ')[0])}: {error}") from error
+            raise InputError(f"{self.origin(str(error).partition(': ')[0])}: {error}") from error
 
-    def _origin(self, key: str) -> str:
+    def origin(self, key: str) -> str:
+        """The file that set the key, or the command line."""
         if any(_within(key, other) or _within(other, key) for other in self.overridden):
             return "command line"
         # An experiment is merged last, whatever the order of reading.
@@ -65,9 +66,10 @@ def compose(arguments: Sequence[str]) -> Config:
     long_lists: list[list[Any]] = []
     OmegaConf.register_new_resolver(overrides.LONG_LIST, long_lists.__getitem__, replace=True)
     rewritten = [overrides.rewrite(setting, long_lists) for setting in settings]
-    written, values = _compose([*groups, *rewritten], served.experiment)
     keys = [overrides.split(setting)[1] for setting in settings]
-    return Config(values, served.experiment, served.files, keys, references(written))
+    empty = Config({}, served.experiment, served.files, keys, {})
+    written, values = _compose([*groups, *rewritten], empty)
+    return replace(empty, values=values, references=references(written))
 
 
 def _option(group: str, name: str) -> str:
@@ -75,12 +77,13 @@ def _option(group: str, name: str) -> str:
     return f"'{name.removesuffix('.yml').removesuffix('.yaml')}'"
 
 
-def _compose(arguments: list[str], experiment: Path | None) -> tuple[Any, Any]:
+def _compose(arguments: list[str], sources: Config) -> tuple[Any, Any]:
     """The configuration with its `${...}` as written, and with them resolved."""
     # Left in place here; expansion fills it in for each point.
     OmegaConf.register_new_resolver("point", lambda name: f"${{point:{name}}}", replace=True)
     if hydra_keys := [a for a in arguments if a.lstrip("+~").startswith(("hydra.", "hydra/"))]:
         raise InputError(f"{hydra_keys[0].lstrip('+')}: {NO_EFFECT}")
+    where = str(sources.experiment_file or "configuration")
     try:
         with warnings.catch_warnings(action="ignore"), hydra.initialize(None, version_base="1.3"):
             config = hydra.compose("config", arguments)
@@ -90,12 +93,15 @@ def _compose(arguments: list[str], experiment: Path | None) -> tuple[Any, Any]:
     except RecursionError:
         problem = "a `defaults` list or a ${...} leads back to itself"
     except OmegaConfBaseException as error:
-        problem = f"{error.full_key}: {str(error).splitlines()[0]}"
+        key = str(error.full_key).partition("[")[0]
+        where, problem = sources.origin(key), f"{error.full_key}: {str(error).splitlines()[0]}"
+        if key == "cluster.setup":
+            problem += r". Write a variable of the shell as $NAME or \${NAME}."
     except (HydraException, ValueError) as error:
         if isinstance(error, InputError):
             raise
         problem = " ".join(str(error).partition("Config search path")[0].split())
-    raise InputError(f"{experiment or 'configuration'}: {problem.replace(CHOSEN, 'NAME')}")
+    raise InputError(f"{where}: {problem.replace(CHOSEN, 'NAME')}")
 
 
 def _within(key: str, section: str) -> bool:
