@@ -83,9 +83,10 @@ def test_one_jsonl_file_has_what_the_peers_script_reads_and_loses_nothing(workdi
 
 
 @pytest.mark.parametrize("name", ["all.parquet", "all.csv", "all.jsonl"])
-def test_a_file_is_kept_if_its_successor_lacks_some_of_its_rows(workdir, caplog, name):
-    write_run(workdir / "early", POINTS, [row(POINTS[0])])
-    write_run(workdir / "late", POINTS, map(row, POINTS))
+@pytest.mark.parametrize("first_try", [[], [row(POINTS[1], None, status="oom")]])
+def test_a_file_is_kept_if_its_successor_lacks_some_of_its_rows(workdir, caplog, name, first_try):
+    write_run(workdir / "early", POINTS, [row(POINTS[0]), *first_try])
+    write_run(workdir / "late", POINTS, [row(POINTS[0]), row(POINTS[1], attempt=2)])
     assert [main(["collate", source, "-o", name]) for source in ("early", "late")] == [0, 0]
     assert not list(workdir.glob("*.bak"))
     whole = Path(name).read_bytes()

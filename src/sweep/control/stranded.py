@@ -11,18 +11,19 @@ from sweep.core.run_folder import LatestRows, RunFolder
 
 
 def stranded_rows(run: RunFolder, plan: Plan, rows: Mapping[str, Row]) -> list[Row]:
-    """Those of the plan's points that have none among `rows`."""
-    lacking = {point.id: point for point in plan.points if point.id not in rows}
-    if not (lacking and run.results_file.exists()):
+    """Those of the plan's points that have none among `rows`, or only an earlier attempt."""
+    if not run.results_file.exists():
         return []
     # Imported late: a first submission has no need of pyarrow.
     from sweep.results.export import as_records
     from sweep.results.reading.stranded import only_in_results
 
+    points = {point.id: point for point in plan.points}
+    attempts = [row["attempt"] for row in rows.values()]
     return [
-        _as_its_worker_wrote_it(row, lacking[row["point_id"]], plan)
-        for row in as_records(only_in_results(run, list(rows)))
-        if row["point_id"] in lacking and row["run_id"] == plan.run_id
+        _as_its_worker_wrote_it(row, points[row["point_id"]], plan)
+        for row in as_records(only_in_results(run, list(rows), attempts))
+        if row["point_id"] in points and row["run_id"] == plan.run_id
     ]
 
 

@@ -39,8 +39,9 @@ def read_parquet(path: Path) -> pa.Table:
 
 def read_keys(path: Path) -> pa.Table:
     """Only the columns that place a row, which takes a fraction of the time."""
-    columns = _columns(path, OWN_KEYS)
-    return pa.table({name: _typed(columns[name], name, path) for name in OWN_KEYS})
+    columns = _columns(path, [*OWN_KEYS, "attempt"])
+    columns.setdefault("attempt", pa.chunked_array([pa.nulls(len(columns["status"]))]))
+    return pa.table({name: _typed(column, name, path) for name, column in columns.items()})
 
 
 def _columns(path: Path, names: Sequence[str] | None = None) -> dict[str, pa.ChunkedArray]:

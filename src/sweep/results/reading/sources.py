@@ -125,4 +125,4 @@ def _read_rows(run: RunFolder) -> pa.Table:
         report_faults(path, contents.faults)
         tables.append(with_defaults(contents.rows, path))
     rows = combine(tables)
-    return combine([rows, only_in_results(run, rows["point_id"])])
+    return combine([rows, only_in_results(run, rows["point_id"], rows["attempt"])])

@@ -10,18 +10,23 @@ from sweep.core.errors import InputError
 from sweep.core.run_folder import RunFolder
 from sweep.core.status import Status
 from sweep.results.reading.parquet import read_keys, read_parquet
-from sweep.results.schema import combine
+from sweep.results.schema import TYPES, combine
+
+_KNOWN = pa.schema({name: TYPES[name] for name in ("point_id", "attempt")})
 
 log = logging.getLogger(__name__)
 
 
-def only_in_results(run: RunFolder, present: Sequence[str] | pa.ChunkedArray) -> pa.Table:
-    """`present` are the ids of the points that have a row in `rows/`."""
-    known = pa.array(present, pa.string()) if isinstance(present, Sequence) else present
+def only_in_results(
+    run: RunFolder, ids: Sequence[str] | pa.ChunkedArray, attempts: Sequence[int] | pa.ChunkedArray
+) -> pa.Table:
+    """Those of a point or a later attempt than `rows/` have, whose ids and attempts are given."""
+    known = pa.table([ids, attempts], schema=_KNOWN).sort_by([("attempt", "descending")])
 
     def lost(rows: pa.Table) -> pa.ChunkedArray:
         measured = pc.not_equal(rows["status"], Status.PENDING.value)
-        return pc.and_not(measured, pc.is_in(rows["point_id"], known))
+        latest = known["attempt"].take(pc.index_in(rows["point_id"], known["point_id"]))
+        return pc.and_(measured, pc.greater(rows["attempt"].fill_null(1), latest.fill_null(0)))
 
     try:
         if run.results_file.exists() and pc.any(lost(read_keys(run.results_file))).as_py():
