@@ -11,6 +11,7 @@ from sweep.control.start import resume
 from sweep.control.status import run_status
 from sweep.core.errors import InputError, SweepError
 from sweep.core.jsonl import Appender
+from sweep.launch.launcher import Job
 from sweep.results.collate import load
 
 pytestmark = pytest.mark.usefixtures("no_workers")
@@ -37,6 +38,40 @@ def test_a_run_without_its_rows_is_extended_from_its_results(run):
 def test_a_run_without_its_rows_has_nothing_to_resume(run):
     shutil.rmtree(run.rows)
     assert resume(run, ()).launch is None
+
+
+def test_a_run_without_the_rows_of_a_retry_keeps_what_the_retry_measured(no_workers):
+    run = measured(started(yaml=YAML), status="oom")
+    [first] = run.rows.iterdir()
+    measured(resume(run, ["oom"]))
+    before = load(run.root)
+    [retry] = set(run.rows.iterdir()) - {first}
+    retry.unlink()
+    assert finish(run).table.equals(before) and run_status(run).counts["ok"] == 2
+    assert resume(run, ["oom"]).launch is None
+    run.results_file.unlink()
+    assert load(run.root).equals(before)
+
+
+@pytest.fixture
+def takes_setup(monkeypatch):
+    monkeypatch.setattr("sweep.launch.local.LocalLauncher.check", lambda *_: None)
+
+
+def test_setup_lines_may_be_mended_until_they_have_given_a_time(takes_setup):
+    measured(started("cluster.setup=[a]", yaml=YAML), status="unavailable", ms=None)
+    measured(started("cluster.setup=[b]", yaml=YAML))
+    assert started("cluster.setup=b", yaml=YAML).launch is None
+    with pytest.raises(InputError, match=r"cluster\.setup was \['b'\] and is now \['c'\]"):
+        started("cluster.setup=[c]", yaml=YAML)
+
+
+def test_setup_lines_cannot_change_under_jobs_that_will_give_times(takes_setup, monkeypatch):
+    started("cluster.setup=[a]", yaml=YAML)
+    queued = Job("1", "measure", 1, [0], "PENDING")
+    monkeypatch.setattr("sweep.launch.local.LocalLauncher.jobs", lambda *_: [queued])
+    with pytest.raises(InputError, match=r"cluster\.setup was \['a'\] and is now unset"):
+        started(yaml=YAML)
 
 
 @pytest.mark.parametrize("also_lost", ["code", "rows", "state"])

@@ -15,9 +15,11 @@ from sweep.control.frozen_code import (
     own_edits,
     refuse_edited,
 )
+from sweep.control.jobs import live_jobs
+from sweep.control.stranded import stranded_rows
 from sweep.core.errors import InputError
 from sweep.core.plan import Plan
-from sweep.core.run_folder import RunFolder
+from sweep.core.run_folder import LatestRows, RunFolder
 
 
 def admitted(run: RunFolder, asked: Plan, code: Code) -> Plan:
@@ -32,9 +34,19 @@ def admitted(run: RunFolder, asked: Plan, code: Code) -> Plan:
     new_files = code.keys() - frozen.keys()
     if new_files:  # They must not be what an earlier series would now import.
         edited = sorted({*edited, *new_files.intersection(own_edits(frozen, old.points))})
+    if list(old.cluster.setup) != list(asked.cluster.setup) and not _has_or_awaits_times(run, old):
+        old = replace(old, cluster=replace(old.cluster, setup=asked.cluster.setup))  # a repair
     refuse_changes(run, [describe_edits(edited), *changes(old, asked)])
     earlier = [*old.earlier_code_hashes, *[str(old.code_hash)] * bool(new_files)]
     return replace(extend(old, asked), code_hash=code_hash, earlier_code_hashes=earlier)
+
+
+def _has_or_awaits_times(run: RunFolder, plan: Plan) -> bool:
+    # Jobs first: a job that ends between the two looks has then left its rows for the second.
+    if any(job.shards for job in live_jobs(run, plan)):
+        return True
+    rows = LatestRows(run).refresh()
+    return any(row.get("ms") for row in (*rows.values(), *stranded_rows(run, plan, rows)))
 
 
 def refuse_changes(run: RunFolder, found: Sequence[str | None]) -> None:

@@ -46,6 +46,7 @@ def changes(old: Plan, new: Plan) -> Iterator[str]:
     settings: dict[str, tuple[object, object]] = {
         "the image": (old.image, new.image),
         "the device": (old.device.name, new.device.name),
+        "cluster.setup": (list(old.cluster.setup), list(new.cluster.setup)),
     }
     for name, before in vars(old.measure).items():
         if name not in _LIMITS:
