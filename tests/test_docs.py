@@ -53,6 +53,7 @@ def test_the_commands_for_a_gpu_or_a_cluster_are_planned(workdir):
         if arguments[0].startswith("+") and page.name != "experiments.md"
     ]
     assert starts
+    write_run(workdir / "runs" / "first", [point("hyena/auto", 4096)], [])  # for `reuse`
     assert [arguments for arguments in starts if main(["plan", *arguments]) != 0] == []
 
 
