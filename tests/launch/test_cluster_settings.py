@@ -28,6 +28,11 @@ def test_a_file_of_a_few_keys_means_slurm():
     assert parse_cluster({"account": 7}) == Cluster(launcher="slurm", account="7")
 
 
+@pytest.mark.parametrize("written", ["a,b", "[a, b]", "'a, b'"])
+def test_several_partitions_may_be_written_as_for_sbatch(written):
+    assert read_cluster(compose([f"cluster.partition={written}"])).partition == "a,b"
+
+
 def test_every_field_is_a_key():
     assert parse_cluster(dict.fromkeys(f.name for f in fields(Cluster))) == Cluster("slurm")
 

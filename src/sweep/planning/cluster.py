@@ -60,6 +60,11 @@ def _texts(value: object) -> tuple[str, ...]:
     return tuple(map(_text, value if isinstance(value, list | tuple) else [value]))
 
 
+def _partitions(value: object) -> str | None:
+    """`a,b` on the command line comes as a list."""
+    return ",".join(name.strip() for text in _texts(value) for name in text.split(",")) or None
+
+
 def _choice(*known: str) -> Callable[[object], str]:
     def parse(value: object) -> str:
         name = _text(value).lower()
@@ -167,7 +172,7 @@ def _index_url(value: object) -> str:
 
 _PARSERS: Mapping[str, Callable[[object], Any]] = {
     "launcher": _choice(*LAUNCHERS),
-    "partition": _text,
+    "partition": _partitions,
     "account": _text,
     "qos": _text,
     "time": _minutes,
