@@ -31,12 +31,20 @@ def visible_gpus() -> list[Gpu]:
     return select(installed, os.environ.get("CUDA_VISIBLE_DEVICES"))
 
 
+def count_gpus() -> int:
+    """Of a job. 0 also where NVML cannot tell."""
+    return len(_gpus_of_job())
+
+
 def near_cpus(count: int) -> list[frozenset[int]]:
     """For each of the first visible GPUs. Empty for one of which NVML tells nothing."""
-    near = []
+    return [*(gpu.near for gpu in _gpus_of_job()), *[frozenset[int]()] * count][:count]
+
+
+def _gpus_of_job() -> list[Gpu]:
     with suppress(pynvml.NVMLError):  # A job may be denied the node's other GPUs.
-        near = [gpu.near for gpu in visible_gpus()]
-    return [*near, *[frozenset[int]()] * count][:count]
+        return visible_gpus()
+    return []
 
 
 def select(installed: Sequence[Gpu], visible: str | None) -> list[Gpu]:

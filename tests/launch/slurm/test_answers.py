@@ -1,9 +1,12 @@
 """Reading what a site's commands print."""
 
+import pytest
+
+from sweep.core.errors import SweepError
 from sweep.launch.slurm.commands import variables_to_drop
 from sweep.launch.slurm.partition import Partition, parse_partitions
 from sweep.launch.slurm.policy import Qos, combine
-from sweep.launch.slurm.queue import parse_queue
+from sweep.launch.slurm.queue import parse_queue, refuse_unstartable
 
 
 def test_a_partition_of_mixed_nodes_is_as_large_as_its_smallest():
@@ -39,6 +42,20 @@ def test_a_notice_is_not_a_job_and_only_a_waiting_job_has_a_reason():
     waiting, running = parse_queue(text)
     assert (waiting.task, waiting.name, waiting.reason) == (2, "a|b", "Resources")
     assert running.reason is None
+
+
+@pytest.mark.parametrize(
+    ("reason", "remedy"),
+    [
+        ("QOSMaxMemoryPerJob", "--mem="),
+        ("QOSMaxCpuPerJobLimit", "--cpus-per-task="),
+        ("QOSMinGRES", "cluster.gpus_per_job"),
+        ("AssocMaxWallDurationPerJobLimit", "cluster.time"),
+    ],
+)
+def test_a_limit_that_shows_only_in_the_queue_comes_with_its_setting(reason, remedy):
+    with pytest.raises(SweepError, match=f"{reason}. .*{remedy}"):
+        refuse_unstartable([None, "Resources", reason])
 
 
 def test_an_allocations_variables_and_tmpdir_go_but_the_way_to_the_cluster_stays():

@@ -1,7 +1,7 @@
 """Sites of several kinds, from what Slurm's commands print at each."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pytest
 
@@ -22,11 +22,14 @@ class Nodes:
     gres: str = "gpu:4(S:0-1)"
     features: str = "(null)"
     sharing: str = "NO"
+    cpus: int = 144
+    memory_mb: int = 900_000
 
     def line(self, name):
         arch = f"Arch={self.arch} " if self.arch else ""
         return (
-            f"NodeName={name} {arch}CoresPerSocket=72 CPUEfctv=140 CPUTot=144 "
+            f"NodeName={name} {arch}CoresPerSocket=72 CPUEfctv={self.cpus - 4} "
+            f"CPUTot={self.cpus} RealMemory={self.memory_mb} "
             f"AvailableFeatures={self.features} Gres={self.gres} OS=Linux 6.8 #1 SMP "
             f"Partitions={self.partition} Reason=was Arch=ppc64le"
         )
@@ -43,6 +46,7 @@ class Site:
     nodes: list
     min_tres: str = ""
     plug_in_demands: int = 0
+    max_memory: str = "UNLIMITED"
 
     def __call__(self, command, *_, **__):
         text = " ".join(command)
@@ -52,10 +56,15 @@ class Site:
         if command[0] == "sbatch":
             return self.judge(text, mine)
         if command[0] == "sinfo":
-            rows = [f"partition|4:00:00|144|900000|{one.gres}|{one.sharing}" for one in mine]
+            rows = [
+                f"partition|4:00:00|{one.cpus}|{one.memory_mb}|{one.gres}|{one.sharing}"
+                for one in mine
+            ]
             return "\n".join(rows) if named else f"other\n{name}*"
         if command[0] == "sacctmgr":
             return {"qos": f"normal||{self.min_tres}|", "user": "me|A", "assoc": "||"}[command[4]]
+        if command[-1] == "partitions":
+            return f"PartitionName={name} DefMemPerNode=1 MaxMemPerNode={self.max_memory} TRES=x"
         return "\n".join(one.line(f"n{number}") for number, one in enumerate(self.nodes))
 
     def judge(self, text, mine):
@@ -86,7 +95,7 @@ def submit(workdir, monkeypatch, caplog):
         script = asked.launcher.script(asked.run, asked.plan, preview(asked).launch)
         parts = (part.partition(":") for part in script.split("# ---- ")[1:])
         flags = {role: set(re.findall("#SBATCH (.*)", text)) for role, _, text in parts}
-        return asked.plan.image.rpartition("/")[2], flags, caplog.text
+        return (asked.plan.image or "").rpartition("/")[2], flags, caplog.text
 
     return checked
 
@@ -136,6 +145,57 @@ def test_on_shared_nodes_each_worker_is_a_job_with_room_for_the_image(submit):
     assert {"--array=0-7", "--gres=gpu:1", f"--mem={(64 + 30) * 1024}M"} < flags["measure"]
     assert f"--mem={(4 + 30) * 1024}M" in flags["collate"]
     assert f"--mem={(128 + 30) * 1024}M" in flags["image"]
+
+
+def test_a_job_is_fitted_to_the_nodes_that_it_can_get(submit):
+    small = Nodes(arch="x86_64", gres="(null)", cpus=8, memory_mb=8000)
+    _, flags, _ = submit(Site([Nodes(), small]))
+    assert {"--cpus-per-task=8", f"--mem={(64 + 30) * 1024}M"} < flags["measure"]
+
+    whole = [Nodes(gres="gpu:8", cpus=64), Nodes(features="nvl72")]
+    site = Site([replace(nodes, sharing="EXCLUSIVE") for nodes in whole])
+    _, flags, _ = submit(site, "cluster.sbatch_args=[--constraint=nvl72]")
+    assert {"--gres=gpu:4", "--cpus-per-task=140"} < flags["measure"]
+
+
+@pytest.mark.parametrize("sharing", ["NO", "EXCLUSIVE"])
+def test_no_job_asks_for_more_memory_than_the_partition_allows(submit, sharing):
+    _, flags, _ = submit(Site([Nodes(sharing=sharing)], max_memory="50000"))
+    assert "--mem=50000M" in flags["image"] & flags["canary"] & flags["measure"]
+
+
+@pytest.mark.parametrize(
+    ("theirs", "asked"), [("scratch:100", "gpu:1,scratch:100"), ("shard:2", "shard:2")]
+)
+def test_another_resource_does_not_cost_a_job_its_gpu(submit, theirs, asked):
+    _, flags, _ = submit(Site([Nodes()]), f"cluster.sbatch_args=[--gres={theirs}]")
+    assert [flag for flag in flags["measure"] if "gres" in flag] == [f"--gres={asked}"]
+
+
+def test_more_workers_than_a_job_can_have_gpus_are_refused(submit):
+    with pytest.raises(InputError, match=r"gb200 have 4\. .* cluster\.max_jobs"):
+        submit(Site([Nodes()]), "cluster.gpus_per_job=8")
+    with pytest.raises(InputError, match="sbatch_args gives a job 2"):
+        submit(Site([Nodes()]), "cluster.gpus_per_job=4", "cluster.sbatch_args=[--gres=gpu:2]")
+
+
+def test_the_partitions_that_are_advised_have_only_the_stated_card(submit):
+    others = [Nodes(), Nodes("all"), replace(X86_H100, partition="all")]
+    assert "set cluster.partition=gb200." in submit(Site([X86_H100, *others]))[2]
+    with pytest.raises(InputError, match=r"set cluster\.partition=gb200\."):
+        submit(Site([Nodes("cpu", "x86_64", "(null)"), *others]))
+
+
+def test_a_card_that_is_only_assumed_is_named_where_the_nodes_have_another(submit):
+    said = submit(Site([Nodes(gres="gpu:gb300:4")]), "cluster.device=null")[2]
+    assert "estimates are for an H100. For theirs, set cluster.device=gb300." in said
+    assert submit(Site([X86_H100]), "cluster.device=null")[2] == ""
+
+
+def test_this_hosts_python_is_not_sent_to_another_architecture_in_silence(submit):
+    site, bare = Site([Nodes(arch="ppc64le")]), ["cluster.image=null", "cluster.device=cpu"]
+    assert "start on the ppc64le nodes" in submit(site, *bare)[2]
+    assert submit(site, *bare, "cluster.python=python3")[2] == ""
 
 
 def test_the_room_for_a_users_image_follows_its_size(submit, workdir):

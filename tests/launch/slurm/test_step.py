@@ -48,10 +48,14 @@ def test_each_gpu_of_a_job_gets_a_worker_a_shard_and_cores(tmp_path, monkeypatch
     assert pinned == [{1}, {0}]
 
 
-def test_two_workers_never_share_a_gpu():
+def test_each_worker_needs_a_gpu_of_its_own(monkeypatch):
+    monkeypatch.setattr(step, "count_gpus", lambda: 0)
     assert step.gpus_for(2, None) == ["0", "1"]
-    with pytest.raises(SweepError, match="asks for 2 GPUs"):
+    with pytest.raises(SweepError, match="gpus_per_job=1"):
         step.gpus_for(2, "0")
+    monkeypatch.setattr(step, "count_gpus", lambda: 2)
+    with pytest.raises(SweepError, match="gpus_per_job=2"):
+        step.gpus_for(4, None)
 
 
 def test_a_worker_that_keeps_dying_is_given_up():

@@ -142,7 +142,7 @@ def test_a_key_beats_the_variable_that_sets_its_default(login):
     [
         (["cluster.partition=nowhere"], "invalid partition specified: nowhere"),
         (["cluster.partition=short", "cluster.time=3"], "partition short, 0:02:00"),
-        (["cluster.device=h100", "cluster.gpus_per_job=3"], "configuration is not available"),
+        (["cluster.device=h100", "cluster.gpus_per_job=3"], "partition main have 2"),
         (["cluster.device=h100", "cluster.sbatch_args=[--gres=gpu:x:1]"], "cluster.device=cpu"),
         (["cluster.sbatch_args=[--bogus]"], "unrecognized option '--bogus'"),
         (["cluster.max_jobs=30", "params.hidden_dim=range(1,31)"], "Invalid job array"),

@@ -69,8 +69,11 @@ def sbatch_flags(cluster: Cluster, request: Request) -> list[Flag]:
     ours += [f"--time={format_minutes(request.minutes)}", "--ntasks=1"]
     if request.gpus and not request.gpus_are_counted:
         ours += [] if "--exclusive" in given else ["--exclusive"]
-    elif request.gpus and given.isdisjoint(GPU_FLAGS):
-        ours.append(f"--gres=gpu:{request.gpus}")
+    elif request.gpus and not any(map(_asks_for_gpus, theirs)):
+        # sbatch keeps only the last --gres, so ours takes in the user's other resources.
+        others = [_value(flag) for flag in theirs if name_of(flag) == "--gres"]
+        ours.append(",".join([f"--gres=gpu:{request.gpus}", *others]))
+        theirs = [flag for flag in theirs if name_of(flag) != "--gres"]
     if given.isdisjoint(CPU_FLAGS):
         ours.append(f"--cpus-per-task={request.cpus}")
     if request.memory_mb and given.isdisjoint(MEMORY_FLAGS):
@@ -91,6 +94,13 @@ def _quoted(word: str) -> str:
     if re.fullmatch(r"[\w@%+=:,./-]+", word):
         return word
     return '"' + re.sub(r'(["\\])', r"\\\1", word) + '"'
+
+
+def _asks_for_gpus(flag: Flag) -> bool:
+    """`shard` and `mps` are parts of one."""
+    if name_of(flag) == "--gres":
+        return re.search(r"\b(gpu|shard|mps)\b", _value(flag)) is not None
+    return name_of(flag) in GPU_FLAGS
 
 
 def _needs_gpu(flag: Flag) -> bool:

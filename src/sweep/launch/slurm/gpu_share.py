@@ -6,6 +6,7 @@ from sweep.core.cluster import Cluster
 from sweep.core.device import CARDS
 from sweep.core.errors import InputError
 from sweep.launch.slurm.flags import GPU_FLAGS, gpu_count, group, name_of
+from sweep.launch.slurm.nodes import partitions_with
 from sweep.launch.slurm.partition import Partition
 
 
@@ -30,6 +31,17 @@ def gpu_share(cluster: Cluster, partition: Partition, least_gpus: int = 0) -> Gp
     flagged = max((gpu_count(f) or 0 for f in flags if name_of(f) in GPU_FLAGS), default=0)
     held = flagged or max(least_gpus, partition.gpus if whole_node else 1)
     workers = cluster.gpus_per_job or held
+    if 0 < flagged < workers and not (whole_node or "--gpus-per-socket" in map(name_of, flags)):
+        raise InputError(
+            f"cluster.gpus_per_job: is {workers}, but cluster.sbatch_args gives a job {flagged}. "
+            "Leave out one of the two."
+        )
+    if partition.name and workers > partition.gpus:
+        raise InputError(
+            f"cluster: a job asks for {workers} GPUs, but it runs on one node, and those of the "
+            f"partition {partition.name} have {partition.gpus}. For more GPUs in all, raise "
+            "cluster.max_jobs."
+        )
     return GpuShare(max(workers, least_gpus), workers, whole_node, note=_idle(workers, held))
 
 
@@ -40,6 +52,8 @@ def _uncounted(cluster: Cluster, partition: Partition, is_meant: bool) -> GpuSha
     lacks = f"cluster.partition: Slurm counts no GPUs in the partition {partition.name}."
     others = sorted({p for node in partition.all_nodes if node.gpus for p in node.partitions if p})
     if others and not is_meant:
+        fitting = partitions_with(cluster.device, partition.all_nodes) if cluster.device else []
+        others = [name for name in others if name in fitting] or others
         count = "" if workers else " cluster.gpus_per_job=N, with the number in a node,"
         raise InputError(
             f"{lacks} For GPUs that it counts, set cluster.partition={' or '.join(others)}. If "

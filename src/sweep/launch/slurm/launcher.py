@@ -20,15 +20,13 @@ from sweep.launch.slurm.commands import Refused
 from sweep.launch.slurm.detection import has_slurm
 from sweep.launch.slurm.dry_run import dry_run
 from sweep.launch.slurm.image_build import OwnImage, build_batch, check_build, ensure_build
-from sweep.launch.slurm.nodes import check_machine, machine_of
+from sweep.launch.slurm.nodes import ASSUMED_CARD, check_machine, machine_of
 from sweep.launch.slurm.partition import Partition, survey
 from sweep.launch.slurm.queue import refuse_unstartable
 from sweep.launch.slurm.recipe import Recipe, image_path, read_recipe
 from sweep.launch.slurm.run_batches import own_image, run_batches
 from sweep.launch.slurm.run_jobs import LaunchFiles, cancel_launches, live_jobs
 from sweep.launch.slurm.site import Requests, assume_requests, negotiate
-
-ASSUMED_CARD = "h100"  # where cluster.device is not set; rows name the real one
 
 # What each job waits for. The array takes no GPU unless the canary passed.
 _AFTER = {"canary": "afterok", "measure": "afterok", "collate": "afterany"}

@@ -1,6 +1,7 @@
 """Finds the partition that jobs would go to, and what it offers."""
 
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -18,7 +19,7 @@ _MARK = "partition|"
 
 @dataclass(frozen=True)
 class Partition:
-    """Its limit and its smallest node. The defaults stand in where there is no Slurm to ask."""
+    """Its limits, and the smallest node that a job can get. Without Slurm, the defaults stand."""
 
     name: str = ""
     max_minutes: int | None = None
@@ -28,6 +29,7 @@ class Partition:
     whole_nodes: bool = False  # whether a job gets its node to itself, whatever it asks for
     nodes: Sequence[Node] = ()  # those that a job can get, as far as Slurm tells
     all_nodes: Sequence[Node] = ()  # of the whole site
+    max_memory_mb: int | None = None  # of one job
 
 
 def survey(cluster: Cluster) -> Partition:
@@ -52,10 +54,15 @@ def survey(cluster: Cluster) -> Partition:
     whole = any(node.name == placement.node and placement.cpus >= node.cpus > 2 for node in nodes)
     return replace(
         found,
-        cpus=min([found.cpus, *(node.cpus for node in nodes if node.cpus)]),
+        cpus=min((node.cpus for node in nodes if node.cpus), default=found.cpus),
+        memory_mb=min(
+            (node.memory_mb for node in nodes if node.memory_mb), default=found.memory_mb
+        ),
+        gpus=max((node.gpus for node in nodes), default=found.gpus),
         whole_nodes=found.whole_nodes or whole,
         nodes=nodes,
         all_nodes=all_nodes,
+        max_memory_mb=_max_memory_mb(names.split(",")),
     )
 
 
@@ -86,6 +93,15 @@ def _all_nodes() -> list[Node]:
     with suppress(Refused):  # A site may keep them private.
         return parse_nodes(slurm(["scontrol", "--all", "--oneliner", "show", "nodes"]))
     return []
+
+
+def _max_memory_mb(names: Sequence[str]) -> int | None:
+    """A dry run passes a job above this limit, and Slurm then leaves it waiting for ever."""
+    with suppress(Refused):
+        shown = slurm(["scontrol", "--all", "--oneliner", "show", "partitions"])
+        limits = re.findall(r"(?m)^PartitionName=(\S+) .* MaxMemPerNode=([0-9]+)", shown)
+        return min((int(limit) for name, limit in limits if name in names), default=None)
+    return None
 
 
 def _chosen_by_environment() -> bool:

@@ -14,6 +14,12 @@ _NEVER_STARTS = re.compile(
     "not permitted|NotAllowed|^Invalid(Account|QOS)|^QOSMin|Max.*Per(Job|Node)"
     "|^Partition(Time|Node)Limit|^PartitionConfig|^BadConstraints|^MaxMemPerLimit"
 )
+_REMEDIES = {
+    "Mem": ". Set the memory, as in cluster.sbatch_args=[--mem=32G].",
+    "(?i)cpu": ". Set the cores, as in cluster.sbatch_args=[--cpus-per-task=4].",
+    "GRES": ". Set cluster.gpus_per_job to a number that the site allows.",
+    "Wall|TimeLimit": ". Lower cluster.time.",
+}
 
 
 @dataclass(frozen=True)
@@ -52,8 +58,10 @@ def refuse_unstartable(reasons: Iterable[str | None]) -> None:
     """For jobs just submitted. Slurm takes some that it will never start, and says so only here."""
     for reason in reasons:
         if reason and _NEVER_STARTS.search(reason):
+            remedy = next((text for key, text in _REMEDIES.items() if re.search(key, reason)), "")
             raise SweepError(
-                f"Slurm took the job but would never start it, so it was cancelled: {reason}"
+                "Slurm took the job but would never start it, so it was cancelled: "
+                f"{reason}{remedy}"
             )
 
 

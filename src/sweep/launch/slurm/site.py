@@ -11,7 +11,7 @@ from sweep.core.time_limit import format_minutes
 from sweep.launch.slurm.dry_run import first_taken
 from sweep.launch.slurm.flags import Request
 from sweep.launch.slurm.gpu_share import GpuShare, gpu_share
-from sweep.launch.slurm.nodes import other_cards
+from sweep.launch.slurm.nodes import assumed_card, other_cards, other_python
 from sweep.launch.slurm.partition import Partition
 from sweep.launch.slurm.policy import Policy, TimeLimit, read_policy
 
@@ -78,7 +78,7 @@ def negotiate(cluster: Cluster, partition: Partition) -> Requests:
     gpu_free = [] if policy.least_gpus else [_collate(cluster, measure)]
     collate, _ = first_taken(cluster, [*gpu_free, _short(measure)])
     share = choices[measure]
-    notes = [note for note in (share.note, _other_cards(cluster, partition)) if note]
+    notes = [note for note in (share.note, *_hardware_notes(cluster, partition)) if note]
     return Requests(build, _short(measure), measure, collate, share.workers, notes)
 
 
@@ -91,10 +91,15 @@ def image_room_mb(cluster: Cluster) -> int:
     return IMAGE_MB
 
 
-def _other_cards(cluster: Cluster, partition: Partition) -> str | None:
-    if cluster.on_cpu or not cluster.device:
-        return None
-    return other_cards(cluster.device, partition.name, partition.nodes, partition.all_nodes)
+def _hardware_notes(cluster: Cluster, partition: Partition) -> Iterator[str | None]:
+    if not (cluster.image or cluster.python):
+        yield other_python(partition.name, partition.nodes)
+    if cluster.on_cpu:
+        return
+    if cluster.device:
+        yield other_cards(cluster.device, partition.name, partition.nodes, partition.all_nodes)
+    else:
+        yield assumed_card(partition.name, partition.nodes)
 
 
 def _tightest(partition: Partition, policy: Policy) -> TimeLimit | None:
@@ -113,7 +118,7 @@ def _measures(cluster: Cluster, partition: Partition, share: GpuShare) -> Iterat
     minutes = cluster.time or _default_minutes(partition)
     request = Request(minutes, share.gpus, cpus, None, share.counted)
     if share.whole_node:  # All cores, so that each worker can have those near its GPU.
-        yield replace(request, cpus=partition.cpus, memory_mb=_usable_mb(partition) or None)
+        yield replace(request, cpus=partition.cpus, memory_mb=_most_mb(partition) or None)
         yield replace(request, cpus=partition.cpus)
     yield replace(request, memory_mb=_with_image(cluster, partition, memory_mb))
     yield request
@@ -138,7 +143,11 @@ def _collate(cluster: Cluster, measure: Request) -> Request:
 
 def _with_image(cluster: Cluster, partition: Partition, memory_mb: int) -> int | None:
     """None where Slurm does not know the nodes' memory."""
-    return min(memory_mb + image_room_mb(cluster), _usable_mb(partition)) or None
+    return min(memory_mb + image_room_mb(cluster), _most_mb(partition)) or None
+
+
+def _most_mb(partition: Partition) -> int:
+    return min(_usable_mb(partition), partition.max_memory_mb or partition.memory_mb)
 
 
 def _usable_mb(partition: Partition) -> int:

@@ -14,7 +14,7 @@ from pathlib import Path
 from sweep.core.errors import SweepError
 from sweep.core.run_folder import RunFolder
 from sweep.launch.cores import cores_for, pin
-from sweep.launch.gpus import near_cpus
+from sweep.launch.gpus import count_gpus, near_cpus
 from sweep.worker.command import EXIT_UNFINISHED, worker_arguments
 from sweep.worker.interrupts import SIGNALS, TIME_LIMIT
 from sweep.worker.lifetime import dying_with_parent
@@ -52,9 +52,12 @@ def stopping_time(now: float, job_end: float) -> float:
 
 def gpus_for(count: int, visible: str | None) -> list[str]:
     """Slurm sets no CUDA_VISIBLE_DEVICES where it hands out whole nodes."""
-    gpus = list(map(str, range(count))) if visible is None else visible.split(",")
+    gpus = list(map(str, range(count_gpus() or count))) if visible is None else visible.split(",")
     if len(gpus) < count:
-        raise SweepError(f"cluster.gpus_per_job asks for {count} GPUs, but the job has {visible!r}")
+        raise SweepError(
+            f"it has {count} workers, but only {len(gpus)} GPUs. Give the command again with "
+            f"cluster.gpus_per_job={len(gpus)}."
+        )
     return gpus[:count]
 
 
