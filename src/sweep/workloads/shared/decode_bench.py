@@ -41,8 +41,7 @@ class DecodeBench(LayerBench):
         for name, module in layer.named_modules():
             if name.endswith("_proj"):
                 module.to(self.arithmetic)
-        step = self.layer.step
-        self.step = torch.compile(step, dynamic=False) if params["compile"] else step
+        self.step = self._compiled(self.layer.step)
         with self.mode():
             self.token, self.state = self._prepare()
 
@@ -83,10 +82,7 @@ class DecodeBench(LayerBench):
         return {"state_gb": sum(tensor.nbytes for tensor in _tensors(self.state)) / GIB}
 
     def check(self, results: Sequence[Tensor], may_call: bool) -> Check:
-        # fp32 is exact beside 16 bits and much quicker on a CPU. On a GPU it could be TF32.
-        narrow = self.arithmetic != torch.float32 and self.device.type == "cpu"
-        dtype = torch.float32 if narrow else torch.float64
-        weights = {name: weight.to(dtype) for name, weight in self.layer.named_parameters()}
+        weights = self._exact_weights(self.layer)
         expected = self.for_batch(self.reference(weights, sample) for sample in self.samples)
         yield Comparison("the step's output", [(results[0], expected)], self.limit)
         yield from self.check_state(weights, results[1:])

@@ -45,6 +45,15 @@ class LayerBench(Bench):
         ):
             yield
 
+    def _compiled(self, layer: Callable[..., Any]) -> Callable[..., Any]:
+        return torch.compile(layer, dynamic=False) if self.params["compile"] else layer
+
+    def _exact_weights(self, layer: nn.Module) -> dict[str, Tensor]:
+        # fp32 is exact beside 16 bits and much quicker on a CPU. On a GPU it could be TF32.
+        narrow = self.arithmetic != torch.float32 and self.device.type == "cpu"
+        dtype = torch.float32 if narrow else torch.float64
+        return {name: w.detach().to(dtype) for name, w in layer.named_parameters()}
+
     def _forward_pass(self) -> AbstractContextManager[Any]:
         """A backward pass must run outside autocast, so there `mode` leaves it to each call."""
         return self._autocast() if self.params["backward"] else nullcontext()
@@ -69,7 +78,7 @@ class MixerBench(LayerBench):
     def __init__(self, layer: nn.Module, params: Params, device: torch.device) -> None:
         super().__init__(params, device)
         self.layer = layer.to(device).train(params["backward"])
-        self.forward = torch.compile(layer, dynamic=False) if params["compile"] else layer
+        self.forward = self._compiled(layer)
         shape = (params["batch_size"], *extents(params), params["hidden_dim"])
         self.x = torch.randn(shape, device=device, requires_grad=params["backward"])
         self.upstream = (
@@ -124,7 +133,7 @@ class MixerBench(LayerBench):
         yield self._compare_output(subject, y, self.sample(y))
 
     def _compare_output(self, subject: str, y: Tensor, positions: Tensor | None) -> Comparison:
-        expected = self.reference(self._exact_weights(), self.x.detach(), positions)
+        expected = self.reference(self._exact_weights(self.layer), self.x.detach(), positions)
         pieces = beside(_tokens_at(y, positions), expected, 1)
         return Comparison(
             subject, pieces, self.limit, self.window, self.spread, positions, self.usual_limit
@@ -133,7 +142,7 @@ class MixerBench(LayerBench):
     def _compare_gradients(
         self, gradients: Sequence[Tensor], upstream: Tensor, positions: Tensor | None
     ) -> Check:
-        weights = self._exact_weights()
+        weights = self._exact_weights(self.layer)
         inputs = [self.x.detach(), *(weights[name] for name in self.trained)]
         with torch.enable_grad():
             for tensor in inputs:
@@ -148,12 +157,6 @@ class MixerBench(LayerBench):
         spread = Spread.NONE if self.spread is Spread.NONE else Spread.EVERYWHERE
         yield Comparison("the input's gradient", [of_input], self.limit, window, spread)
         yield from compare_weight_gradients(self.trained, gradients[1:], exact[1:], self.limit)
-
-    def _exact_weights(self) -> dict[str, Tensor]:
-        # fp32 is exact beside 16 bits and much quicker on a CPU. On a GPU it could be TF32.
-        narrow = self.arithmetic != torch.float32 and not self.x.is_cuda
-        dtype = torch.float32 if narrow else torch.float64
-        return {name: w.detach().to(dtype) for name, w in self.layer.named_parameters()}
 
 
 def compare_weight_gradients(
