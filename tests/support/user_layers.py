@@ -1,6 +1,8 @@
 """Modules as a user might write them, sound and otherwise."""
 
 import time
+from collections import UserDict
+from dataclasses import dataclass
 
 import torch
 from torch import nn
@@ -92,3 +94,16 @@ def with_noise_of_its_own(x):
     return x.cumsum(1) + 50 * torch.randn(
         x.shape, generator=torch.Generator().manual_seed(time.time_ns())
     )
+
+
+@dataclass(frozen=True)
+class Batch:
+    fields: UserDict
+
+
+def batch():
+    return Batch(UserDict(features=torch.randn(2, 5, 3)))
+
+
+def running_sum(batch):
+    return batch.fields["features"].cumsum(1)

@@ -149,6 +149,25 @@ def test_inputs_are_built_once_and_x_is_one_tensor(monkeypatch):
     assert len(built) == 1 and seen[1][0] is seen[1][1] is seen[0][0] and seen[0][3] == [1, 2]
 
 
+def test_x_may_stand_within_a_list_or_a_mapping():
+    bench = bench_of({"function": "torch.cat", "inputs": {"tensors": ["x", "x"]}}, backward=True)
+    assert [list(result.shape) for result in results_of(bench)] == [[4, 3, 4, 8], [2, 3, 4, 8]]
+
+
+def test_tensors_within_a_dataclass_or_any_mapping_are_inputs_too():
+    series = {"function": f"{OWN}.running_sum", "inputs": {"_target_": f"{OWN}.batch"}}
+    bench = bench_of(series | {"reference": series["function"]}, backward=True)
+    assert [list(result.shape) for result in results_of(bench)] == [[2, 5, 3]] * 2
+    assert checked(bench)[0]["checked"] == "full"
+
+
+@pytest.mark.parametrize(("reference", "status"), [("fft", "ok"), ("ifft", "mismatch")])
+def test_a_complex_output_is_checked_in_both_its_parts(reference, status):
+    series = {"function": "torch.fft.fft", "reference": f"torch.fft.{reference}"}
+    row, warnings = outcome(series | {"inputs": {"input": "x", "norm": "ortho"}}, dtype="fp32")
+    assert (row["status"], row["checked"], warnings) == (status, "full", {})
+
+
 @pytest.mark.parametrize("backward", [False, True])
 @pytest.mark.parametrize(
     ("batch", "kinds"), [(1, ["no_mixing"]), (2, ["no_mixing", "mixes_batch"])]
@@ -210,6 +229,17 @@ def test_a_module_is_checked_against_its_reference_in_any_layout(name):
 def test_a_call_that_fails_names_the_keys_that_mend_it(series, said):
     found = failure(series)
     assert found["status"] == "error" and said in found["detail"] and "`inputs`" in found["detail"]
+
+
+@pytest.mark.parametrize(
+    ("series", "said"),
+    [
+        ({"function": "torch.nn.GELU"}, "write `module: {_target_: torch.nn.GELU}`"),
+        ({"module": {"_target_": "torch.sin"}}, "To time it, use `function`"),
+    ],
+)
+def test_module_and_function_taken_for_each_other_name_the_right_key(series, said):
+    assert said in failure(series)["detail"]
 
 
 def test_backward_of_an_output_without_a_gradient_says_so():

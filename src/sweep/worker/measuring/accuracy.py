@@ -89,6 +89,8 @@ class _Tally:
         self._kept: list[Tensor] = []
 
     def add(self, actual: Tensor, expected: Tensor) -> None:
+        if expected.is_complex():  # Each value counts as its two parts.
+            actual, expected = (torch.cat([t.real, t.imag], -1) for t in (actual, expected))
         expected = expected.to(torch.promote_types(expected.dtype, torch.float32))
         actual = actual.to(expected.dtype)
         distance = (actual - expected).abs_()

@@ -1,12 +1,14 @@
 """What goes into a call of the user's layer, and what comes out of it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, is_dataclass
+from copy import copy
+from dataclasses import dataclass, fields, is_dataclass
+from operator import setitem
 from typing import Any, Self
 
 from hydra.utils import instantiate
 from torch import Tensor
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map
 
 from sweep.core.point import INPUT
 
@@ -18,15 +20,15 @@ class Arguments:
 
     @classmethod
     def build(cls, inputs: Any, x: Callable[[], Tensor]) -> Self:
-        """From a series' `inputs`. `x` is called for each entry that names it."""
+        """From a series' `inputs`. `x` is called wherever a list or a mapping names it."""
 
         def built(entry: Any) -> Any:
+            if isinstance(entry, list):
+                return [built(item) for item in entry]
+            if isinstance(entry, Mapping) and "_target_" not in entry:
+                return {name: built(item) for name, item in entry.items()}
             return x() if entry == INPUT else instantiate([entry], _convert_="all")[0]
 
-        if isinstance(inputs, list):
-            return cls([built(entry) for entry in inputs], {})
-        if "_target_" not in inputs:
-            return cls([], {name: built(entry) for name, entry in inputs.items()})
         made = built(inputs)
         if isinstance(made, Mapping):
             return cls([], dict(made))
@@ -35,14 +37,13 @@ class Arguments:
     @property
     def tensors(self) -> list[Tensor]:
         """Each one once, however deep it lies."""
-        leaves = tree_leaves((self.by_position, self.by_keyword))
-        return list({id(leaf): leaf for leaf in leaves if isinstance(leaf, Tensor)}.values())
+        return list({id(tensor): tensor for tensor in _tensors_in(self)}.values())
 
     def map(self, change: Callable[[Tensor], Tensor]) -> Self:
         """A tensor that is given twice stays one: self-attention tells by `query is key`."""
         changed = {id(tensor): change(tensor) for tensor in self.tensors}
-        both = (self.by_position, self.by_keyword)
-        return type(self)(*tree_map_only(Tensor, lambda tensor: changed[id(tensor)], both))
+        mapped: Self = _with_tensors(self, changed)
+        return mapped
 
     def output_of(self, layer: Callable[..., Any]) -> Tensor:
         """The first tensor of whatever comes back."""
@@ -57,15 +58,39 @@ class Arguments:
 
 
 def _tensors_in(value: Any) -> Iterator[Tensor]:
-    if isinstance(value, Tensor):
-        yield value
-    elif isinstance(value, Mapping):
-        yield from _tensors_in(list(value.values()))
-    elif is_dataclass(value):
-        yield from _tensors_in([getattr(value, name) for name in value.__dataclass_fields__])
-    elif isinstance(value, tuple | list):
-        for item in value:
-            yield from _tensors_in(item)
+    for leaf in tree_leaves(value):
+        if isinstance(leaf, Tensor):
+            yield leaf
+        elif isinstance(leaf, tuple | list):  # of a class of the user's own
+            yield from _tensors_in(list(leaf))
+        elif parts := _parts(leaf):
+            yield from _tensors_in(parts)
+
+
+def _with_tensors(value: Any, changed: Mapping[int, Tensor]) -> Any:
+    """A copy, in which each tensor gives way to the one under its id."""
+
+    def renewed(leaf: Any) -> Any:
+        if isinstance(leaf, Tensor):
+            return changed[id(leaf)]
+        if next(_tensors_in(leaf), None) is None:
+            return leaf
+        twin = copy(leaf)
+        put = setitem if isinstance(leaf, Mapping) else object.__setattr__  # It may be frozen.
+        for name, part in _with_tensors(_parts(leaf), changed).items():
+            put(twin, name, part)
+        return twin
+
+    return tree_map(renewed, value)
+
+
+def _parts(leaf: Any) -> dict[Any, Any]:
+    """Of the containers that torch's pytree does not open, such as a tokenizer's output."""
+    if isinstance(leaf, Mapping):
+        return dict(leaf)
+    if is_dataclass(leaf) and not isinstance(leaf, type):
+        return {field.name: getattr(leaf, field.name, None) for field in fields(leaf)}
+    return {}
 
 
 def _brief(value: Any) -> str:

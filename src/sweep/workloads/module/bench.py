@@ -1,11 +1,13 @@
 """Times the user's own layer, and checks it: against her reference, and as any mixer."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from inspect import isroutine
 from typing import Any
 
 import torch
+from hydra.errors import InstantiationException
 from hydra.utils import get_object, instantiate
 from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
@@ -28,6 +30,7 @@ from sweep.workloads.shared.mixer_bench import (
 from sweep.workloads.shared.pieces import piece_elements
 
 _OVERWRITES = "the module overwrites its input"
+_LACKS_ARGUMENT = re.compile(r"missing \d+ required")
 _ABOUT_ARGUMENTS = re.compile(
     r"\d|shape|size|dim|ax[ei]s|channel|unpack|expect|argument|input|type|tensor", re.I
 )
@@ -43,9 +46,7 @@ class ModuleBench(LayerBench):
         super().__init__(workload_params(point), device)
         self._point = point
         self._layer = self._build(point.module)
-        self._forward = (
-            torch.compile(self._layer, dynamic=False) if self.params["compile"] else self._layer
-        )
+        self._forward = self._compiled(self._layer)
         self._weights = (
             dict(self._layer.named_parameters()) if isinstance(self._layer, nn.Module) else {}
         )
@@ -95,8 +96,7 @@ class ModuleBench(LayerBench):
                 yield Omission("the mixing of tokens", ONE_MORE_CALL)
 
     def _build(self, callee: Callee) -> Callable[..., Any]:
-        is_path = isinstance(callee, str)
-        layer = get_object(str(callee)) if is_path else instantiate(callee, _convert_="all")
+        layer = _function(callee) if isinstance(callee, str) else _instance(callee)
         if not callable(layer):
             raise TypeError(f"{_name(callee)} gave a {type(layer).__name__}, which is not callable")
         if isinstance(layer, nn.Module):
@@ -113,7 +113,7 @@ class ModuleBench(LayerBench):
     def _placed(self, tensor: Tensor) -> Tensor:
         if tensor is self._x:
             return tensor
-        learns = self.params["backward"] and tensor.is_floating_point()
+        learns = self.params["backward"] and (tensor.is_floating_point() or tensor.is_complex())
         return tensor.detach().to(self.device).requires_grad_(learns)
 
     def _first_call(self) -> Sequence[Tensor]:
@@ -222,6 +222,24 @@ class ModuleBench(LayerBench):
 
     def _random_state(self) -> Tensor:
         return torch.cuda.get_rng_state() if self.device.type == "cuda" else torch.get_rng_state()
+
+
+def _function(path: str) -> Any:
+    found = get_object(path)
+    if isinstance(found, type) and issubclass(found, nn.Module):
+        raise TypeError(
+            f"{path} is a class. In place of `function`, write `module: {{_target_: {path}}}`"
+        )
+    return found
+
+
+def _instance(template: Mapping[str, Any]) -> Any:
+    try:
+        return instantiate(template, _convert_="all")
+    except InstantiationException as error:
+        if _LACKS_ARGUMENT.search(str(error.__cause__)) and isroutine(get_object(_name(template))):
+            error.add_note("A `_target_` is called to build the layer. To time it, use `function`.")
+        raise
 
 
 def _name(callee: Callee) -> str:
