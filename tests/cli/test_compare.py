@@ -1,6 +1,7 @@
 import pytest
 
 from support.rows import PUBLISHED, point, row, write_jsonl
+from sweep.cli.main import main
 
 
 def write(sweep, name, times, **columns):
@@ -48,3 +49,11 @@ def test_two_named_series_of_one_source_are_paired(sweep):
 def test_an_unknown_series_is_named(sweep):
     done = sweep("compare", PUBLISHED, PUBLISHED, "--series", "hyena", "mamba/auto", status=2)
     assert "Did you mean hyena/auto?" in done.stderr
+
+
+def test_a_layer_that_mixes_no_tokens_is_not_just_called_faster(workdir, capsys):
+    warnings = [{"kind": "no_mixing", "message": "m"}]
+    rows = [row(point()), row(point("mine", workload="module"), 0.1, warnings=warnings)]
+    write_jsonl(workdir / "a.jsonl", rows)
+    assert main(["compare", "a.jsonl", "a.jsonl", "--series", "hyena/auto", "mine"]) == 0
+    assert "mine mixes no tokens. If that is not meant" in capsys.readouterr().out

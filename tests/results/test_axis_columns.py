@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -144,6 +145,13 @@ def test_their_curves_share_a_panel(name, series, ours, hers):
     else:
         [panel] = panels
         assert [len(curve.rows) for curve in panel.curves] == [2] * 4
+
+
+def test_an_axis_puts_no_parameter_of_its_name_into_a_label(workdir, capsys):
+    points = [point("attention/sdpa"), mine(window=3), mine(window=5)]
+    write_run(workdir / "run", points, map(row, points))
+    assert main(["compare", "run", "run"]) == 0
+    assert re.findall(r"window=\d", capsys.readouterr().out) == ["window=3", "window=5"]
 
 
 def test_a_caption_gives_an_axis_no_meaning():

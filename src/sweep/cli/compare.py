@@ -18,11 +18,12 @@ from sweep.results.compare import Comparison, compare, pair_points, pair_series
 from sweep.results.ratio import LEAST_DIFFERENCE
 from sweep.results.reading.sources import KINDS, only_run
 from sweep.results.rows import (
-    distinguishing_names,
     format_point,
     measured,
+    mixing_notes,
     module_axes,
     parameters,
+    point_names,
     to_rows,
 )
 
@@ -123,7 +124,7 @@ def _as_json(comparison: Comparison, metric: str) -> dict[str, Any]:
 
 
 def _table(comparisons: Sequence[Comparison], metric: str) -> str:
-    names = distinguishing_names([comparison.row for comparison in comparisons])
+    names = point_names([comparison.row for comparison in comparisons])
     lines = [["series", "point", f"A {metric}", f"B {metric}", "B/A", "range", "verdict"]]
     for comparison in comparisons:
         row, ratio = comparison.row, comparison.ratio
@@ -154,6 +155,8 @@ def _summary(comparisons: Sequence[Comparison], least: float) -> list[str]:
         text.one_line(f"Also changed: {name}, {_from_to(*sides)}, at {count} of the points")
         for (name, sides), count in changes.items()
     ]
+    rows = (side for one in comparisons for side in (one.a, one.b) if side)
+    lines += map(text.one_line, mixing_notes(rows))
     if verdicts["inconclusive"]:
         lines.append(
             "To settle the inconclusive points, raise measure.repeats or measure.budget_s."

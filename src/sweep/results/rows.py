@@ -16,6 +16,9 @@ from sweep.workloads.spec import Parameter, Spec
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
+PointName = tuple[str, bool]  # a name, and whether it is that of a module's axis
+
+_MIXING = {"no_mixing": "mixes no tokens", "mixes_batch": "mixes the samples of a batch"}
 
 
 def to_rows(table: pa.Table, columns: Iterable[str] = COLUMNS) -> list[Row]:
@@ -83,6 +86,20 @@ def is_launch_bound(row: Row) -> bool:
 
 def has_warning(row: Row, kind: str) -> bool:
     return any(warning and warning["kind"] == kind for warning in row.get("warnings", ()))
+
+
+def mixing_faults(rows: Sequence[Row]) -> list[str]:
+    """What a user's layer does that no mixer would, in words."""
+    return [words for kind, words in _MIXING.items() if any(has_warning(r, kind) for r in rows)]
+
+
+def mixing_notes(rows: Iterable[Row]) -> list[str]:
+    """They belong beside any ratio: a layer in the wrong layout often runs, and looks fast."""
+    return [
+        f"{series} {' and '.join(faults)}. If that is not meant, check its `layout`."
+        for series, some in group_by(rows, lambda row: row["series"]).items()
+        if (faults := mixing_faults(some))
+    ]
 
 
 def settings(row: Row) -> dict[str, Any]:
@@ -164,8 +181,16 @@ def distinguishing_names(rows: Sequence[Row]) -> list[str]:
     return [*names, "seq_len"]
 
 
-def format_point(point: Row, names: Iterable[str]) -> str:
-    known = parameters(point)
+def point_names(rows: Sequence[Row]) -> list[PointName]:
+    """For `format_point`. A module's axis does not bring in the parameter of the same name."""
+    *ours, last = distinguishing_names([row | {MODULE_AXES: None} for row in rows])
+    theirs = varying([module_axes(row) for row in rows])
+    return [*((n, False) for n in ours), *((n, True) for n in theirs), (last, False)]
+
+
+def format_point(point: Row, names: Iterable[PointName]) -> str:
+    known, axes = parameters(point), module_axes(point)
     by_resolution = "seq_len" not in known or isinstance(known.get("resolution"), str)
-    shown = ["resolution" if n == "seq_len" and by_resolution else n for n in names]
+    own = (name for name, is_axis in names if is_axis == (name in axes))
+    shown = ["resolution" if n == "seq_len" and by_resolution else n for n in own]
     return format_settings({name: known[name] for name in shown if name in known})

@@ -89,3 +89,9 @@ def test_a_fallback_is_stated_on_the_figure():
     warned = curve(columns={"warnings": [{"kind": "fallback", "message": "m"}]})
     assert "hyena/auto on torch_fft" in fallbacks(panels(warned))
     assert not fallbacks(panels(curve()))
+
+
+def test_a_layer_that_mixes_the_wrong_axis_is_stated_on_the_figure():
+    warnings = [{"kind": kind, "message": "m"} for kind in ("no_mixing", "mixes_batch")]
+    text = caption(panels(curve(), curve("mine", {"warnings": warnings}, workload="module")))
+    assert "mine: mixes no tokens, mixes the samples of a batch." in text

@@ -121,3 +121,11 @@ def test_a_large_sweep_shows_every_series_at_some_sizes_and_says_so(tmp_path, mo
         "hyena/auto",
         "mamba/auto",
     }
+
+
+def test_a_layer_that_mixes_no_tokens_is_named_above_its_speed_ups(tmp_path, monkeypatch):
+    monkeypatch.setattr("sweep.results.report.writing.draw", lambda *_: [])
+    warnings = [{"kind": "no_mixing", "message": "m"}]
+    rows = [*ROWS, row(point("mine", 128, workload="module"), 0.1, warnings=warnings)]
+    text = (write_report(table(rows), tmp_path).parent / "tables.md").read_text()
+    assert "mine mixes no tokens." in text.partition("## Speed-ups")[0]

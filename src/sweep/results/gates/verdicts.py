@@ -11,7 +11,7 @@ from sweep.core.gate import Gate
 from sweep.core.row import Row
 from sweep.results.gates.obstacles import in_words, obstacle, passed_over
 from sweep.results.gates.readings import Gap, Reading, geometric_means, matches, read
-from sweep.results.rows import distinguishing_names, format_point, group_by, to_rows
+from sweep.results.rows import PointName, format_point, group_by, point_names, to_rows
 
 Outcome = Literal["passed", "failed", "not evaluated"]
 
@@ -51,8 +51,8 @@ def _judge(gate: Gate, by_series: Mapping[str, list[Row]]) -> tuple[Outcome, str
     if gate.reduce == "geomean":
         readings = [] if gaps else geometric_means(readings)
     broken = [reading for reading in readings if not _holds(gate, reading)]
-    axes = {axis for name in names for axis in distinguishing_names(by_series[name])}
-    shown = [n for n in distinguishing_names([r for s in names for r in by_series[s]]) if n in axes]
+    axes = {axis for name in names for axis in point_names(by_series[name])}
+    shown = [n for n in point_names([r for s in names for r in by_series[s]]) if n in axes]
     if broken:
         count = f"{len(broken)} of {len(results)} points fail" if gate.reduce == "each" else ""
         return "failed", _describe(gate, broken, shown, count)
@@ -94,7 +94,9 @@ def _holds(gate: Gate, reading: Reading) -> bool:
     return above and below
 
 
-def _describe(gate: Gate, readings: Sequence[Reading], shown: Sequence[str], count: str) -> str:
+def _describe(
+    gate: Gate, readings: Sequence[Reading], shown: Sequence[PointName], count: str
+) -> str:
     """One line on the reading that is nearest to a bound, or furthest past it."""
 
     def excess(reading: Reading) -> float:
@@ -116,6 +118,6 @@ def _describe(gate: Gate, readings: Sequence[Reading], shown: Sequence[str], cou
     return "; ".join(filter(None, (text, bounds, count)))
 
 
-def _place(row: Row, shown: Sequence[str]) -> str:
+def _place(row: Row, shown: Sequence[PointName]) -> str:
     point = format_point(row, shown)
     return " ".join(filter(None, (row.get("case_name"), point))) or "its only point"

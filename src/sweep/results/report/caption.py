@@ -16,6 +16,7 @@ from sweep.results.rows import (
     has_warning,
     is_default,
     length,
+    mixing_faults,
     module_axes,
     parameter,
     settings,
@@ -127,7 +128,8 @@ def _of_series(curves: Sequence[Curve], stated: set[str]) -> str:
     sizes = {_head_size(row) for curve in curves for row in curve.rows}
     known = [str(size) for size in sorted(filter(None, sizes))]
     heads = "head size " + " or ".join(known + ["unknown"] * (None in sizes)) if known else ""
-    return ", ".join(filter(None, (_causality(rows), heads, format_settings(own))))
+    faults = mixing_faults([row for curve in curves for row in curve.rows])
+    return ", ".join(filter(None, (_causality(rows), heads, format_settings(own), *faults)))
 
 
 def _head_size(row: Row) -> int | None:

@@ -17,7 +17,7 @@ from sweep.core.status import Status
 from sweep.results.gates import Verdict
 from sweep.results.order import Integers, groups, natural
 from sweep.results.report.table import Cell, Section, Table, cells
-from sweep.results.rows import distinguishing_names, format_point, group_by, to_rows
+from sweep.results.rows import PointName, format_point, group_by, point_names, to_rows
 from sweep.workloads.catalog import PARAMETER_COLUMNS
 
 MOST_NAMES = 6
@@ -140,12 +140,12 @@ def _read(table: pa.Table, indices: Integers, *columns: str) -> list[Row]:
     return to_rows(table.take(indices), ("series", "workload", "case_name", "status", *columns))
 
 
-def _point_names(table: pa.Table) -> list[str]:
+def _point_names(table: pa.Table) -> list[PointName]:
     first, _ = groups(
         table, (n for n in (*PARAMETER_COLUMNS, MODULE_AXES) if n not in LENGTH_PARAMS)
     )
     evenly = first[:: len(first) // MOST_READ + 1]
-    return distinguishing_names(_read(table, evenly))
+    return point_names(_read(table, evenly))
 
 
 def _without_figures(text: str) -> str:
@@ -153,7 +153,7 @@ def _without_figures(text: str) -> str:
     return re.sub(r"\d[\d.,e+]* ?(ms|min|s|h|days|[KMGT]i?B?)?\b", "", text)
 
 
-def _summary(rows: Sequence[Row], text: str, names: Sequence[str]) -> list[Cell]:
+def _summary(rows: Sequence[Row], text: str, names: Sequence[PointName]) -> list[Cell]:
     place = Cell(format_point(rows[0], names), rows[0].get("case_name", ""))
     cut = text if len(text) <= LONGEST_TEXT else f"{text[:LONGEST_TEXT]}…"
     return [Cell(f"{len(rows):,}"), place, Cell(cut)]

@@ -23,7 +23,7 @@ from sweep.results.report.scaling_tables import crossovers, reach
 from sweep.results.report.speed_up_tables import speed_ups
 from sweep.results.report.style import Style
 from sweep.results.report.table import Section, markdown
-from sweep.results.rows import is_launch_bound, status_counts
+from sweep.results.rows import is_launch_bound, mixing_notes, status_counts
 
 PAGE, TABLES = "index.html", "tables.md"
 
@@ -57,6 +57,7 @@ def write_report(
             f"The figures and the tables of times show {shown:,} of {len(table):,} points. "
             "Choose others with: sweep report SOURCE --where KEY=VALUE"
         )
+    notices += mixing_notes(row for panel in panels for row in panel.rows)
     if bound := sum(is_launch_bound(row) for panel in panels for row in panel.rows):
         notices.append(f"{bound:,} of the points are launch-bound. {TWO_TIMES}")
     style, time = Style.of(panels), TIMES[metric]
