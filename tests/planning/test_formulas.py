@@ -146,3 +146,11 @@ def test_a_modules_argument_that_only_seems_to_follow_the_point_gets_a_note(capl
     mine = {"mine": {"module": {"_target_": "models.Mine", "width": argument}}}
     points(yaml=document(mine, hidden_dim=[8, 16]))
     assert len(caplog.messages) == 1 and note in caplog.text
+
+
+@pytest.mark.parametrize(("batch", "noted"), [(1, True), (3, False)])
+def test_a_point_that_a_curve_loses_to_another_case_gets_a_note(caplog, batch, noted):
+    cases = {"fixed": {"batch_size": batch}, "tokens": {"batch_size": "64 / ${point:seq_len}"}}
+    given = {"workloads": {"hyena": "auto"}, "params": {"resolution": "16..64"}, "cases": cases}
+    assert len(points(yaml=json.dumps(given))) == 6 - noted
+    assert ("shares with cases.fixed, as at seq_len=64" in caplog.text) == noted

@@ -1,5 +1,6 @@
 """Multiplies axes out into points."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Any
@@ -13,6 +14,11 @@ from sweep.planning.values import LARGEST_SIZE
 
 MAX_POINTS = 1_000_000
 
+# A point that two cases work out differently, by the case that keeps it and the one that loses it.
+Gaps = dict[tuple[str | None, str | None], Point]
+
+log = logging.getLogger(__name__)
+
 
 def expand(grids: Sequence[Grid], max_seq_len: int | None = None) -> list[Point]:
     """Of identical points the first is kept, with its series and case."""
@@ -21,6 +27,7 @@ def expand(grids: Sequence[Grid], max_seq_len: int | None = None) -> list[Point]
             f"params: the axes give {count:,} points, past the limit of {MAX_POINTS:,}"
         )
     points: dict[str, Point] = {}
+    gaps: Gaps = {}
     for grid in grids:
         for settings in _matching(grid):
             if max_seq_len is not None and settings.get("seq_len", 0) > max_seq_len:
@@ -32,11 +39,23 @@ def expand(grids: Sequence[Grid], max_seq_len: int | None = None) -> list[Point]
                     f"{grid.series.key}: it has the same module and points as {first.series}, but "
                     "another reference. Identical points are run once, so keep one of the two."
                 )
+            if first.series == point.series and first.formulas != point.formulas and point.seq_len:
+                gaps.setdefault((first.case_name, point.case_name), point)
+    _note_gaps(gaps)
     if not points:
         if max_seq_len is None or not any(next(_matching(grid), None) for grid in grids):
             raise InputError(f"{grids[0].series.key}.where: no point has these values")
         raise InputError(f"max_seq_len: {max_seq_len} leaves no point to measure")
     return list(points.values())
+
+
+def _note_gaps(gaps: Gaps) -> None:
+    for (keeping, losing), point in gaps.items():
+        log.warning(
+            "cases.%s: its curves will lack the points that it shares with cases.%s, as at "
+            "seq_len=%s, since identical points are run once. To keep them, give each case a run.",
+            *(losing, keeping, point.seq_len),
+        )
 
 
 def _matching(grid: Grid) -> Iterator[Settings]:
