@@ -1,3 +1,5 @@
+import re
+
 import yaml
 
 
@@ -6,6 +8,7 @@ def test_plan_prints_each_points_backend_and_why_and_writes_nothing(sweep):
     assert out.count("torch_fft [1]") == out.count(" sdpa ") == 35
     assert "[1] native_fused: " in out and "native_cufft: needs an NVIDIA GPU" in out
     assert "Estimated, not measured" in out
+    assert re.search(r"attention/sdpa +d1 +16 +256 +sdpa", out)  # four 8 x 8 matrices
     assert list(sweep.cwd.iterdir()) == []
 
 
