@@ -93,6 +93,21 @@ def test_cases_that_work_it_out_differently_are_not_joined(stored):
     assert [verdict.outcome for verdict in evaluate(gates, found)] == ["passed"] * 2
 
 
+def test_a_fixed_value_beside_a_formula_has_a_plot_or_a_label_of_its_own(stored):
+    fixed = [row(point(series, n)) for series in SERIES for n in (16, 32)]
+    worked_out = [with_tokens(64, series, n) for series in SERIES for n in (16, 32)]
+    panels = arrange(to_rows(stored(fixed + worked_out)))
+    assert [panel.title for panel in panels] == ["1D, batch_size=1", "1D, batch_size=worked out"]
+    assert along(panels, "batch_size") == [[[1, 1]] * 2, [[4, 2]] * 2]
+    assert "batch_size=1" not in caption(panels)
+    [panel] = arrange(to_rows(stored(fixed + worked_out[:2])))
+    assert [curve.qualifier for curve in panel.curves] == [
+        "batch_size=1",
+        "batch_size=worked out",
+        "",
+    ]
+
+
 def test_series_may_each_work_it_out_in_their_own_way(stored):
     rows = [with_tokens(64 * k, s, n, k) for k, s in enumerate(SERIES, 1) for n in (16, 32, 64)]
     [verdict] = evaluate([Gate("g", "ms", relative_to=[SERIES[0]], min=2, max=2)], stored(rows))

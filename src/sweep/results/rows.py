@@ -96,7 +96,7 @@ def mixing_faults(rows: Sequence[Row]) -> list[str]:
 def mixing_notes(rows: Iterable[Row]) -> list[str]:
     """They belong beside any ratio: a layer in the wrong layout often runs, and looks fast."""
     return [
-        f"{series} {' and '.join(faults)}. If that is not meant, check its `layout`."
+        f"{series} {' and '.join(faults)}. If that is not meant, check its layout."
         for series, some in group_by(rows, lambda row: row["series"]).items()
         if (faults := mixing_faults(some))
     ]

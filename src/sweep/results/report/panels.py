@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from sweep.core.point import LENGTH_PARAMS
 from sweep.core.row import Row
 from sweep.core.units import format_size
 from sweep.results.curves import curve_key, unstacked
@@ -26,6 +27,7 @@ from sweep.results.rows import (
 
 # Rows that differ in one of these were not measured alike, and never share a curve.
 ORIGIN = ("device", "code_hash", "image", "cache_mode")
+WORKED_OUT = "worked out"
 
 Settings = Mapping[str, Any]
 
@@ -110,10 +112,23 @@ def _case_names(rows: Sequence[Row]) -> str:
     return ", ".join(sorted(filter(None, names), key=natural))
 
 
+def _settings(row: Row) -> dict[str, Any]:
+    return settings(row) | dict.fromkeys(_worked_out(row), WORKED_OUT)
+
+
+def _setting(row: Row, name: str) -> Any:
+    return WORKED_OUT if name in _worked_out(row) else parameter(row, name)
+
+
+def _worked_out(row: Row) -> list[str]:
+    """Beside a fixed value, a formula counts as one more value of its parameter."""
+    return [name for name in row.get("derived", ()) if length(row) and name not in LENGTH_PARAMS]
+
+
 def _split(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
-    for name in varying([settings(row) for row in rows]):
+    for name in varying([_settings(row) for row in rows]):
         if _is_shared_axis(rows, name):
-            parts = group_by(rows, partial(parameter, name=name))
+            parts = group_by(rows, partial(_setting, name=name))
             for value in sorted(parts, key=numbers_first):
                 yield from _split(parts[value])
             return
@@ -122,12 +137,12 @@ def _split(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
 
 def _is_shared_axis(rows: Sequence[Row], name: str) -> bool:
     """As opposed to a parameter that a series sets for itself, or a workload by its default."""
-    lacking = any(name not in settings(row) for row in rows)
+    lacking = any(name not in _settings(row) for row in rows)
     if lacking or left_at_default(rows, name) or name in namesakes(rows):
         return False
     for run in group_by(rows, lambda row: row["run_id"]).values():
         by_series = group_by(run, lambda row: row["series"]).values()
-        values = [frozenset(parameter(row, name) for row in series) for series in by_series]
+        values = [frozenset(_setting(row, name) for row in series) for series in by_series]
         if len(set(values)) > 1 and sum(len(some) > 1 for some in values) < 2:
             return False
     return True
@@ -136,8 +151,8 @@ def _is_shared_axis(rows: Sequence[Row], name: str) -> bool:
 def _shared_settings(rows: Sequence[Row]) -> dict[str, Any]:
     return {
         name: value
-        for name, value in settings(rows[0]).items()
-        if all(parameter(row, name) == value for row in rows)
+        for name, value in _settings(rows[0]).items()
+        if all(_setting(row, name) == value for row in rows)
     }
 
 
@@ -174,7 +189,7 @@ def _origin(row: Row) -> dict[str, str]:
 
 
 def _traits(curve: Sequence[Row]) -> dict[str, Any]:
-    return settings(curve[0]) | _origin(curve[0]) | {"run_id": curve[0]["run_id"]}
+    return _settings(curve[0]) | _origin(curve[0]) | {"run_id": curve[0]["run_id"]}
 
 
 def _distinguishing_traits(panels: Sequence[Sequence[Sequence[Row]]]) -> dict[str, list[str]]:
@@ -187,7 +202,7 @@ def _distinguishing_traits(panels: Sequence[Sequence[Sequence[Row]]]) -> dict[st
         for series, alike in group_by(curves, lambda curve: str(curve[0]["series"])).items():
             names, traits = distinguishing[series], [_traits(curve) for curve in alike]
             firsts = [curve[0] for curve in alike]
-            differing = varying([settings(row) for row in firsts])
+            differing = varying([_settings(row) for row in firsts])
             names += [n for n in differing if n not in names and not left_at_default(firsts, n)]
             for name in (*ORIGIN, "run_id"):
                 if _distinct(traits, [*names, name]) > _distinct(traits, names):
