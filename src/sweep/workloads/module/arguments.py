@@ -58,13 +58,14 @@ class Arguments:
 
 
 def _tensors_in(value: Any) -> Iterator[Tensor]:
-    for leaf in tree_leaves(value):
-        if isinstance(leaf, Tensor):
-            yield leaf
-        elif isinstance(leaf, tuple | list):  # of a class of the user's own
-            yield from _tensors_in(list(leaf))
-        elif parts := _parts(leaf):
-            yield from _tensors_in(parts)
+    """Lazily, since finding a call's output is timed with it."""
+    if isinstance(value, Tensor):
+        yield value
+        return
+    parts = value if isinstance(value, tuple | list) else _parts(value).values()
+    for part in parts or tree_leaves(value):
+        if part is not value:
+            yield from _tensors_in(part)
 
 
 def _with_tensors(value: Any, changed: Mapping[int, Tensor]) -> Any:
@@ -85,7 +86,7 @@ def _with_tensors(value: Any, changed: Mapping[int, Tensor]) -> Any:
 
 
 def _parts(leaf: Any) -> dict[Any, Any]:
-    """Of the containers that torch's pytree does not open, such as a tokenizer's output."""
+    """Of any mapping or dataclass. torch's pytree opens only those that are registered."""
     if isinstance(leaf, Mapping):
         return dict(leaf)
     if is_dataclass(leaf) and not isinstance(leaf, type):
