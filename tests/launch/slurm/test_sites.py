@@ -237,6 +237,11 @@ def test_where_a_job_must_hold_four_gpus_it_uses_them_or_says_so(submit, site):
     assert "leaves 3 of them idle" in said
 
 
+def test_a_flag_for_gpus_that_slurm_does_not_count_is_what_gets_the_blame(submit):
+    with pytest.raises(InputError, match=r"Leave the flag .* out of cluster\.sbatch_args"):
+        submit(Site([UNCOUNTED]), "cluster.sbatch_args=[--gres=gpu:4]")
+
+
 def test_what_slurm_cannot_tell_is_asked_for_with_an_override_that_works(submit):
     with pytest.raises(InputError, match=r"set cluster\.gpus_per_job=N"):
         submit(Site([UNCOUNTED]), "cluster.device=h100")

@@ -36,7 +36,12 @@ def dry_run(cluster: Cluster, request: Request, *more: str) -> Placement:
         if _NO_FAULT_OF_THE_JOB.search(error.reason):
             raise SweepError(f"Slurm does not answer, so nothing was submitted. {error}") from None
         message = f"cluster: Slurm refuses a job with {' '.join([*words, *more])}: {error.reason}"
-        if request.gpus and _PERHAPS_NO_GPUS.search(error.reason):
+        if not request.gpus_are_counted and "Invalid generic resource" in error.reason:
+            message += (
+                ". It counts no GPUs here, and a job gets those of its node. Leave the flag that "
+                "asks for them out of cluster.sbatch_args."
+            )
+        elif request.gpus and _PERHAPS_NO_GPUS.search(error.reason):
             message += ". For GPUs elsewhere set cluster.partition; for none, cluster.device=cpu."
         raise InputError(message) from None
     found = re.search(r"using ([0-9]+) processors on nodes (\S*) in partition (\S+)", answer)
