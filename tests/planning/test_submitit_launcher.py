@@ -65,9 +65,10 @@ def test_the_answer_to_a_launcher_file_can_be_saved_and_means_the_same(text, as_
     assert cluster_of(answer) == EQUIVALENT
 
 
-def test_a_launcher_file_given_as_the_cluster_is_named_and_answered():
+@pytest.mark.parametrize("text", [SETTINGS, f"launcher:\n{textwrap.indent(SETTINGS, '  ')}"])
+def test_a_launcher_file_given_as_the_cluster_is_named_and_answered(text):
     with pytest.raises(InputError, match=f"^{FILE}: .*submitit") as caught:
-        cluster_of(SETTINGS)
+        cluster_of(text)
     assert cluster_of(str(caught.value).partition("\n\n")[2]) == EQUIVALENT
 
 
@@ -94,6 +95,7 @@ def test_one_of_its_keys_on_the_command_line_is_answered_too():
             {"gpus_per_job": 2, "sbatch_args": ["--cpus-per-task=6"]},
         ),
         ({"additional_parameters": {"container-image": "a.sqsh"}}, {"image": "a.sqsh"}),
+        ({"additional_parameters": {"exclusive": ""}}, {"sbatch_args": ["--exclusive"]}),
         ({"defaults": ["submitit_local"], "timeout_min": 5}, {"launcher": "local"}),
     ],
 )

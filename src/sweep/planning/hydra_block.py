@@ -1,6 +1,7 @@
 """Answers the settings of Hydra's own runner in a file, which sweep does not use."""
 
 import logging
+import re
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,6 +14,8 @@ NO_EFFECT = (
     "Hydra's own settings have no effect here. "
     "`output` sets the run folder, and `cluster` where it runs."
 )
+# Where sweepers take their values, and whether these form a grid, as those of `params` do here.
+_SWEPT = {"params": True, "grid_params": True, "list_params": False, "search_space": False}
 
 log = logging.getLogger(__name__)
 
@@ -23,17 +26,21 @@ def drop_hydra_block(path: Path, content: dict[str, Any]) -> None:
         _nest(content, key.split("."), content.pop(key))
     refuse_launcher_file(path, content)
     defaults = content.get("defaults")
-    for entry in defaults if isinstance(defaults, list) else ():
+    entries = defaults if isinstance(defaults, list) else []
+    choices = [entry for entry in entries if re.search(r"[' ]/?hydra/", str(entry))]
+    for entry in choices:
         if "hydra/launcher" in str(entry) and "submitit" in str(entry):
             raise InputError(f"{path}: defaults: {explain({'defaults': [entry]})}")
         if "hydra/sweeper" in str(entry) and "basic" not in str(entry):
             raise InputError(f"{path}: defaults: sweep has no sweeper. {_advice({})}")
+        entries.remove(entry)
     block = content.pop("hydra", None)
     sweeper = block.get("sweeper") if isinstance(block, Mapping) else None
-    if isinstance(sweeper, Mapping) and (swept := sweeper.get("params")):
-        advice = _advice(swept if isinstance(swept, Mapping) else {})
-        raise InputError(f"{path}: hydra.sweeper.params: sweep has no sweeper. {advice}")
-    if block:
+    for key, swept in sweeper.items() if isinstance(sweeper, Mapping) else ():
+        if swept and key in _SWEPT:
+            advice = _advice(swept if _SWEPT[key] and isinstance(swept, Mapping) else {})
+            raise InputError(f"{path}: hydra.sweeper.{key}: sweep has no sweeper. {advice}")
+    if block or choices:
         log.warning("%s: hydra: %s", path, NO_EFFECT)
 
 

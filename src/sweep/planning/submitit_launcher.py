@@ -41,13 +41,15 @@ _REFERENCE = re.compile(r"\$\{(?:hydra\.launcher)?\.(\w+)\}")
 def refuse_launcher_file(path: Path, content: Mapping[str, Any]) -> None:
     """For a cluster's file or an experiment's, before Hydra trips over its `defaults` or `${...}`.
 
-    The launcher's settings may be the whole file, or stand under `hydra.launcher`.
+    The launcher's settings may be the whole file, or stand under `hydra.launcher` or `launcher`.
     """
     hydra = content.get("hydra")
     nested = hydra.get("launcher") if isinstance(hydra, Mapping) else content.get("hydra.launcher")
     defaults = {"defaults": content.get("defaults")}
     if isinstance(nested, Mapping):
         raise InputError(f"{path}: hydra.launcher: {explain(defaults | dict(nested), path.stem)}")
+    if isinstance(nested := content.get("launcher"), Mapping):
+        raise InputError(f"{path}: launcher: {explain(defaults | dict(nested), path.stem)}")
     names_plugin = re.search(r"submitit_(slurm|local|launcher)\b", str([*map(content.get, _KIND)]))
     if "workloads" not in content and (names_plugin or not LAUNCHER_KEYS.isdisjoint(content)):
         raise InputError(f"{path}: {explain(content, path.stem)}")
@@ -71,6 +73,8 @@ def translate(launcher: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
         return {"launcher": "local"}, [key for key in launcher if key not in _KIND]
     more = launcher.get("additional_parameters")
     more = {k.replace("-", "_"): v for k, v in more.items()} if isinstance(more, Mapping) else {}
+    if more.get("exclusive") == "":  # One way to write a flag that takes no value.
+        more["exclusive"] = True
     given = {k: v for k, v in launcher.items() if k not in (*_KIND, "additional_parameters")}
     given = {key: _resolved(value, launcher) for key, value in (given | more).items()}
     # The launcher starts several tasks on a node. A job of sweep's is one, with all their shares.
