@@ -1,5 +1,6 @@
 import re
 
+import pytest
 import yaml
 
 
@@ -46,7 +47,8 @@ def test_list_shows_the_users_files_beside_the_bundled_ones(sweep):
     assert "needs a head size of 16 or more" in out
 
 
-def test_a_name_that_the_locale_cannot_show_is_escaped(sweep):
+@pytest.mark.parametrize("encoding", ["ascii", "ascii:surrogateescape"])
+def test_a_name_that_the_locale_cannot_show_is_escaped(sweep, encoding):
     sweep.write("sweeps/mine.yaml", "description: Größe")
-    sweep.env["PYTHONIOENCODING"] = "ascii"
+    sweep.env["PYTHONIOENCODING"] = encoding
     assert r"Gr\xf6\xdfe" in sweep("list").stdout

@@ -57,6 +57,8 @@ def doubling(form):
         (VALID + "description: ${nothing}", "description: .*'nothing' not found"),
         (VALID + "params: {}", "3: params is given twice"),
         ("workloads:\n\thyena: auto", "2: not valid YAML: a tab"),
+        ("workloads:\n\xa0\xa0hyena: auto", "2: indented with a no-break space"),
+        ("description:\xa0mine\n" + VALID, "1: not valid YAML: a no-break space"),
         ("workloads: [unclosed", "not valid YAML"),
         (b"description: caf\xe9\n", "not UTF-8"),
         ("# nothing\n", "the file is empty"),

@@ -41,7 +41,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         collect_rarely()
         arguments = sys.argv[1:]
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+    if isinstance(sys.stdout, io.TextIOWrapper) and (
+        sys.stdout.errors == "strict" or sys.stdout.encoding == "ascii"
+    ):
         sys.stdout.reconfigure(errors="backslashreplace")  # for a name that the locale lacks
     try:
         status = _dispatch(list(arguments))

@@ -23,6 +23,8 @@ TEXT_SECTIONS = ("cluster", "output", "description", "tag", "reuse")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,30}")
 _FLOAT = re.compile(r"[-+]?(\d+\.\d*|\.\d+|\d+(?=[eE]))([eE][-+]?\d+)?")
 _GROUPED = re.compile(r"(?<![\w.*^])\d{1,3}(?:,\d{3})+(?![\w.*^])")
+_NO_BREAK_SPACE = re.compile(r"(?m)^ *(- *|[\w.]+:)?\xa0")  # where YAML needs a space
+_PASTED = "a no-break space, as copied from a web page; type a plain one"
 _NULLS = ("", "~", "null")
 BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
@@ -38,7 +40,11 @@ def read_yaml(path: Path, *, as_text: bool = False) -> dict[str, Any]:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         problem = ", ".join(filter(None, (error.context, error.problem)))
-        if "'\\t'" in problem:
+        text = (error.problem_mark and error.problem_mark.buffer) or ""
+        if pasted := _NO_BREAK_SPACE.search(text):
+            line = text.count("\n", 0, pasted.start()) + 1
+            problem = _PASTED
+        elif "'\\t'" in problem:
             problem = "a tab; YAML indents with spaces"
         elif "flow" in problem and "but got '{'" in problem:
             problem += (
@@ -115,6 +121,8 @@ class _Builder:
             key = key_node.value
             if not isinstance(key, str):
                 raise self._error(key_node, "a key must be plain text")
+            if _NO_BREAK_SPACE.match(key):
+                raise self._error(key_node, f"indented with {_PASTED}")
             if key in own:
                 raise self._error(key_node, f"{key} is given twice")
             keep_text = as_text or (depth == 0 and key in TEXT_SECTIONS)
