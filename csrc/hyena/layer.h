@@ -1,4 +1,4 @@
-// What Hyena's kernels and bindings share. The constants come from sweep/ops/hyena/kernels.py.
+// What Hyena's kernels and bindings share. The constants come from sweep/ops/hyena/plans.py.
 //
 // The long convolution takes and gives planes: [batch, channels, z, y, x], with no padding.
 // cuBLAS takes and gives rows: [channels, pitch], each of which starts with all tokens of the
