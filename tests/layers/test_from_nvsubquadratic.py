@@ -132,6 +132,18 @@ def test_each_weight_has_the_peers_name_and_gradient(name):
         assert relative_error(ours.get_parameter(key).grad, weight.grad) < 1e-4, key
 
 
+@pytest.mark.parametrize(("form", "options"), [("plain", {}), ("gated", SAME_WEIGHTS["gated"])])
+def test_a_peer_of_either_form_runs_the_whole_layer_kernels(emulator, form, options):
+    kernel = network(mlp_hidden_dim=32, embedding_dim=32)
+    peer = hyena(kernel=kernel, conv={"grid_type": "single"}, **options)
+    ours, x = from_nvsubquadratic(peer), torch.randn(1, 55, 16, C)
+    with torch.no_grad(), torch.autograd.profiler.profile() as profile:
+        y = ours(x)
+    assert ours.exact_form == form
+    assert any(event.name.startswith("seqsweep::narrow_gate") for event in profile.function_events)
+    assert relative_error(y, peer(x)) < 1e-4
+
+
 def test_a_peer_whose_grid_has_grown_is_taken_as_it_now_is():
     peer = hyena(axes=1)
     for length in (15, 20):  # The second growth changes its step.

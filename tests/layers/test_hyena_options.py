@@ -90,7 +90,7 @@ def test_a_module_from_elsewhere_is_called_in_the_dtype_of_its_weights():
         ({"form": "gated"}, "gated"),
         (GATED, "gated"),
         ({"form": "gated", "mask": "none"}, None),
-        ({"form": "gated", "filter_step": 0.1}, None),
+        ({"form": "gated", "filter_step": 0.1, "mask_bounds": (0.1, 1)}, "gated"),
         ({"boundary": ["zero", "circular"]}, None),
         ({"filter_width": 64}, None),
         ({"out_bias": True}, None),

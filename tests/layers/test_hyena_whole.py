@@ -135,10 +135,10 @@ def test_other_options_run_as_pytorch_around_the_convolution(is_fused):
 
 def test_the_gated_form_is_inspected_with_its_norms_and_mask():
     layer = Hyena(4, 2, form="gated")
-    assert unchanged(layer, "gated", 2)
+    assert unchanged(layer)
     for module in (layer.mixer.q_norm, layer.mixer.output_norm, layer.mixer.global_conv.mask):
         with module.register_forward_hook(lambda *_: None):
-            assert not unchanged(layer, "gated", 2)
+            assert not unchanged(layer)
 
 
 @torch.no_grad()

@@ -1,4 +1,4 @@
-"""A layer trains under FSDP as it does whole. One start of two ranks serves all tests."""
+"""A layer trains under DDP and FSDP as it does whole. One start of two ranks serves all tests."""
 
 import json
 import os

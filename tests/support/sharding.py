@@ -10,6 +10,7 @@ import torch
 import torch.distributed as dist
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import FullyShardedDataParallel, fully_shard
+from torch.nn.parallel import DistributedDataParallel
 
 from support.layers import LAYERS, with_weights
 from support.tensor_errors import relative_error
@@ -37,6 +38,7 @@ def by_fsdp1(layer, parts, **options):
 
 
 WAYS = {
+    "DDP": DistributedDataParallel,
     "fully_shard whole": lambda layer: by_fully_shard(layer, []),
     "fully_shard by parts": lambda layer: by_fully_shard(layer, each_submodule(layer)),
     "FSDP1 whole": lambda layer: by_fsdp1(layer, []),

@@ -1,11 +1,14 @@
 """The whole Hyena layer's gradients against float64, on a GPU and on the emulator."""
 
+import functools
 import subprocess
 import sys
 
 import pytest
 import torch
-from torch.utils.checkpoint import checkpoint
+import torch.distributed as dist
+from torch.nn.parallel import DistributedDataParallel
+from torch.utils.checkpoint import checkpoint, create_selective_checkpoint_contexts
 
 from support.hyena_cases import (
     BF16,
@@ -64,8 +67,8 @@ def device(request):
     return request.param
 
 
-def trainable(case, width, device):
-    layer, x = layer_and_input(case, width, device)
+def trainable(case, width, device, **options):
+    layer, x = layer_and_input(case, width, device, **options)
     return layer.requires_grad_(), x.requires_grad_(), torch.randn_like(x)
 
 
@@ -101,6 +104,23 @@ def test_every_gradient_matches_float64(device, case, width):
     found = step(layer, x, grad, case.dtype)
     assert found["y"].dtype == case.dtype and "hyena_training" in found["y"].grad_fn.name()
     assert not too_far(found, expected_step(layer, x, grad))
+
+
+@pytest.mark.parametrize("device", BOTH, indirect=True)
+@pytest.mark.parametrize("steps", [1 / 13, 0.03, (0.1, 0.02)], ids=str)
+def test_a_fixed_step_and_a_masks_own_bounds_go_through_the_kernels(device, steps):
+    layer, x, grad = trainable(QUICK, 8, device, filter_step=steps, mask_bounds=(0.2, 1))
+    found = step(layer, x, grad, BF16)
+    assert "hyena_training" in found["y"].grad_fn.name()
+    assert not too_far(found, expected_step(layer, x, grad))
+
+
+@pytest.mark.parametrize("device", SLOW_ON_CPU, indirect=True)
+def test_a_fixed_step_puts_an_axiss_only_tap_at_zero(device):
+    layer, x, grad = trainable(
+        QUICK._replace(extents=(1, 14), batch=32), 8, device, filter_step=0.1
+    )
+    assert not too_far(step(layer, x, grad, BF16), expected_step(layer, x, grad))
 
 
 @pytest.mark.parametrize("device", BOTH, indirect=True)
@@ -184,18 +204,62 @@ def test_importing_the_layers_registers_the_ops_that_a_saved_export_needs():
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.parametrize("device", SLOW_ON_CPU, indirect=True)
-@pytest.mark.parametrize("way", ["compiled", "checkpointed"])
-def test_it_gives_the_eager_gradients_when(device, way):
+def compiled(layer, backend="aot_eager"):
     torch.compiler.reset()
-    layer, x, grad = trainable(QUICK, 36, device)
-    call = {
-        "compiled": torch.compile(layer, fullgraph=True, backend="aot_eager"),
-        "checkpointed": lambda x: checkpoint(layer, x, use_reentrant=False),
-    }[way]
-    eager = step(layer, x, grad, BF16)
-    for name, found in step(layer, x, grad, BF16, call).items():
-        assert torch.equal(found, eager[name]), name
+    return torch.compile(layer, fullgraph=True, backend=backend)
+
+
+def checkpointed(layer, **options):
+    return functools.partial(checkpoint, layer, **{"use_reentrant": False} | options)
+
+
+def keeping_products():
+    return create_selective_checkpoint_contexts([torch.ops.aten.mm.default])
+
+
+WAYS = {
+    "compiled": compiled,
+    "checkpointed": checkpointed,
+    "checkpointed, reentrant": lambda layer: checkpointed(layer, use_reentrant=True),
+    "checkpointed, selectively": lambda layer: checkpointed(layer, context_fn=keeping_products),
+    "checkpointed and compiled": lambda layer: compiled(checkpointed(layer)),
+    "under DDP": DistributedDataParallel,
+    "under DDP, in its buckets": lambda layer: DistributedDataParallel(
+        layer, gradient_as_bucket_view=True, find_unused_parameters=True
+    ),
+}
+
+
+@pytest.fixture
+def one_rank(monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+    yield
+    dist.destroy_process_group()
+
+
+@pytest.mark.parametrize("device", BOTH, indirect=True)
+@pytest.mark.parametrize("way", WAYS)
+def test_it_gives_the_eager_gradients_when(device, request, way):
+    if "DDP" in way:
+        request.getfixturevalue("one_rank")
+    layer, x, grad = trainable(QUICK, 8, device, filter_step=(0.1, 0.05))
+    eager, call = step(layer, x, grad, BF16), WAYS[way](layer)
+    for _ in range(2):  # DDP objects in the second step to a gradient that the first left out.
+        layer.zero_grad()
+        x.grad = None
+        run(call, x, BF16).backward(grad.bfloat16())
+    for name, operand in [("x", x), *layer.named_parameters()]:
+        assert torch.equal(operand.grad, eager[name]), name
+
+
+@pytest.mark.parametrize("device", SLOW_ON_CPU, indirect=True)
+def test_inductor_trains_it_at_two_shapes(device):
+    layer, x, grad = trainable(QUICK, 8, device, filter_step=0.1)
+    call = compiled(layer, "inductor")
+    for rows in (14, 13):
+        part, slope = x.detach()[:, :rows].clone().requires_grad_(), grad[:, :rows]
+        assert not too_far(step(layer, part, slope, BF16, call), expected_step(layer, part, slope))
 
 
 @pytest.mark.parametrize("device", SLOW_ON_CPU, indirect=True)

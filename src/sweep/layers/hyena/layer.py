@@ -23,11 +23,11 @@ from sweep.layers.hyena.decoding import HyenaState
 from sweep.layers.hyena.mixer import Mixer
 from sweep.layers.hyena.options import FORMS, check_choice, settle
 from sweep.layers.hyena.seal import Seal
-from sweep.layers.hyena.whole import filter_weights, token_weights, unchanged, whole_layer
+from sweep.layers.hyena.whole import filter_weights, on_grid, token_weights, unchanged, whole_layer
 from sweep.layers.submodules import as_built, parts
 from sweep.ops.dispatch.selection import check_requested, choose, compute_dtype, needs_gradients
 from sweep.ops.hyena.op import WholeLayer, hyena_op
-from sweep.ops.hyena.plain import FilterWeights, bounded, filter_taps, gaussian_bounds, grid_radii
+from sweep.ops.hyena.plain import FilterWeights, filter_taps, grid_radii
 from sweep.ops.long_conv.boundary import circular_axes
 
 GRIDS = ("single", "double")
@@ -41,7 +41,8 @@ class Hyena(nn.Module):
         output_norm(fftconv(inner_norm(qk_norm(q) * key_gate(k)), mask(filter)) * value_gate(v))
 
     A gate or norm that is None is that of `form`, and so is the mask. docs/layers/hyena.md has
-    each option. `exact_form` is the form whose options these are exactly, or else None.
+    each option. `exact_form` is the form whose options these are, or else None. `filter_step` and
+    `mask_bounds` do not count there.
 
     The filter spans the input on the grid `single`, and twice the input on `double`. `causal` is
     for 1D with zero padding, where it is the default. The filter is generated on every call, unless
@@ -130,7 +131,7 @@ class Hyena(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         """Mix the tokens of `[B, *R, C]`."""
         form = self.exact_form
-        if form is None or not self._is_still(form):
+        if form is None or not self._is_still():
             first = self.qkv_proj
             weight = first._parameters.get("weight") if as_built(first, nn.Linear) else None
             check_call("Hyena", x, self.data_dim, self.hidden_dim, weight)
@@ -156,9 +157,7 @@ class Hyena(nn.Module):
         whole = whole_layer(backend, form, backward, dtype)
         if whole is None:
             return self._by_modules(x, backend)
-        if network.std is not None:
-            step = 1 / max(1, *grid_radii(extents, self.grid))
-            network = network._replace(std=bounded(network.std.float(), gaussian_bounds(step)))
+        network = on_grid(self, network, extents)
         if backward:
             return whole.train(x, weights, network, self.grid, self.causal, dtype)
         cached = self.cache_filter and self._may_cache(x)
@@ -233,12 +232,12 @@ class Hyena(nn.Module):
         settings = {name: getattr(self, name) for name in names} | {"form": form} | own
         return ", ".join(f"{name}={value!r}" for name, value in settings.items())
 
-    def _is_still(self, form: str) -> bool:
+    def _is_still(self) -> bool:
         if torch.compiler.is_compiling():
-            return unchanged(self, form, self.data_dim)
+            return unchanged(self)
         if self._seal.holds(self):
             return True
-        if found := unchanged(self, form, self.data_dim):
+        if found := unchanged(self):
             self._seal.set(self)
         return found
 

@@ -63,7 +63,9 @@ class Options:
 
     @property
     def exact_form(self) -> str | None:
-        return next((name for name, form in FORMS.items() if self == form), None)
+        """A fixed step and a mask's bounds only rescale and clamp weights, so any form has them."""
+        own = replace(self, filter_step=None, mask_bounds=None)
+        return next((name for name, form in FORMS.items() if own == form), None)
 
 
 FORMS = {

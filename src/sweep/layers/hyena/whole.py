@@ -1,5 +1,6 @@
 """What a backend that runs the whole layer in its own kernels needs of the modules."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -8,9 +9,9 @@ from torch import nn
 from sweep.backends.hyena import FILTER_DEPTH, FILTER_WIDTH, GATED, PLAIN, has_whole_layer
 from sweep.layers.hyena.filter import GaussianMask, GlobalConv, network_linears
 from sweep.layers.hyena.mixer import CONVS, Mixer
-from sweep.layers.hyena.options import FORMS
 from sweep.layers.hyena.wide import L2Norm, LayerNorm, RMSNorm
 from sweep.layers.submodules import as_built, is_depthwise, is_projection, parts, weight_of
+from sweep.ops.dispatch.operands import in_dtype
 from sweep.ops.dispatch.selection import implementation, needs_plain_form
 from sweep.ops.hyena import training  # noqa: F401 (an exported graph needs its op registered)
 from sweep.ops.hyena.op import WholeLayer
@@ -21,8 +22,12 @@ from sweep.ops.hyena.plain import (
     SHORT_TAPS,
     FilterWeights,
     TokenWeights,
+    bounded,
+    gaussian_bounds,
+    grid_radii,
 )
 
+_NEARLY_ZERO = 1e-10  # A mask is divided by it, and its gradient by the cube of the result.
 _NORMS: dict[str, list[tuple[str, type[nn.Module], float]]] = {
     PLAIN: [("pixelhyena_norm", LayerNorm, NORM_EPS)],
     GATED: [
@@ -43,9 +48,9 @@ def whole_layer(
     return found if isinstance(found, WholeLayer) else None
 
 
-def unchanged(layer: nn.Module, form: str, data_dim: int) -> bool:
-    """Whether a layer that was built in this form is still that function of its weights."""
-    top, options = parts(layer), FORMS[form]
+def unchanged(layer: Any) -> bool:
+    """Whether a layer that has an `exact_form` is still that function of its weights."""
+    top, form, options = parts(layer), layer.exact_form, layer.options
     # A part of the right class may come from a layer with other options.
     if not as_built(top["mixer"], Mixer) or top["mixer"].options != options:
         return False
@@ -62,20 +67,16 @@ def unchanged(layer: nn.Module, form: str, data_dim: int) -> bool:
     conv = parts(mixer["global_conv"])
     mask, linears = conv.get("mask"), network_linears(conv["kernel"])
     return (
-        (mask is None if form == PLAIN else _follows_extents(conv["mask"]))
+        (mask is None if form == PLAIN else as_built(conv["mask"], GaussianMask))
         and linears is not None
         and mixer["global_conv"].options == options
         and conv["kernel"].activation == options.filter_activation
         and [linear.in_features for linear in linears[1:]] == [FILTER_WIDTH] * FILTER_DEPTH
         and not any(map(_lacks_a_weight, linears))
-        and is_depthwise(mixer["short_conv"], CONVS[data_dim - 1], SHORT_TAPS, bias=False)
+        and is_depthwise(mixer["short_conv"], CONVS[layer.data_dim - 1], SHORT_TAPS, bias=False)
         and is_projection(top["qkv_proj"])
         and is_projection(top["out_proj"])
     )
-
-
-def _follows_extents(mask: Any) -> bool:
-    return as_built(mask, GaussianMask) and mask.bounds is None
 
 
 def _lacks_a_weight(module: nn.Module) -> bool:
@@ -99,7 +100,7 @@ def token_weights(layer: nn.Module) -> TokenWeights:
 
 
 def filter_weights(layer: nn.Module) -> FilterWeights:
-    """Of a layer that is `unchanged`. A mask's std has yet to be bounded."""
+    """Of a layer that is `unchanged`. The kernels take them through `on_grid`."""
     conv = parts(parts(layer)["mixer"])["global_conv"]
     kernel, mask = parts(parts(conv)["kernel"]), parts(conv).get("mask")
     embed = parts(kernel["positional_embedding"])["linear"]
@@ -108,3 +109,20 @@ def filter_weights(layer: nn.Module) -> FilterWeights:
         network += [weight_of(linear), weight_of(linear, "bias")]
     std = None if mask is None else weight_of(mask, "std_param")
     return FilterWeights._make([*network, weight_of(conv, "shortcut"), std])
+
+
+def on_grid(layer: Any, network: FilterWeights, extents: Sequence[int]) -> FilterWeights:
+    """With a mask's std within its bounds, and for coordinates that span -1 to 1."""
+    steps = layer.options.filter_step
+    if network.std is None and steps is None:
+        return network
+    radii = grid_radii(extents, layer.grid)
+    if network.std is not None:
+        mask = parts(parts(parts(layer)["mixer"])["global_conv"])["mask"]
+        bounds = mask.bounds or gaussian_bounds(1 / max(1, *radii))
+        network = network._replace(std=bounded(in_dtype(network.std, torch.float32), bounds))
+    if steps is None:
+        return network
+    # An axis with one tap has it at 0, where the kernels have it at -1.
+    ends = [step * radius or _NEARLY_ZERO for step, radius in zip(steps, radii, strict=True)]
+    return network.reaching(ends)

@@ -39,9 +39,7 @@ def gradients(plan: Plan, network: FilterWeights, h: Tensor, grad: Tensor) -> li
 def first_taps(network: FilterWeights, length: int, grid: str, count: int) -> FilterWeights:
     """A network that gives this one's first causal taps on the double grid of `count` tokens."""
     (radius,) = grid_radii((length,), grid)
-    share = (count - 1) / radius
-    std = None if network.std is None else network.std.float() / share
-    return network._replace(embed_weight=network.embed_weight.float() * share, std=std)
+    return network.reaching([(count - 1) / radius])
 
 
 def _operands(network: FilterWeights) -> list[Tensor]:

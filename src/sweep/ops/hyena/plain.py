@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from sweep.ops.dispatch.selection import in_forward_mode
 from sweep.ops.long_conv.function import fftconv_on
 from sweep.ops.short_conv.function import causal_conv1d_on
 
@@ -18,6 +19,7 @@ L2_EPS = 1e-12
 # The std of a Gaussian mask that is a tenth at coordinate 1, and of one that is 0.95 there.
 TENTH_AT_ONE, _WIDEST_STD = ((-2 * math.log(value)) ** -0.5 for value in (0.1, 0.95))
 
+_SAME_END = 1e-9  # far below what fp32 coordinates resolve
 _REFINED_FROM = 1 << 19
 _REFINED_SHARE = 64
 
@@ -43,6 +45,20 @@ class FilterWeights(NamedTuple):
     def listed(self) -> list[Tensor]:
         """As an op takes them."""
         return [weight for weight in self if weight is not None]
+
+    def reaching(self, ends: Sequence[float]) -> "FilterWeights":
+        """The network that gives at coordinate 1 of each axis what this one gives at its end."""
+        if all(abs(end - 1) < _SAME_END for end in ends):
+            return self
+        std = None if self.std is None else _scaled_rows(self.std, [1 / end for end in ends])
+        return self._replace(embed_weight=_scaled_rows(self.embed_weight.T, ends).T, std=std)
+
+
+def _scaled_rows(weight: Tensor, factors: Sequence[float]) -> Tensor:
+    """In fp32. A tensor of the factors would be a copy from the host, which no graph captures."""
+    if all(factor == factors[0] for factor in factors):
+        return weight.float() * factors[0]
+    return torch.stack([row * factor for row, factor in zip(weight.float(), factors, strict=True)])
 
 
 class TokenWeights(NamedTuple):
@@ -104,6 +120,8 @@ def gaussian_bounds(step: float) -> tuple[float, float]:
 
 def bounded(std: Tensor, bounds: tuple[float, float]) -> Tensor:
     """Past a bound it keeps the gradient that it has at the bound, so that it can come back."""
+    if not (torch.is_grad_enabled() or in_forward_mode()):
+        return std.clamp(*bounds)
     return std.detach().clamp(*bounds) + (std - std.detach())
 
 
