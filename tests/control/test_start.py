@@ -107,3 +107,10 @@ def test_the_summary_says_when_series_differ_in_causality(causal, said):
     launched = started("+workloads.mamba=auto", *causal, yaml=YAML)
     summary = summarise(launched.plan, finish(measured(launched)))
     assert ("differ in causality" in summary) is said
+
+
+def test_a_point_joins_the_curve_of_a_later_formula(no_workers):
+    yaml = "{workloads: {hyena: auto}, params: {resolution: 32, batch_size: 2}, output: run}"
+    measured(started(yaml=yaml))
+    later = started("params.resolution=16,32", "params.batch_size=64/${point:seq_len}", yaml=yaml)
+    assert load(measured(later).root)["derived"].to_pylist() == [["batch_size"]] * 2

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable
 from contextlib import suppress
-from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
@@ -17,25 +16,30 @@ from sweep.results.reading.conversion import to_table, with_axes_apart
 from sweep.results.schema import combine
 from sweep.workloads.identity import identity
 
-LABELS = ("series", "case_name")
+LABELS = ("series", "case_name", "derived")
+Labels = tuple[str, str | None, tuple[str, ...] | None]
 
 
 def against_plan(run: RunFolder, read_rows: Callable[[RunFolder], pa.Table]) -> pa.Table:
     """Adds a `pending` row for each point that has none.
 
-    Labels come from the plan, so that a series that is renamed as its run grows stays one curve.
-    So does `code_hash`, where the run's code has since gained files that the row did not use.
+    Labels come from the plan, so that a series stays one curve when it is renamed, or gets a
+    formula, as its run grows. So does `code_hash`, where the run's code has since gained files
+    that the row did not use.
     """
     text = ""
     with suppress(UnicodeError):  # Before the rows, since decoding holds it in memory twice.
         text = run.plan_file.read_text("utf-8-sig")
     rows = read_rows(run)
     ids = rows["point_id"].to_pylist()
-    labels: dict[str, tuple[str | None, ...] | None] = dict.fromkeys(ids)
+    labels: dict[str, Labels | None] = dict.fromkeys(ids)
     plan = _plan_without(run, text, labels)
     for place, name in enumerate(LABELS):
         written = rows[name].to_pylist()
-        planned = [(labels[key] or [old] * 2)[place] for key, old in zip(ids, written, strict=True)]
+        planned = [
+            old if (own := labels[key]) is None else own[place]
+            for key, old in zip(ids, written, strict=True)
+        ]
         field = rows.schema.field(name)
         rows = rows.set_column(
             rows.schema.get_field_index(name), field, pa.array(planned, field.type)
@@ -49,17 +53,15 @@ def against_plan(run: RunFolder, read_rows: Callable[[RunFolder], pa.Table]) -> 
     return combine([rows, to_table(pending)])
 
 
-def _plan_without(
-    run: RunFolder, text: str, done: dict[str, tuple[str | None, ...] | None]
-) -> Plan:
+def _plan_without(run: RunFolder, text: str, done: dict[str, Labels | None]) -> Plan:
     """Keeps only the labels of finished points, in `done`: a million would fill a gigabyte."""
-    labels_of = itemgetter(*LABELS)
-    distinct: dict[tuple[str | None, ...], tuple[str | None, ...]] = {}
+    distinct: dict[Labels, Labels] = {}
 
     def unless_done(item: dict[str, Any]) -> dict[str, Any] | None:
         if "case_name" not in item or item["id"] not in done:
             return item
-        labels = labels_of(item)
+        derived = tuple(sorted(item.get("formulas") or ())) or None
+        labels = (item["series"], item["case_name"], derived)
         done[item["id"]] = distinct.setdefault(labels, labels)
         return None
 
