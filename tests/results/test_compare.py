@@ -71,6 +71,13 @@ def test_a_changed_argument_of_a_module_is_named():
     }
 
 
+def test_a_modules_axis_is_not_a_change_of_the_parameter_that_it_is_named_like():
+    mine = row(point("mine", workload="module"), module_axes='{"window": 3}')
+    rows = to_rows(table([row(point("attention", workload="attention")), mine]))
+    assert rows[0]["window"] == 0
+    assert "window" not in compare([tuple(rows)], "ms", 0.05)[0].changed
+
+
 def test_a_reused_row_is_not_passed_off_as_a_second_measurement():
     (found,) = compared([row(point())], [row(point(), run_id="new", reused_from="run")])
     assert (found.verdict, found.note) == ("same", "one measurement, reused")

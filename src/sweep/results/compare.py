@@ -12,7 +12,14 @@ from sweep.core.status import FAILURES, Status
 from sweep.results.pairing import counterparts
 from sweep.results.ratio import Ratio, interval, ratio
 from sweep.results.reading.imported import NEVER_ASSUMED
-from sweep.results.rows import followers, format_settings, group_by, measured, parameters
+from sweep.results.rows import (
+    followers,
+    format_settings,
+    group_by,
+    measured,
+    module_axes,
+    parameters,
+)
 
 Outcome = Literal["faster", "slower", "same", "inconclusive", "not comparable"]
 Pair = tuple[Row | None, Row | None]
@@ -55,7 +62,9 @@ class Comparison:
     def changed(self) -> dict[str, tuple[Any, Any]]:
         """What both sides recorded, and differently."""
         a, b = _circumstances(self.a), _circumstances(self.b)
-        found = {name: (a[name], b[name]) for name in a if name in b}
+        # A module's axis may be named like another workload's parameter, and mean something else.
+        apart = module_axes(self.a or {}).keys() ^ module_axes(self.b or {}).keys()
+        found = {name: (a[name], b[name]) for name in a if name in b and name not in apart}
         calls = _call(self.a), _call(self.b)
         if all(calls):  # An argument may have come or gone.
             found |= {
