@@ -27,8 +27,11 @@ def pytest_unconfigure():
     gc.freeze()
 
 
+@pytest.hookimpl(tryfirst=True)  # before xdist reads the groups
 def pytest_collection_modifyitems(config, items):
     for item in items:
+        if item.get_closest_marker("gpu_memory"):
+            item.add_marker(pytest.mark.xdist_group("gpu_memory"))
         if item.get_closest_marker("slow") and not config.getoption("--slow"):
             item.add_marker(pytest.mark.skip(reason="slow: give --slow"))
     wanting = [item for item in items if item.get_closest_marker("gpu")]
@@ -38,6 +41,19 @@ def pytest_collection_modifyitems(config, items):
         if not torch.cuda.is_available():
             for item in wanting:
                 item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))
+
+
+@pytest.fixture(autouse=True)
+def gpu_memory(request):
+    """What torch keeps for its next allocation is lost to the other workers on the card."""
+    if request.node.get_closest_marker("gpu"):
+        import torch
+
+        gc.collect()
+        torch.cuda.empty_cache()
+        needed = request.node.get_closest_marker("gpu_memory")
+        if needed and torch.cuda.mem_get_info()[0] < needed.kwargs["gib"] * 2**30:
+            pytest.skip(f"needs {needed.kwargs['gib']} GiB of free GPU memory")
 
 
 @pytest.fixture

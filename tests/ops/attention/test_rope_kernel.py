@@ -96,6 +96,7 @@ def test_it_compiles_to_wide_accesses_with_no_spill(capability):
 
 
 @pytest.mark.gpu
+@pytest.mark.gpu_memory(gib=24)
 def test_offsets_past_2_to_the_31_reach_the_last_tokens():
     heads = torch.randn(1, 2**21 + 64, 9, 128, device="cuda", dtype=torch.bfloat16)[..., :8, :]
     last_head = rope.unit_heads_fused(heads, True)[..., -1:, :]

@@ -136,6 +136,7 @@ def test_the_op_repeats_to_the_bit_at_a_large_size():
 
 @pytest.mark.gpu
 @on_hopper
+@pytest.mark.gpu_memory(gib=24)
 def test_the_op_writes_past_2_to_the_31_values():
     a, b = operands(2**16 + 100, 8, 2**15, "cuda")
     assert_is_the_product(broadcast_matmul_native(a, b)[-300:], a[-300:], b)

@@ -199,10 +199,8 @@ def test_a_captured_graph_replays_on_new_input(width, cache_filter):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize(("width", "batch"), [(8, 2**20 + 8), (64, 2**17 + 1)])
+@pytest.mark.gpu_memory(gib=48)
 def test_offsets_past_2_to_the_31_are_right(width, batch):
-    torch.cuda.empty_cache()
-    if torch.cuda.mem_get_info()[0] < 48 * 2**30:
-        pytest.skip("needs 48 GiB of free GPU memory")
     layer, x = layer_and_input(Case((16, 16), BF16, batch=batch), width, "cuda")
     last = run(layer, x, BF16)[-1:].clone()
     assert worst_window_error(last, in_float64(layer, x[-1:])) < LIMITS[BF16]

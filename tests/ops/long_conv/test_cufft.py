@@ -123,9 +123,8 @@ def test_a_layer_held_in_bf16_needs_no_autocast(hidden):
     assert relative_error(y, in_float64(layer, x)) < 2e-2
 
 
+@pytest.mark.gpu_memory(gib=48)
 def test_offsets_past_2_to_the_31_are_right():
-    if torch.cuda.mem_get_info()[0] < 48 * 2**30:
-        pytest.skip("needs 48 GiB of free GPU memory")
     for hidden, batch in [(8, 2**17 + 8), (64, 2**14 + 1)]:
         layer = native_layer(hidden, (2048,))
         x = torch.randn(batch, 2048, hidden, device="cuda")

@@ -211,6 +211,7 @@ def test_every_size_is_right_within_the_shared_memory_that_the_limits_count(emul
 
 
 @pytest.mark.gpu
+@pytest.mark.gpu_memory(gib=24)
 def test_the_last_sample_is_right_past_2_31_elements():
     case = LARGE[1]
     u, h, shortcut = operands(case, "cuda", batch=2**19 // 200 + 1, channels=200)

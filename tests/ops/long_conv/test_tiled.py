@@ -240,9 +240,8 @@ def test_an_op_refuses_operands_that_its_kernel_would_overrun(device):
 
 
 @pytest.mark.gpu
+@pytest.mark.gpu_memory(gib=48)
 def test_offsets_past_2_to_the_31_are_right():
-    if torch.cuda.mem_get_info()[0] < 48 * 2**30:
-        pytest.skip("needs 48 GiB of free GPU memory")
     for case in (QUICK["one-pass"], QUICK["2d"]):
         case = case._replace(planes=(2**31 // math.prod(case.extents) + 99, 1, 1))
         u, h, shortcut = operands(case, "cuda")

@@ -205,6 +205,7 @@ def test_calls_on_several_streams_each_see_their_own_last_result(format_):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("format_", FORMATS)
+@pytest.mark.gpu_memory(gib=24)
 def test_offsets_past_32_bits(format_):
     sample = make_call(format_, (1, 128, 128, 128), 128, (3, 3), padding=1, device="cuda")
     x = tuple(part.new_zeros(4100, *part.shape[1:]) for part in sample.x)

@@ -205,9 +205,8 @@ def test_a_long_input_passes_the_whole_check(chosen):
 @pytest.mark.parametrize(
     ("case", "batch"), [(NARROW, 2**17 + 8), (Case(512, 64), 2**11 + 1)], ids=str
 )
+@pytest.mark.gpu_memory(gib=24)
 def test_offsets_past_2_to_the_31_are_right(case, batch):
-    if torch.cuda.mem_get_info()[0] < 24 * 2**30:
-        pytest.skip("needs 24 GiB of free GPU memory")
     layer = layer_of(case, "cuda")
     x = torch.randn(batch, 2048, case.hidden, device="cuda")
     assert relative_error(run(layer, x, BF16)[-1:], run(layer, x[-1:], BF16)) < 5e-3

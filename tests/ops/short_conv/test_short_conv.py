@@ -228,6 +228,7 @@ def test_other_packages_follow_the_definition(backend):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("backend", ["native", "torch"])
+@pytest.mark.gpu_memory(gib=24)
 def test_the_last_rows_are_right_past_2_31_elements_at_16m_tokens(backend):
     inputs = operands((1, 130, 2**24 + 1), 4, torch.bfloat16, "cuda")
     y = causal_conv1d(*inputs, backend=backend)

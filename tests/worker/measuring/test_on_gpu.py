@@ -55,11 +55,12 @@ def test_attention_meets_its_core_on_few_tokens_before_the_clock_starts(backward
 
 @pytest.mark.parametrize("name", ["ReadsAValue", "WaitsForTheDevice"])
 def test_a_module_that_cannot_be_captured_keeps_ms_and_spoils_nothing(measurer, name):
+    before = torch.cuda.memory_reserved()
     row = measure(measurer, own(name))
     assert (row["status"], row["checked"], row["device_ms"]) == ("ok", "full", None)
     assert "no_graph" in warning_kinds(row)
     assert measure(measurer, own("Hungry", gib=1))["device_ms"] > 0
-    assert torch.cuda.memory_reserved() < 2**27
+    assert torch.cuda.memory_reserved() < before + 2**27
 
 
 def test_memory_is_the_points_own_and_is_given_back(measurer):
