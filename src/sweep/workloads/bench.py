@@ -19,6 +19,7 @@ from sweep.core.point import Point
 from sweep.core.row import Row
 
 WINDOW = 64
+ONE_MORE_CALL = "that takes one more call, and this point's calls are long"
 
 
 class Spread(Enum):

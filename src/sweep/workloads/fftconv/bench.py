@@ -17,9 +17,9 @@ from sweep.core.row import Row
 from sweep.ops import fftconv
 from sweep.ops.dispatch.selection import implementation
 from sweep.ops.long_conv.geometry import Window
-from sweep.workloads.bench import WINDOW, Bench, Check, Comparison, Omission, Spread
+from sweep.workloads.bench import ONE_MORE_CALL, WINDOW, Bench, Check, Comparison, Omission, Spread
 from sweep.workloads.fftconv import reference
-from sweep.workloads.shared.mixer_bench import DTYPES, LIMITS, ONE_MORE_CALL
+from sweep.workloads.shared.mixer_bench import DTYPES, LIMITS
 from sweep.workloads.shared.pieces import piece_elements
 
 

@@ -15,19 +15,18 @@ from torch.nn.parameter import is_lazy
 from sweep.backends import Backend
 from sweep.core.point import INPUT, Callee, Point
 from sweep.core.row import Row
-from sweep.workloads.bench import Check, Comparison, Fault, Omission
+from sweep.workloads.bench import ONE_MORE_CALL, Check, Comparison, Fault, Omission
 from sweep.workloads.catalog import workload_params
 from sweep.workloads.module.arguments import Arguments
 from sweep.workloads.module.layout import LAYOUTS
 from sweep.workloads.module.mixing import as_grid, find_mixing
 from sweep.workloads.shared.mixer_bench import (
     GRADIENT_WINDOW,
-    ONE_MORE_CALL,
     LayerBench,
-    compare_weight_gradients,
     without_tf32,
 )
 from sweep.workloads.shared.pieces import piece_elements
+from sweep.workloads.shared.weight_gradients import compare_weight_gradients, jittered_calls
 
 _OVERWRITES = "the module overwrites its input"
 _LACKS_ARGUMENT = re.compile(r"missing \d+ required")
@@ -88,7 +87,7 @@ class ModuleBench(LayerBench):
             elif self._has_drawn_again():
                 yield Omission("the output", "the module draws random numbers, as dropout does")
             else:
-                yield from self._compare(results)
+                yield from self._compare(results, may_call)
         if self._x is not None and self._has_tokens(y) and y.is_floating_point():
             if may_call:
                 yield find_mixing(self._plain_output, self._x, self._point.layout, self.limit)
@@ -153,7 +152,7 @@ class ModuleBench(LayerBench):
         wanted = (*self._leaves, *self._trained.values())
         return (y.detach(), *torch.autograd.grad(y, wanted, self._upstream, materialize_grads=True))
 
-    def _compare(self, results: Sequence[Tensor]) -> Check:
+    def _compare(self, results: Sequence[Tensor], may_call: bool) -> Check:
         """In fp32, since the user's code need not know float64."""
         backward = self._upstream is not None
         weights = {name: _widened(weight, backward) for name, weight in self._weights.items()}
@@ -176,8 +175,9 @@ class ModuleBench(LayerBench):
         for index in range(count):
             subject = "the input's gradient" if count == 1 else f"the gradient of input {index + 1}"
             yield self._comparison(subject, gradients[index], exact[index], window=GRADIENT_WINDOW)
+        calls = jittered_calls(self._call_again, self._upstream, self.limit) if may_call else None
         yield from compare_weight_gradients(
-            self._trained, gradients[count:], exact[count:], self.limit
+            self._trained, gradients[count:], exact[count:], self.limit, calls
         )
 
     def _comparison(self, subject: str, actual: Tensor, expected: Tensor, **how: Any) -> Comparison:

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from sweep.core.point import Params, extents
-from sweep.workloads.bench import WINDOW, Bench, Check, Comparison, Omission, Spread
+from sweep.workloads.bench import ONE_MORE_CALL, WINDOW, Bench, Check, Comparison, Omission, Spread
 from sweep.workloads.shared.pieces import beside
+from sweep.workloads.shared.weight_gradients import compare_weight_gradients, jittered_calls
 
 Weights = Mapping[str, Tensor]
 
@@ -19,11 +20,6 @@ LIMITS = {"bf16": 2e-2, "fp16": 2e-2, "fp32": 1e-4}
 
 # A few tokens whose norm divides by almost nothing carry most of a gradient, and of its rounding.
 GRADIENT_WINDOW = 4096
-# Each value of a weight's gradient is a sum of mixed signs, and can cancel by chance. A relative
-# error therefore needs this many values to mean anything.
-LEAST_GRADIENT_VALUES = 64
-
-ONE_MORE_CALL = "that takes one more call, and this point's calls are long"
 
 
 class LayerBench(Bench):
@@ -53,6 +49,10 @@ class LayerBench(Bench):
         narrow = self.arithmetic != torch.float32 and self.device.type == "cpu"
         dtype = torch.float32 if narrow else torch.float64
         return {name: w.detach().to(dtype) for name, w in layer.named_parameters()}
+
+    def _call_again(self) -> Sequence[Tensor]:
+        with self.mode():
+            return self.call()
 
     def _forward_pass(self) -> AbstractContextManager[Any]:
         """A backward pass must run outside autocast, so there `mode` leaves it to each call."""
@@ -115,9 +115,9 @@ class MixerBench(LayerBench):
             upstream = self.upstream.flatten(1, -2)
             kept = upstream[:, positions]
             upstream.zero_()[:, positions] = kept
-            with self.mode():
-                results = self.call()
-        yield from self._compare_gradients(results[1:], self.upstream.flatten(1, -2), positions)
+            results = self._call_again()
+        upstream = self.upstream.flatten(1, -2)
+        yield from self._compare_gradients(results[1:], upstream, positions, may_call)
 
     def check_again(self, subject: str, reweigh: Callable[[], None], may_call: bool) -> Check:
         """Check the output under weights that bring out faults which the timed ones hide.
@@ -128,8 +128,7 @@ class MixerBench(LayerBench):
             yield Omission(subject, ONE_MORE_CALL)
             return
         reweigh()
-        with self.mode():
-            y = self.call()[0]
+        y = self._call_again()[0]
         yield self._compare_output(subject, y, self.sample(y))
 
     def _compare_output(self, subject: str, y: Tensor, positions: Tensor | None) -> Comparison:
@@ -140,7 +139,11 @@ class MixerBench(LayerBench):
         )
 
     def _compare_gradients(
-        self, gradients: Sequence[Tensor], upstream: Tensor, positions: Tensor | None
+        self,
+        gradients: Sequence[Tensor],
+        upstream: Tensor,
+        positions: Tensor | None,
+        may_call: bool,
     ) -> Check:
         weights = self._exact_weights(self.layer)
         inputs = [self.x.detach(), *(weights[name] for name in self.trained)]
@@ -156,19 +159,10 @@ class MixerBench(LayerBench):
         window = max(self.window, GRADIENT_WINDOW)
         spread = Spread.NONE if self.spread is Spread.NONE else Spread.EVERYWHERE
         yield Comparison("the input's gradient", [of_input], self.limit, window, spread)
-        yield from compare_weight_gradients(self.trained, gradients[1:], exact[1:], self.limit)
-
-
-def compare_weight_gradients(
-    names: Iterable[str], gradients: Sequence[Tensor], exact: Sequence[Tensor], limit: float
-) -> Check:
-    groups: dict[str, list[tuple[Tensor, Tensor]]] = {}
-    for name, actual, wanted in zip(names, gradients, exact, strict=True):
-        group = name if actual.numel() >= LEAST_GRADIENT_VALUES else "the small weights"
-        groups.setdefault(group, []).append((actual.flatten(), wanted.flatten()))
-    for group, pairs in groups.items():
-        actual, wanted = (torch.cat(side).view(1, 1, -1) for side in zip(*pairs, strict=True))
-        yield Comparison(f"the gradient of {group}", [(actual, wanted)], limit)
+        calls = jittered_calls(self._call_again, upstream, self.limit) if may_call else None
+        yield from compare_weight_gradients(
+            self.trained, gradients[1:], exact[1:], self.limit, calls
+        )
 
 
 @contextmanager
