@@ -1,6 +1,7 @@
 """Whatever a point does, it becomes one row. These drive the real command."""
 
 import signal
+import time
 
 import pytest
 
@@ -61,6 +62,19 @@ def test_the_time_limit_is_a_timeout_only_for_a_point_that_had_all_of_it(sweep):
     await_waiting(sweep)[0].send_signal(signal.SIGUSR2)
     command.communicate()
     assert by_act(sweep.results("run")) == {"pass": "ok", "wait": "timeout"}
+
+
+def test_a_point_that_was_suspended_past_its_budget_is_measured_again(sweep):
+    command = sweep.start(*probe_experiment(sweep, "wait"), "measure.budget_s=2")
+    child = await_waiting(sweep)[1]
+    child.suspend()
+    (sweep.cwd / "go").touch()
+    time.sleep(3)
+    child.resume()
+    command.communicate()
+    [row] = sweep.lines("run")
+    assert row["status"] == "ok" and row["setup_s"] < 3
+    assert builds(sweep) == [("wait", str(child.pid))] * 2
 
 
 def test_a_module_may_fork_and_its_global_settings_reach_no_other_series(sweep):

@@ -20,10 +20,12 @@ from sweep.core.status import Status
 from sweep.worker import host_memory
 from sweep.worker.interrupts import Interrupts
 from sweep.worker.lifetime import dying_with_parent
+from sweep.worker.suspension import Stopwatch, stop_or_continuation
 
 POLL_S = 0.05
 GRACE_S = 0.5  # past the budget, for a call that ended in time to be reported
 MEMORY_SHARE = 0.8  # of what the host could give the child, before it is stopped
+MOST_SUSPENSIONS = 5  # of one point in a row: a scheduler's time slice may be too short for it
 
 # A short measure.setup_limit_s is meant for points, not for importing torch.
 OPENING = Measure(budget_s=0.0)
@@ -60,11 +62,18 @@ class ChildProcess:
                 preexec_fn=dying_with_parent(signal.SIGKILL),
             )
         self._connection = Connection(ours.detach())
+        self._stopwatch = Stopwatch(time.monotonic())
+
+    @property
+    def was_suspended(self) -> bool:
+        """During the latest request."""
+        return self._stopwatch.was_suspended
 
     def ask(self, settings: Measure, name: str, *arguments: object) -> Any:
         """Calls a method of `Requests` in the child. Raises Failed, Died or Interrupted."""
         kills = host_memory.oom_kills()
         phase = "setup"
+        self._stopwatch = Stopwatch(time.monotonic(), is_stopped=self._look().is_stopped)
         try:
             self._connection.send((name, arguments))
             while True:
@@ -87,17 +96,23 @@ class ChildProcess:
 
     def _receive(self, phase: str, settings: Measure) -> Any:
         limit = settings.budget_s + GRACE_S if phase == "measure" else settings.setup_limit_s
-        deadline = time.monotonic() + limit
+        deadline = self._stopwatch.running_s + limit
         while not self._connection.poll(POLL_S):
             self._interrupts.check()
             if self._process.poll() is not None and not self._connection.poll():
                 raise EOFError  # One of its own children holds the socket open.
-            if time.monotonic() > deadline:
+            if self._look().running_s > deadline:
                 raise Failed(timed_out(phase, settings))
             self._guard_memory()
         # What fails as the job is being stopped, such as a compiler, is no result.
         self._interrupts.check()
+        self._look()
         return json.loads(self._connection.recv_bytes())
+
+    def _look(self) -> Stopwatch:
+        stopped = stop_or_continuation(self._process.pid)
+        self._stopwatch = self._stopwatch.at(time.monotonic(), stopped)
+        return self._stopwatch
 
     def _guard_memory(self) -> None:
         held = host_memory.private_bytes(self._process.pid)
@@ -152,6 +167,16 @@ class PersistentChild:
         except BaseException:
             self.close()
             raise
+
+    def ask_for_times(self, name: str, *arguments: object) -> Any:
+        """Asks again if the child was suspended meanwhile."""
+        for _ in range(MOST_SUSPENSIONS):
+            answer = self.ask(name, *arguments)
+            if not self._opened()[0].was_suspended:
+                return answer
+            print("The measurement was suspended, and does not count.", flush=True)
+        detail = f"it was suspended in each of {MOST_SUSPENSIONS} tries to measure it"
+        raise Failed({"status": Status.ERROR, "detail": detail})
 
     def close(self) -> None:
         if self._open is not None:

@@ -121,7 +121,7 @@ class Supervisor:
         if repeat:
             self._child.close()
         trace = self._run.trace_file(point.id) if self._plan.trace else None
-        result: Row = self._child.ask("measure", point, backend, self._settings, trace)
+        result: Row = self._child.ask_for_times("measure", point, backend, self._settings, trace)
         if result["ms"] > 1e3 * self._settings.budget_s:
             raise Failed(timed_out("measure", self._settings))
         return result
