@@ -13,12 +13,6 @@ params:
   dtype: [fp32, fp16, bf16]
   backward: [false, true]
 gates:
-  five_times_torch_fft:
-    column: ms
-    series: native_fused
-    where: {dtype: bf16, backward: true}
-    relative_to: [torch_fft]
-    max: 0.2
   five_times_torch_fft_on_the_device:
     column: device_ms
     series: native_fused

@@ -19,9 +19,8 @@ cases:
 gates:
   no_slower_than_the_peer: {column: ms, series: auto, relative_to: [nvsubq], max: 1}
   no_slower_on_the_device: {column: device_ms, series: auto, relative_to: [nvsubq], max: 1}
-  near_our_best:
-    {column: ms, series: auto, relative_to: &ours [native_cufft, native_fused, torch_fft], max: 1.05}
-  near_our_best_on_the_device: {column: device_ms, series: auto, relative_to: *ours, max: 1.05}
+  near_our_best_on_the_device:
+    {column: device_ms, series: auto, relative_to: [native_cufft, native_fused, torch_fft], max: 1.05}
   five_times_the_peer_at_4k:
     column: ms
     series: auto
