@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from support.rows import PUBLISHED, point, row, write_jsonl
@@ -17,6 +19,16 @@ def test_json_lists_each_point_with_its_parameters_ratio_and_verdict(sweep):
         (32, 1.5, "slower"),
         (64, None, "not comparable"),
     ]
+
+
+def test_a_slower_host_is_named_and_is_no_regression(workdir, capsys):
+    for name, ms, probe in (("a.jsonl", 1.0, 0.02), ("b.jsonl", 1.5, 0.03)):
+        write_jsonl(workdir / name, [row(point(), ms, host_probe_ms=probe)])
+    assert main(["compare", "a.jsonl", "b.jsonl", "--fail-on-slower"]) == 0
+    assert "At the median point, B's host was 1.50 times as slow" in capsys.readouterr().out
+    main(["compare", "a.jsonl", "b.jsonl", "--json"])
+    [found] = json.loads(capsys.readouterr().out)
+    assert (found["ratio"], found["host_ratio"]) == pytest.approx((1.5, 1.5))
 
 
 def test_the_table_says_what_else_changed_and_where_intervals_lack(sweep):

@@ -11,7 +11,7 @@ def deal(slots, *overrides, yaml=None):
     plan = experiment(*overrides, yaml=yaml).plan
     points = {point.id: point for point in plan.points}
     forecasts = forecast(plan, plan.points, look_for_packages=False)
-    shards = shard(forecasts, dict.fromkeys(points, 1), slots)
+    shards = shard(forecasts, dict.fromkeys(points, 1), slots, plan.gates)
     return plan, [[points[key] for key in one.attempts] for one in shards]
 
 
@@ -62,3 +62,11 @@ def test_a_shard_takes_one_users_series_after_another():
         ("b", 4),
         ("b", 8),
     ]
+
+
+def test_points_that_take_turns_share_a_worker():
+    plan, shards = deal(8, "+experiment=world_model_conv", "cluster=gb200")
+    assert len(shards) == 8 and sum(map(len, shards)) == len(plan.points)
+    for one in shards:
+        public, raw = ([p.params for p in one if p.series == s] for s in ("native", "native_raw"))
+        assert len(public) == len(raw) and all(params in raw for params in public)

@@ -33,6 +33,8 @@ AXES = {
     "commit": ["early", "late"],
     "run_name": ["x", "y"],
     "reused_from": [0.1, 0.5],
+    "host_probe_ms": [0.5, 2.5],
+    "core_wait": ["spin", "sleep"],
     "tokens": ["words", "bytes"],
     "module_axes": [1, 2],
 }

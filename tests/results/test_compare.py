@@ -32,6 +32,48 @@ def test_a_difference_needs_both_size_and_separate_intervals(ms, spread, verdict
     assert (found.verdict, found.note, found.ratio.value) == (verdict, note, ms)
 
 
+def on_host(ms, probe=1.0, wait=0.0, device_ms=None):
+    columns = {"host_probe_ms": 0.02 * probe, "core_wait": wait}
+    if device_ms:
+        columns |= dict.fromkeys(("device_ms", "device_ms_low", "device_ms_high"), device_ms)
+        bound = [{"kind": "launch_bound", "message": ""}]
+        columns["warnings"] = bound if ms > 1.5 * device_ms else []
+    return row(point(), ms, **columns)
+
+
+CPU, LAUNCHES, KERNELS = on_host(1.0), on_host(1.0, device_ms=0.1), on_host(1.0, device_ms=1.0)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "verdict", "note"),
+    [
+        (CPU, on_host(1.2), "slower", None),
+        (CPU, on_host(1.6, probe=1.8), "inconclusive", "B's host was 1.80 times as slow"),
+        (CPU, on_host(2.2, wait=0.5), "inconclusive", "B's host was 2.00 times as slow"),
+        (CPU, on_host(1.0, probe=1.8), "inconclusive", "B's host was 1.80 times as slow"),
+        (CPU, on_host(3 * 1.6, probe=1.8), "slower", None),
+        (CPU, on_host(1.2, probe=0.6), "slower", None),
+        (on_host(1.0, wait=0.6), on_host(1.2, wait=0.6), "inconclusive", "the host was busy"),
+        (row(point(), 1.0), on_host(1.2, probe=1.8), "slower", None),
+        (LAUNCHES, on_host(1.3, device_ms=0.1), "inconclusive", "launches vary by as much"),
+        (LAUNCHES, on_host(3.0, device_ms=0.1), "slower", None),
+        (LAUNCHES, on_host(3.0, probe=1.8, device_ms=0.3), "slower", None),
+        (KERNELS, on_host(1.0, probe=1.8, device_ms=1.0), "same", None),
+        (KERNELS, on_host(1.2, probe=1.8, device_ms=1.2), "slower", None),
+        (KERNELS, on_host(1.2, device_ms=1.0), "slower", None),
+    ],
+)
+def test_a_slower_host_is_told_from_a_slower_layer(a, b, verdict, note):
+    (found,), (reverse,) = compared([a], [b]), compared([b], [a])
+    assert (found.verdict, found.note, found.ratio.value) == (verdict, note, b["ms"] / a["ms"])
+    assert reverse.verdict == verdict.replace("slower", "faster")
+
+
+def test_the_host_is_no_excuse_for_slower_kernels():
+    sides = (to_rows(table([one])) for one in (LAUNCHES, on_host(1.8, probe=1.8, device_ms=0.12)))
+    assert compare(pair_points(*sides), "device_ms", 0.05)[0].verdict == "slower"
+
+
 def test_a_wrong_answer_is_not_faster():
     (found,) = compared([row(point(), 1.0)], [row(point(), 0.1, status="mismatch")])
     assert (found.verdict, found.ratio, found.note) == ("not comparable", None, "B is mismatch")

@@ -16,6 +16,8 @@ def result(ms=1.0, spread=0.001, **columns):
         "ms_high": ms * (1 + spread),
         **dict.fromkeys(("device_ms", "device_ms_low", "device_ms_high", "roofline_fraction")),
         "iters": 10,
+        "host_probe_ms": 0.02,
+        "core_wait": None,
         "setup_s": 1.0,
         "mem_gb": 1.0,
         "tflops": 6 / ms,
@@ -34,6 +36,11 @@ def test_the_time_is_the_median_and_the_rates_follow_it():
     row = combine([result(3.0), result(1.0, mem_gb=2.0), result(2.0)])
     assert (row["ms"], row["iters"], row["mem_gb"]) == (2.0, 30, 2.0)
     assert (row["tflops"], row["gbps"], row["roofline_fraction"]) == (3.0, 6.0, None)
+
+
+def test_the_host_is_that_of_the_median_process():
+    row = combine([result(host_probe_ms=probe) for probe in (0.05, 0.02, 0.03)])
+    assert (row["host_probe_ms"], row["core_wait"]) == (0.03, None)
 
 
 def test_the_interval_covers_what_differs_between_processes():

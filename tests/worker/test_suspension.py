@@ -11,10 +11,11 @@ from sweep.worker.suspension import Stopwatch, stop_or_continuation
 
 
 def after(*looks):
-    stopwatch = Stopwatch(0.0)
+    stopwatch, was_suspended = Stopwatch(0.0), False
     for now, stopped in looks:
         stopwatch = stopwatch.at(now, stopped)
-    return stopwatch.running_s, stopwatch.was_suspended
+        was_suspended |= stopwatch.was_suspended
+    return stopwatch.running_s, was_suspended
 
 
 def test_a_child_that_runs_uses_up_its_time():
@@ -44,7 +45,7 @@ def test_each_change_of_a_real_child_is_told_once():
     assert [*told, stop_or_continuation(child.pid)] == [None, True, None, False, None, None]
 
 
-def suspended_child(monkeypatch, suspensions):
+def suspended_child(monkeypatch, suspensions, phase="measure"):
     class Child:
         asked = 0
 
@@ -55,7 +56,7 @@ def suspended_child(monkeypatch, suspensions):
             if name == "open":
                 return {"kind": "cpu", "name": "CPU", "memory_gb": 1}
             self.asked += 1
-            self.was_suspended = self.asked <= suspensions
+            self.suspended_in = {phase} if self.asked <= suspensions else set()
             return self.asked
 
     monkeypatch.setattr(child_process, "ChildProcess", Child)
@@ -65,6 +66,10 @@ def suspended_child(monkeypatch, suspensions):
 @pytest.mark.parametrize("suspensions", [0, 2])
 def test_the_first_answer_without_a_suspension_counts(monkeypatch, suspensions):
     assert suspended_child(monkeypatch, suspensions).ask_for_times("measure") == suspensions + 1
+
+
+def test_a_setup_that_is_always_suspended_costs_no_time_that_was_not(monkeypatch):
+    assert suspended_child(monkeypatch, 100, "setup").ask_for_times("measure") == 2
 
 
 def test_a_point_that_is_always_suspended_gets_no_time(monkeypatch):

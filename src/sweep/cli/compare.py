@@ -3,6 +3,7 @@
 import argparse
 import json
 import math
+import statistics
 import sys
 from collections import Counter
 from collections.abc import Sequence
@@ -14,7 +15,7 @@ from sweep.core.errors import InputError
 from sweep.core.row import Row
 from sweep.core.units import format_ms
 from sweep.results.collate import collate
-from sweep.results.compare import Comparison, compare, pair_points, pair_series
+from sweep.results.compare import Comparison, compare, pair_points, pair_series, slower_host
 from sweep.results.ratio import LEAST_DIFFERENCE
 from sweep.results.reading.sources import KINDS, only_run
 from sweep.results.rows import (
@@ -61,7 +62,8 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print(json.dumps([_as_json(comparison, metric) for comparison in comparisons], indent=2))
     else:
-        print("\n".join([_table(comparisons, metric), "", *_summary(comparisons, args.threshold)]))
+        summary = _summary(comparisons, metric, args.threshold)
+        print("\n".join([_table(comparisons, metric), "", *summary]))
     if args.fail_on_slower and (regression := _regression(comparisons)):
         print(f"--fail-on-slower: {regression}", file=sys.stderr)
         return 1
@@ -116,6 +118,7 @@ def _as_json(comparison: Comparison, metric: str) -> dict[str, Any]:
         "ratio": ratio and ratio.value,
         "ratio_low": ratio.low if ratio and ratio.has_intervals else None,
         "ratio_high": ratio.high if ratio and ratio.has_intervals else None,
+        "host_ratio": comparison.host_ratio,
         "verdict": comparison.verdict,
         "note": comparison.note,
         "changed": comparison.changed,
@@ -146,7 +149,7 @@ def _from_to(old: object, new: object) -> str:
     return f"from {'unset' if old is None else old} to {'unset' if new is None else new}"
 
 
-def _summary(comparisons: Sequence[Comparison], least: float) -> list[str]:
+def _summary(comparisons: Sequence[Comparison], metric: str, least: float) -> list[str]:
     verdicts = Counter(comparison.verdict for comparison in comparisons)
     counts = ", ".join(f"{count} {verdict}" for verdict, count in sorted(verdicts.items()))
     lines = [f"B against A: {counts or 'no points'}. The least difference is {100 * least:g}%."]
@@ -157,9 +160,15 @@ def _summary(comparisons: Sequence[Comparison], least: float) -> list[str]:
     ]
     rows = (side for one in comparisons for side in (one.a, one.b) if side)
     lines += map(text.one_line, mixing_notes(rows))
-    if verdicts["inconclusive"]:
+    hosts = [found for comparison in comparisons if (found := comparison.host_ratio)]
+    host = statistics.median(hosts) if hosts and metric == "ms" else 1.0
+    if max(host, 1 / host) > 1 + least:
+        lines.append(f"At the median point, {slower_host(host)}. No time is corrected for that.")
+    if doubtful := [one.row for one in comparisons if one.verdict == "inconclusive"]:
+        kernels = metric == "ms" and any("device_ms" in row for row in doubtful)
         lines.append(
-            "To settle the inconclusive points, raise measure.repeats or measure.budget_s."
+            "To settle the inconclusive points, measure on a quieter host, or raise "
+            f"measure.repeats or measure.budget_s.{' Or use --metric device_ms.' * kernels}"
         )
     if comparisons and not any(comparison.a and comparison.b for comparison in comparisons):
         lines.append("No point is in both. To pair series of different names, use --series.")

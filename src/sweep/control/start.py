@@ -129,7 +129,7 @@ def _decide(
     chosen = [point for point in free if point.id in attempts]
     forecasts = forecast(plan, chosen, look_for_packages=launcher.shares_python)
     number = launches[-1].number + 1 if launches else 1
-    shards = shard(forecasts, attempts, launcher.slots)
+    shards = shard(forecasts, attempts, launcher.slots, plan.gates)
     launch = Launch(number, launcher.name, plan.measure, shards)
     return Started(run, plan, launcher, launch, taken, reuse)
 

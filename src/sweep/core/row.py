@@ -63,6 +63,7 @@ TIME = {
     "setup_s": Kind.FLOAT,
     "predicted_ms": Kind.FLOAT,
 }
+HOST = {"host_probe_ms": Kind.FLOAT, "core_wait": Kind.FLOAT}  # while `ms` was sampled
 COST = {
     "mem_gb": Kind.FLOAT,
     "predicted_mem_gb": Kind.FLOAT,
@@ -95,7 +96,7 @@ PROVENANCE = {
     "started_at": Kind.TIME,
     "reused_from": Kind.TEXT,
 }
-COLUMNS = IDENTITY | BACKEND | OUTCOME | TIME | COST | ACCURACY | PROVENANCE
+COLUMNS = IDENTITY | BACKEND | OUTCOME | TIME | HOST | COST | ACCURACY | PROVENANCE
 
 METRICS = ("ms", "device_ms")
 

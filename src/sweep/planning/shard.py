@@ -2,18 +2,22 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from sweep.core.gate import Gate
 from sweep.core.launch import Shard
 from sweep.planning.forecast import Forecast
+from sweep.worker.rivals import LONGEST_MS, rival_groups
 
 
-def shard(forecasts: Sequence[Forecast], attempts: Mapping[str, int], slots: int) -> list[Shard]:
+def shard(
+    forecasts: Sequence[Forecast], attempts: Mapping[str, int], slots: int, gates: Sequence[Gate]
+) -> list[Shard]:
     """The longest work goes first, each time to the emptiest shard.
 
     A point that takes minutes thus gets a shard to itself, and the rest share the others.
     """
-    bundles = sorted(_bundles(forecasts), key=_seconds, reverse=True)
+    bundles = sorted(_with_rivals(list(_bundles(forecasts)), gates), key=_seconds, reverse=True)
     worth_a_worker = max(1, sum(_seconds(bundle) > 0 for bundle in bundles))
     shards: list[list[Forecast]] = [[] for _ in range(min(slots, worth_a_worker, len(bundles)))]
     loads = [(0.0, index) for index in range(len(shards))]
@@ -42,6 +46,18 @@ def _bundles(forecasts: Sequence[Forecast]) -> Iterator[list[Forecast]]:
         last = max(sure, default=0)
         yield from ([forecast] for forecast in curve[:last])
         yield curve[last:]
+
+
+def _with_rivals(bundles: list[list[Forecast]], gates: Sequence[Gate]) -> Iterable[list[Forecast]]:
+    """Points that are to take turns need one worker, too."""
+    short = [f.point for b in bundles for f in b if f.estimate and f.estimate.ms <= LONGEST_MS]
+    homes = {f.point.id: index for index, bundle in enumerate(bundles) for f in bundle}
+    for group in rival_groups(gates, short):
+        first, *others = sorted({homes[point.id] for point in group})
+        for other in others:
+            homes |= {f.point.id: first for f in bundles[other]}
+            bundles[first], bundles[other] = bundles[first] + bundles[other], []
+    return filter(None, bundles)
 
 
 def _seconds(forecasts: Sequence[Forecast]) -> float:

@@ -10,7 +10,7 @@ from sweep.core.errors import InputError, suggest
 from sweep.core.row import Row
 from sweep.core.status import FAILURES, Status
 from sweep.results.pairing import counterparts
-from sweep.results.ratio import Ratio, interval, ratio
+from sweep.results.ratio import Ratio, host_ratio, interval, ratio, within_reach_of_host
 from sweep.results.reading.imported import NEVER_ASSUMED
 from sweep.results.rows import (
     followers,
@@ -51,6 +51,11 @@ class Comparison:
     @property
     def row(self) -> Row:
         return self.b or self.a or {}
+
+    @property
+    def host_ratio(self) -> float | None:
+        """B's over A's."""
+        return host_ratio(self.b, self.a) if self.a and self.b else None
 
     @property
     def broke(self) -> bool:
@@ -151,13 +156,30 @@ def _judge(a: Row | None, b: Row | None, metric: str, least: float) -> Compariso
         return Comparison(a, b, "faster", found, note)
     if _is_reused(a, b):
         return Comparison(a, b, "same", found, "one measurement, reused")
+    doubt = _doubt(a, b, found, metric, least)
+    verdict: Outcome = "inconclusive" if doubt else "same"
+    return Comparison(a, b, verdict, found, ", ".join(filter(None, (note, doubt))) or None)
+
+
+def _doubt(a: Row, b: Row, found: Ratio, metric: str, least: float) -> str | None:
+    """Why two times that are not shown to differ are not shown to be the same either."""
+    host = (host_ratio(b, a) if metric == "ms" else None) or 1.0
     if max(found.value, 1 / found.value) > 1 + least:
-        doubt = "the intervals overlap"
-    elif max(found.high, 1 / found.low) > 1 + least + MOST_DOUBT:
-        doubt = "the intervals are wide"
-    else:
-        return Comparison(a, b, "same", found, note)
-    return Comparison(a, b, "inconclusive", found, ", ".join(filter(None, (note, doubt))))
+        if found.low <= 1 <= found.high:
+            return "the intervals overlap"
+        if (host if found.value > 1 else 1 / host) > 1 + least:
+            return slower_host(host)
+        return "launches vary by as much" if "device_ms" in a else "the host was busy"
+    widest = 1 + least + MOST_DOUBT
+    if max(found.high, 1 / found.low) > widest:
+        return "the intervals are wide"
+    # A slower host can hide a faster layer.
+    gain, loss = within_reach_of_host(b, host), within_reach_of_host(a, 1 / host)
+    return slower_host(host) if max(found.high * loss, gain / found.low) > widest else None
+
+
+def slower_host(host: float) -> str:
+    return f"{'B' if host > 1 else 'A'}'s host was {max(host, 1 / host):.2f} times as slow"
 
 
 def _is_reused(a: Row, b: Row) -> bool:

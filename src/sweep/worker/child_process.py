@@ -63,17 +63,14 @@ class ChildProcess:
             )
         self._connection = Connection(ours.detach())
         self._stopwatch = Stopwatch(time.monotonic())
-
-    @property
-    def was_suspended(self) -> bool:
-        """During the latest request."""
-        return self._stopwatch.was_suspended
+        self.suspended_in: set[str] = set()  # phases of the latest request
 
     def ask(self, settings: Measure, name: str, *arguments: object) -> Any:
         """Calls a method of `Requests` in the child. Raises Failed, Died or Interrupted."""
         kills = host_memory.oom_kills()
         phase = "setup"
-        self._stopwatch = Stopwatch(time.monotonic(), is_stopped=self._look().is_stopped)
+        self._look(phase)
+        self.suspended_in.clear()
         try:
             self._connection.send((name, arguments))
             while True:
@@ -101,17 +98,19 @@ class ChildProcess:
             self._interrupts.check()
             if self._process.poll() is not None and not self._connection.poll():
                 raise EOFError  # One of its own children holds the socket open.
-            if self._look().running_s > deadline:
+            if self._look(phase).running_s > deadline:
                 raise Failed(timed_out(phase, settings))
             self._guard_memory()
         # What fails as the job is being stopped, such as a compiler, is no result.
         self._interrupts.check()
-        self._look()
+        self._look(phase)
         return json.loads(self._connection.recv_bytes())
 
-    def _look(self) -> Stopwatch:
+    def _look(self, phase: str) -> Stopwatch:
         stopped = stop_or_continuation(self._process.pid)
         self._stopwatch = self._stopwatch.at(time.monotonic(), stopped)
+        if self._stopwatch.was_suspended:
+            self.suspended_in.add(phase)
         return self._stopwatch
 
     def _guard_memory(self) -> None:
@@ -151,7 +150,7 @@ class PersistentChild:
 
     def __init__(self, kind: str, settings: Measure, interrupts: Interrupts) -> None:
         self._kind = kind
-        self._settings = settings
+        self.settings = settings
         self._interrupts = interrupts
         self._open: tuple[ChildProcess, Device] | None = None
 
@@ -163,16 +162,17 @@ class PersistentChild:
         """After any failure the next request goes to a clean process."""
         child, _ = self._opened()
         try:
-            return child.ask(self._settings, name, *arguments)
+            return child.ask(self.settings, name, *arguments)
         except BaseException:
             self.close()
             raise
 
     def ask_for_times(self, name: str, *arguments: object) -> Any:
-        """Asks again if the child was suspended meanwhile."""
-        for _ in range(MOST_SUSPENSIONS):
+        """Asks again if the child was suspended. Outside its timing, once is worth that."""
+        for tried in range(MOST_SUSPENSIONS):
             answer = self.ask(name, *arguments)
-            if not self._opened()[0].was_suspended:
+            phases = self._opened()[0].suspended_in
+            if not phases or (tried and "measure" not in phases):
                 return answer
             print("The measurement was suspended, and does not count.", flush=True)
         detail = f"it was suspended in each of {MOST_SUSPENSIONS} tries to measure it"

@@ -1,14 +1,19 @@
 """A typical time with its 95% interval."""
 
+import itertools
 import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sweep.core.row import Row
+from sweep.core.row import METRICS, Row
+from sweep.core.units import format_ms
 
 # With fewer, not even the least and the greatest sample enclose the median 95% of the time.
 ENOUGH_SAMPLES = 6
+# The fewest whose interval leaves out the fastest and the slowest.
+STRETCHES = 9
+WIDE = 0.25
 
 # Student's t at 97.5%, for 1 to 10 degrees of freedom. Beyond those, the last is on the safe side.
 STUDENT = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228)
@@ -43,6 +48,37 @@ def median_interval(samples: Sequence[float]) -> Interval:
         ways += math.comb(count, outside)
     ordered = sorted(samples)
     return Interval(statistics.median(ordered), ordered[outside], ordered[-1 - outside])
+
+
+def drifting_interval(samples: Sequence[float]) -> Interval:
+    """For samples in their order of time, where neighbours are alike.
+
+    Many samples of one moment say no more of the next than a few do. So the interval also covers
+    that of the medians of consecutive stretches, each taken as one sample.
+    """
+    plain = median_interval(samples)
+    if len(samples) <= STRETCHES:
+        return plain
+    edges = (len(samples) * index // STRETCHES for index in range(STRETCHES + 1))
+    stretches = [statistics.median(samples[a:b]) for a, b in itertools.pairwise(edges)]
+    between = median_interval(stretches)
+    bounds = [b for b in (plain.low, plain.high, between.low, between.high) if b is not None]
+    return Interval(plain.median, min(bounds), max(bounds))
+
+
+def wide_intervals(row: Row) -> list[dict[str, str]]:
+    """The warnings of a row whose times are complete."""
+    found = {m: Interval(row[m], row[f"{m}_low"], row[f"{m}_high"]) for m in METRICS}
+    return [
+        {
+            "kind": "wide_interval",
+            "message": f"{metric} is {format_ms(one.median)}, but could be anything from "
+            f"{format_ms(one.low)} to {format_ms(one.high)}. Measure again on a quieter host, or "
+            "raise measure.budget_s or measure.repeats.",
+        }
+        for metric, one in found.items()
+        if one.low is not None and one.high is not None and not one.within(WIDE)
+    ]
 
 
 def student_interval(samples: Sequence[float]) -> Interval:

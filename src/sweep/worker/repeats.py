@@ -4,7 +4,7 @@ import math
 import statistics
 from collections.abc import Sequence
 
-from sweep.core.row import METRICS, Row
+from sweep.core.row import HOST, METRICS, Row
 from sweep.core.status import Status
 from sweep.worker.interval import Interval, student_interval
 
@@ -25,6 +25,9 @@ def combine(results: Sequence[Row]) -> Row:
         row |= _combined_time(results, metric)
     row |= _combined_rates(results, row)
     row["iters"] = sum(result["iters"] for result in results)
+    for name in HOST:
+        known = [result[name] for result in results if result[name] is not None]
+        row[name] = statistics.median(known) if known else None
     row["setup_s"] = statistics.median(result["setup_s"] for result in results)
     row["mem_gb"] = max(result["mem_gb"] for result in results)
     row["kernels"] = (

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from sweep.backends import FAMILIES, NEEDS_GPU, Chains
+from sweep.core import records
 from sweep.core.plan import Measure
 from sweep.core.point import Point
 from sweep.core.row import Row
@@ -16,6 +17,7 @@ from sweep.core.status import Status
 from sweep.ops.dispatch.availability import describe, load_failure
 from sweep.ops.loading.toolchain import toolchain_failure
 from sweep.worker.failure import outcome_of
+from sweep.worker.measuring.eager import EagerTime
 from sweep.worker.measuring.measurer import Measurer
 from sweep.workloads.bench import bench_class
 from sweep.workloads.catalog import choose
@@ -76,6 +78,13 @@ class Requests:
     def choose_backend(self, point: Point, chains: Chains) -> Row:
         return choose(point, self._device, load_failure, chains).columns()
 
-    def measure(self, point: Point, backend: str, settings: Measure, trace: Path | None) -> Row:
+    def take_turns(self, chosen: Sequence[tuple[Point, str]], settings: Measure) -> list[Row]:
+        pairs = [(point, FAMILIES[point.workload][name]) for point, name in chosen]
+        return self._measurer.take_turns(pairs, settings, self._enter)
+
+    def measure(
+        self, point: Point, backend: str, settings: Measure, trace: Path | None, turn: Row | None
+    ) -> Row:
         chosen = FAMILIES[point.workload][backend]
-        return self._measurer.measure(point, chosen, settings, self._enter, trace)
+        eager = records.from_json(EagerTime, turn["eager"]) if turn else None
+        return self._measurer.measure(point, chosen, settings, self._enter, trace, eager)

@@ -3,6 +3,7 @@
 import os
 import socket
 import time
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from sweep.core.device import other_card
@@ -17,7 +18,9 @@ from sweep.core.status import Status
 from sweep.worker import preflight
 from sweep.worker.child_process import Died, Failed, PersistentChild, timed_out
 from sweep.worker.interrupts import Interrupted
+from sweep.worker.interval import wide_intervals
 from sweep.worker.repeats import combine
+from sweep.worker.rivals import Rivals, rival_groups
 from sweep.worker.skipping import SkipPolicy
 from sweep.worker.tries import MOST_DEATHS, Tries
 from sweep.workloads.catalog import tokens_per_call
@@ -37,15 +40,21 @@ def supervise(
     ours = {key for one in launch.shards for key in one.attempts}
     preflight.check_same_device(child.open(), (r for k, r in written.items() if k not in ours))
     preflight.check_required(plan, child)
-    supervisor = Supervisor(run, plan, launch, child, rows)
     points = {point.id: point for point in plan.points}
+    supervisor = Supervisor(run, plan, launch, child, rows, [points[key] for key in missing])
     for key in missing:
         supervisor.run_point(points[key], attempts[key])
 
 
 class Supervisor:
     def __init__(
-        self, run: RunFolder, plan: Plan, launch: Launch, child: PersistentChild, rows: LatestRows
+        self,
+        run: RunFolder,
+        plan: Plan,
+        launch: Launch,
+        child: PersistentChild,
+        rows: LatestRows,
+        points: Sequence[Point],
     ) -> None:
         self._run = run
         self._plan = plan
@@ -54,6 +63,9 @@ class Supervisor:
         self._rows = rows
         self._device = child.open()
         self._skipping = SkipPolicy(plan, self._device, launch.measure.budget_s)
+        # With repeats, each of a point's processes is a sample of the host.
+        groups = rival_groups(plan.gates, points) if launch.measure.repeats == 1 else []
+        self._rivals = Rivals(groups, child, self._before_measuring)
         self._tries = Tries(run)
         self._file = Appender(run.rows)
         self._has_measured = False
@@ -98,30 +110,38 @@ class Supervisor:
             self._tries.interrupted(point.id, attempt)
             raise
 
+    def _before_measuring(self, point: Point) -> Row:
+        """Its backend and its predictions, and its outcome if it is not to be measured."""
+        known: Row = self._child.ask("choose_backend", point, self._plan.chains)
+        if known["backend"] is not None:
+            known |= self._skipping.columns(point, known["backend"], self._rows.refresh())
+        return known
+
     def _choose_backend_and_measure(self, point: Point, row: Row) -> None:
         started = time.monotonic()
-        row |= self._child.ask("choose_backend", point, self._plan.chains)
+        row |= self._before_measuring(point)
         loading_s = time.monotonic() - started
-        if row["backend"] is not None:
-            row |= self._skipping.columns(point, row["backend"], self._rows.refresh())
         if row["status"] is not None:
             return
         self._has_measured = True
+        turn = self._rivals.turn_of(point, row)
         result = combine(
-            [self._measure(point, row["backend"], n) for n in range(self._settings.repeats)]
+            [self._measure(point, row["backend"], n, turn) for n in range(self._settings.repeats)]
         )
         tokens = tokens_per_call(point)
         row |= result | {
             "tokens_per_s": tokens and 1e3 * tokens / result["ms"],
-            "warnings": row["warnings"] + (result.get("warnings") or []),
-            "setup_s": loading_s + (result.get("setup_s") or 0.0),
+            "warnings": [*row["warnings"], *result["warnings"], *wide_intervals(result)],
+            "setup_s": loading_s + max(result["setup_s"], turn["setup_s"] if turn else 0.0),
         }
 
-    def _measure(self, point: Point, backend: str, repeat: int) -> Row:
+    def _measure(self, point: Point, backend: str, repeat: int, turn: Row | None) -> Row:
         if repeat:
             self._child.close()
         trace = self._run.trace_file(point.id) if self._plan.trace else None
-        result: Row = self._child.ask_for_times("measure", point, backend, self._settings, trace)
+        result: Row = self._child.ask_for_times(
+            "measure", point, backend, self._settings, trace, turn
+        )
         if result["ms"] > 1e3 * self._settings.budget_s:
             raise Failed(timed_out("measure", self._settings))
         return result

@@ -19,7 +19,7 @@ class Stopwatch:
     looked_at: float
     running_s: float = 0.0
     is_stopped: bool = False
-    was_suspended: bool = False
+    was_suspended: bool = False  # since the look before
 
     def at(self, now: float, stopped: bool | None) -> "Stopwatch":
         """`stopped` is the child's new state, if that has changed since the last look."""
@@ -29,7 +29,7 @@ class Stopwatch:
             now,
             self.running_s + (0.0 if suspended else gap_s),
             self.is_stopped if stopped is None else stopped,
-            self.was_suspended or suspended,
+            suspended,
         )
 
 

@@ -9,7 +9,7 @@ import torch
 
 from support.measuring import CPU, make_point, measure, warning_kinds
 from support.user_layers import Broken, Slow, config
-from sweep.core.row import ACCURACY, COST, TIME
+from sweep.core.row import ACCURACY, COST, HOST, TIME
 from sweep.worker.measuring.measurer import Measurer
 
 
@@ -39,13 +39,14 @@ def test_a_row_has_exactly_the_columns_that_a_measurement_fills(measurer, worklo
     row = measure(measurer, make_point(workload), budget_s=5)
     others = {"status", "detail", "warnings", "short_conv", "variant", "kernel_origin", "kernels"}
     elsewhere = {"predicted_ms", "predicted_mem_gb", "parameters", "tokens_per_s", "state_gb"}
-    assert set(row) == {*TIME, *COST, *ACCURACY, *others, "versions"} - elsewhere
+    assert set(row) == {*TIME, *HOST, *COST, *ACCURACY, *others, "versions"} - elsewhere
     assert json.loads(json.dumps(row, allow_nan=False)) == row
     assert (row["status"], row["checked"], row["cache_mode"]) == ("ok", "full", "warm")
     assert 0 < row["ms_low"] <= row["ms"] <= row["ms_high"]
     assert row["tflops"] == pytest.approx(row["flops"] / row["ms"] / 1e9)
     assert row["device_ms"] is None and row["roofline_fraction"] is None
     assert row["versions"] == {"torch": torch.__version__}
+    assert row["host_probe_ms"] > 0 and 0 <= (row["core_wait"] or 0) < 1
 
 
 def test_a_point_measured_twice_has_the_same_error_and_memory(measurer):

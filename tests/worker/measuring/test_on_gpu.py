@@ -7,11 +7,14 @@ import pytest
 import torch
 
 from support.backends import implement
-from support.measuring import checked, make_bench, make_point, measure, warning_kinds
+from support.measuring import backend_of, checked, make_bench, make_point, measure, warning_kinds
 from support.user_layers import config
+from sweep.core import records
+from sweep.core.plan import Measure
 from sweep.ops.attention.sdpa import sdpa
 from sweep.ops.hyena import plain
 from sweep.ops.long_conv import function
+from sweep.worker.measuring.eager import EagerTime
 from sweep.worker.measuring.measurer import Measurer
 
 pytestmark = pytest.mark.gpu
@@ -82,6 +85,20 @@ def test_a_cold_point_has_both_times_without_the_flush_in_its_memory(measurer):
     warm, cold = (measure(measurer, point, cache=cache) for cache in ("warm", "cold"))
     assert cold["ms"] > 0 and cold["device_ms"] > 0
     assert cold["mem_gb"] == warm["mem_gb"]
+
+
+@pytest.mark.parametrize("cache", ["warm", "cold"])
+def test_turns_give_ms_and_leave_no_memory_behind(measurer, cache):
+    points = [make_point("hyena", backward=True), make_point("attention")]
+    alone = measure(measurer, points[0], cache=cache)
+    before, settings = torch.cuda.memory_allocated(), Measure(2.0, cache=cache)
+    chosen = [(point, backend_of(point)) for point in points]
+    turn, _ = measurer.take_turns(chosen, settings, lambda phase: None)
+    eager = records.from_json(EagerTime, turn["eager"])
+    row = measurer.measure(*chosen[0], settings, lambda phase: None, eager=eager)
+    assert (row["status"], row["ms"]) == ("ok", eager.ms.median) and row["device_ms"] > 0
+    assert row["mem_gb"] == pytest.approx(alone["mem_gb"], abs=1e-4)
+    assert torch.cuda.memory_allocated() == before
 
 
 def test_a_trace_holds_kernels_and_operators(measurer, tmp_path):

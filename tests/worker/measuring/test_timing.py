@@ -5,27 +5,40 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from sweep.worker.measuring import timing
+from sweep.worker.measuring import eager, timing
+from sweep.worker.measuring.host import Sample
+from sweep.worker.measuring.stopping import PACES
 
 FLUSH_MS = 0.04
+GPU = torch.device("cuda")
 
 
 class Card:
+    """It is its own host, too."""
+
     gap_ms = 0
 
     def __init__(self, monkeypatch, python_ms, kernel_ms):
         self.now_ms, self.captured_ms = 0.0, None
         self.python_ms, self.kernel_ms = python_ms, kernel_ms
+        self.slowness = self.probed = lambda now_ms: 1
         monkeypatch.setattr("time.perf_counter", lambda: self.now_ms / 1e3)
         monkeypatch.setattr(torch.cuda, "Stream", lambda device: None)
         monkeypatch.setattr(timing, "synchronize", lambda device: None)
         monkeypatch.setattr(timing, "elapsed_ms", self.elapsed_ms)
+        monkeypatch.setattr(eager, "elapsed_ms", self.elapsed_ms)
         monkeypatch.setattr(timing, "capture", self.capture)
         monkeypatch.setattr(timing, "cache_flusher", lambda device: lambda: self.run(FLUSH_MS))
 
+    def begin(self):
+        pass
+
+    def end(self, ms):
+        return Sample(ms, 0.02 * self.probed(self.now_ms), 0.0)
+
     def run(self, kernel_ms, python_ms=0):
         if self.captured_ms is None:
-            self.now_ms += max(kernel_ms, python_ms)
+            self.now_ms += max(kernel_ms, python_ms * self.slowness(self.now_ms))
         else:
             self.captured_ms += kernel_ms
 
@@ -42,13 +55,13 @@ class Card:
         total, self.captured_ms = self.captured_ms, None
         return SimpleNamespace(replay=lambda: self.run(total + self.gap_ms))
 
-    def time(self, budget_s, cold=False):
+    def time(self, budget_s, cold=False, in_turns=None):
         def call():
             self.run(self.kernel_ms, self.python_ms)
 
-        timer = timing.Timer(call, torch.device("cuda"), budget_s, monitor=None)
+        timer = timing.Timer(call, GPU, budget_s, monitor=None, host=self)
         first = SimpleNamespace(ms=self.elapsed_ms(call, 1, None), results=())
-        times = timer.run(first, cold)
+        times = timer.run(first, cold, in_turns)
         return times, [warning.kind for warning in times.warnings]
 
 
@@ -78,7 +91,7 @@ def test_both_times_together_stay_within_the_budget(monkeypatch, kernel_ms):
 def test_a_call_of_minutes_is_made_once(monkeypatch):
     card = Card(monkeypatch, python_ms=1, kernel_ms=270_000)
     times, kinds = card.time(budget_s=900)
-    assert (card.now_ms, times.iters, kinds) == (270_000, 1, ["too_few_samples", "no_graph"])
+    assert (card.now_ms, times.eager.iters, kinds) == (270_000, 1, ["too_few_samples", "no_graph"])
 
 
 def test_a_failed_capture_keeps_ms_and_gives_its_cause(monkeypatch):
@@ -90,3 +103,73 @@ def test_a_failed_capture_keeps_ms_and_gives_its_cause(monkeypatch):
     times, kinds = card.time(budget_s=10)
     assert (times.ms.median, times.device_ms, kinds) == (pytest.approx(2), None, ["no_graph"])
     assert "synchronizing" in times.warnings[0].message
+
+
+def slow_between(start_ms, end_ms):
+    return lambda now_ms: 1.8 if start_ms <= now_ms < end_ms else 1
+
+
+def test_moments_that_the_probe_shows_to_be_slow_are_left_out(monkeypatch):
+    card = Card(monkeypatch, python_ms=0.1, kernel_ms=0.004)
+    card.slowness = card.probed = slow_between(0, 170)
+    row = card.time(budget_s=10)[0].columns()
+    assert (row["ms"], row["host_probe_ms"]) == pytest.approx((0.1, 0.02))
+
+
+def test_slow_moments_that_the_probe_misses_are_within_the_interval(monkeypatch):
+    card = Card(monkeypatch, python_ms=0.1, kernel_ms=0.004)
+    card.slowness = slow_between(100, 200)
+    ms = card.time(budget_s=10)[0].ms
+    assert (ms.low, ms.median, ms.high) == pytest.approx((0.1, 0.1, 0.18))
+
+
+def test_a_host_that_is_slow_throughout_shows_in_the_probe_and_no_time_is_rescaled(monkeypatch):
+    card = Card(monkeypatch, python_ms=0.1, kernel_ms=0.004)
+    card.slowness = card.probed = slow_between(0, 1e9)
+    row = card.time(budget_s=10)[0].columns()
+    assert (row["ms"], row["host_probe_ms"]) == pytest.approx((0.18, 0.036))
+
+
+def take_turns(card, actions, budget_s, flush=None):
+    rivals = [eager.EagerCalls(action, GPU, flush, card) for action in actions]
+    return eager.in_turns(rivals, PACES["cuda"].rule("ms", budget_s, budget_s / 2, len(rivals)))
+
+
+@pytest.mark.parametrize("is_probed", [False, True])
+@pytest.mark.parametrize("change_ms", [50, 150, 400])
+def test_points_that_take_turns_meet_the_same_host(monkeypatch, change_ms, is_probed):
+    card = Card(monkeypatch, python_ms=None, kernel_ms=None)
+    card.slowness = slow_between(change_ms, 1e9)
+    if is_probed:
+        card.probed = card.slowness
+    raw, wrapped = take_turns(card, [lambda: card.run(0, 0.010), lambda: card.run(0, 0.011)], 10)
+    assert wrapped.ms.median / raw.ms.median == pytest.approx(1.1)
+    assert raw.samples == wrapped.samples
+
+
+@pytest.mark.parametrize("cold", [False, True])
+def test_a_turn_does_not_pay_for_the_caches_that_the_last_one_took(monkeypatch, cold):
+    card, called = Card(monkeypatch, python_ms=None, kernel_ms=None), [None]
+
+    def call(name):
+        card.run(5 if called[-1] == name else 6)
+        called.append(name)
+
+    flush = (lambda: card.run(FLUSH_MS)) if cold else None
+    times = take_turns(card, [lambda: call("a"), lambda: call("b")], 10, flush)
+    assert [one.ms.median for one in times] == pytest.approx([5, 5])
+
+
+@pytest.mark.parametrize("call_ms", [0.01, 10, 60])
+def test_six_points_take_their_turns_within_one_budget(monkeypatch, call_ms):
+    card = Card(monkeypatch, python_ms=None, kernel_ms=None)
+    times = take_turns(card, [lambda: card.run(call_ms)] * 6, budget_s=2)
+    assert card.now_ms <= 2000 and times[0].ms.median == pytest.approx(call_ms)
+
+
+def test_a_time_from_turns_is_kept_beside_the_points_own_device_time(monkeypatch):
+    card = Card(monkeypatch, python_ms=0.1, kernel_ms=0.004)
+    [turn] = take_turns(card, [lambda: card.run(0, 0.07)], 10)
+    times, kinds = card.time(budget_s=10, in_turns=turn)
+    assert (times.ms.median, times.device_ms.median) == pytest.approx((0.07, 0.004))
+    assert kinds == ["launch_bound"]

@@ -7,6 +7,8 @@ import torch
 
 Action = Callable[[], object]
 
+RESOLUTION_MS = 5e-4
+
 
 def synchronize(device: torch.device) -> None:
     if device.type == "cuda":

@@ -7,7 +7,7 @@ import sys
 import time
 import traceback
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import asdict
 from pathlib import Path
 
@@ -22,12 +22,16 @@ from sweep.core.point import Point
 from sweep.core.row import Row
 from sweep.ops.dispatch.availability import describe
 from sweep.ops.loading import loader
+from sweep.worker.measuring.cache import cache_flusher
 from sweep.worker.measuring.checking import check
 from sweep.worker.measuring.clock import synchronize
+from sweep.worker.measuring.eager import EagerCalls, EagerTime, in_turns
+from sweep.worker.measuring.host import Host
 from sweep.worker.measuring.memory import drop_workspaces, held_bytes, release
 from sweep.worker.measuring.monitor import Monitor
 from sweep.worker.measuring.observation import Observation
 from sweep.worker.measuring.probe import Ceilings, probe, slowness
+from sweep.worker.measuring.stopping import PACES
 from sweep.worker.measuring.timing import Timer
 from sweep.worker.measuring.warnings import RowWarning
 from sweep.workloads.bench import Bench, bench_class
@@ -63,10 +67,12 @@ class Measurer:
         settings: Measure,
         enter: Callable[[str], None],
         trace: Path | None = None,
+        eager: EagerTime | None = None,
     ) -> Row:
         """The columns that a measurement fills. Raises whatever the layer raises.
 
         It starts in the phase "setup", and tells `enter` of the phases "measure" and "check".
+        `eager` is the point's time from `take_turns`.
         """
         bench_class(point.workload, backend)  # Imports are the process's cost, not this point's.
         release(self._device)
@@ -74,7 +80,7 @@ class Measurer:
         gc.freeze()
         loader.forget_uses()
         try:
-            row = self._measure(point, backend, settings, enter, trace)
+            row = self._measure(point, backend, settings, enter, trace, eager)
         except Exception as error:
             traceback.clear_frames(error.__traceback__)  # They hold the point's tensors.
             with suppress(RuntimeError):  # After a CUDA fault nothing can be released.
@@ -83,6 +89,32 @@ class Measurer:
         release(self._device)
         return row
 
+    def take_turns(
+        self,
+        chosen: Sequence[tuple[Point, Backend]],
+        settings: Measure,
+        enter: Callable[[str], None],
+    ) -> list[Row]:
+        """For each point, its `eager` time and its `setup_s`. All are on the device at once."""
+        device, rivals, setups = self._device, [], []
+        release(device)
+        flusher = functools.cache(lambda: cache_flusher(device))
+        with closing(Host()) as host:
+            for point, backend in chosen:
+                bench_class(point.workload, backend)
+                began = time.perf_counter()
+                bench = self._set_up(point, backend, enter)
+                setups.append(time.perf_counter() - began)
+                with bench.mode():
+                    bench.call()
+                flush = flusher() if _cache_mode(point, settings) == "cold" else None
+                rivals.append(EagerCalls(bench.call, device, flush, host, bench.mode))
+            enter("measure")
+            budget_s = settings.budget_s
+            rule = PACES[device.type].rule("ms", budget_s, budget_s / 2, len(rivals))
+            times = in_turns(rivals, rule)
+        return [{"eager": asdict(t), "setup_s": s} for t, s in zip(times, setups, strict=True)]
+
     def _measure(
         self,
         point: Point,
@@ -90,20 +122,21 @@ class Measurer:
         settings: Measure,
         enter: Callable[[str], None],
         trace: Path | None,
+        eager: EagerTime | None,
     ) -> Row:
         device = self._device
         held_before = held_bytes(device)
         began = time.perf_counter()
         bench = self._set_up(point, backend, enter)
         setup_s = time.perf_counter() - began
-        cache_mode = settings.cache or SPECS[point.workload].cache
+        cache_mode = _cache_mode(point, settings)
 
-        with bench.mode():
+        with bench.mode(), closing(Host()) as host:
             held = held_bytes(device)
             enter("measure")
-            timer = Timer(bench.call, device, settings.budget_s, self._monitor)
+            timer = Timer(bench.call, device, settings.budget_s, self._monitor, host)
             seen = Observation(bench.call, device, trace is not None)
-            times = timer.run(seen, cold=cache_mode == "cold")
+            times = timer.run(seen, cache_mode == "cold", eager)
             del timer  # It holds the buffer that flushes the cache.
             enter("check")
             if times.ms.median <= OBSERVE_AGAIN_MS:
@@ -169,6 +202,10 @@ class Measurer:
             compiler = ("triton", "pytorch-triton") if backend.triton else ()
             versions |= _installed((*backend.distributions, *compiler))
         return versions
+
+
+def _cache_mode(point: Point, settings: Measure) -> str:
+    return settings.cache or SPECS[point.workload].cache
 
 
 def _origin(backends: Sequence[Backend]) -> str | None:

@@ -9,6 +9,25 @@ from sweep.worker.interval import ENOUGH_SAMPLES, median_interval
 MOST_SAMPLES = 300
 # A sample is begun only if one this many times as long as the last would still fit.
 HEADROOM = 1.2
+PATIENCE_SHARE = 1 / 16  # of the budget, for each metric
+
+
+@dataclass(frozen=True)
+class Pace:
+    sample_ms: float  # calls are batched until the clock and the final wait vanish in a sample
+    warm_up_s: float
+    least_s: dict[str, float]  # for each metric: a host changes more than a GPU does
+    precision: float
+
+    def rule(self, metric: str, budget_s: float, limit_s: float, points: int = 1) -> "StoppingRule":
+        patience_s, least_s = PATIENCE_SHARE * budget_s, self.least_s[metric]
+        return StoppingRule(limit_s, points * patience_s, points * least_s, self.precision)
+
+
+PACES = {
+    "cpu": Pace(1.0, 0.01, {"ms": 0.06}, 0.02),
+    "cuda": Pace(4.0, 0.03, {"ms": 0.2, "device_ms": 0.1}, 0.005),
+}
 
 
 @dataclass(frozen=True)

@@ -14,105 +14,88 @@ from sweep.core.row import Row
 from sweep.worker.interval import ENOUGH_SAMPLES, Interval, median_interval
 from sweep.worker.measuring import warnings
 from sweep.worker.measuring.cache import cache_flusher
-from sweep.worker.measuring.clock import Action, elapsed_ms, synchronize
+from sweep.worker.measuring.clock import RESOLUTION_MS, Action, elapsed_ms, synchronize
+from sweep.worker.measuring.eager import EagerCalls, EagerTime, eager_time, undisturbed
 from sweep.worker.measuring.graph import capture
+from sweep.worker.measuring.host import Host
 from sweep.worker.measuring.monitor import Monitor
 from sweep.worker.measuring.observation import Call, Observation
-from sweep.worker.measuring.stopping import HEADROOM, StoppingRule, collect
+from sweep.worker.measuring.stopping import HEADROOM, PACES, StoppingRule, collect
 from sweep.worker.measuring.warnings import RowWarning
 
-PATIENCE_SHARE = 1 / 16  # of the budget, for each metric
 LAUNCH_BOUND_RATIO = 1.5
 # A graph holds many short calls, since the gap between two graphs is microseconds, and varies.
 GRAPH_MS = 2.0
 MOST_CALLS_IN_GRAPH = 64
-RESOLUTION_MS = 5e-4
-
-
-@dataclass(frozen=True)
-class Pace:
-    sample_ms: float  # calls are batched until the clock and the final wait vanish in a sample
-    warm_up_s: float
-    least_s: float
-    precision: float
-
-
-PACES = {"cpu": Pace(1.0, 0.01, 0.03, 0.02), "cuda": Pace(4.0, 0.03, 0.1, 0.005)}
 
 
 @dataclass
 class Times:
-    ms: Interval
-    iters: int
+    eager: EagerTime
     results: Sequence[Tensor]  # of the latest eager call
     device_ms: Interval | None = None
     warnings: list[RowWarning] = field(default_factory=list)
 
+    @property
+    def ms(self) -> Interval:
+        return self.eager.ms
+
     def columns(self) -> Row:
         unmeasured = dict.fromkeys(self.ms.columns("device_ms"))
         replayed = self.device_ms.columns("device_ms") if self.device_ms else unmeasured
-        return self.ms.columns("ms") | replayed | {"iters": self.iters}
+        return self.eager.columns() | replayed
 
 
 class Timer:
     """Times one point. The budget runs from when this is made."""
 
     def __init__(
-        self, call: Call, device: torch.device, budget_s: float, monitor: Monitor | None
+        self, call: Call, device: torch.device, budget_s: float, monitor: Monitor | None, host: Host
     ) -> None:
         self._deadline = time.perf_counter() + budget_s
-        self._patience_s = PATIENCE_SHARE * budget_s
+        self._budget_s = budget_s
         self._call = call
         self._device = device
         self._monitor = monitor
+        self._host = host
         self._pace = PACES[device.type]
         self._flush: Action | None = None
-        self._results: Sequence[Tensor] = ()
         self._disturbances: dict[str, RowWarning] = {}
+        host.begin()  # The first call may be the only one.
 
-    def run(self, first: Observation, cold: bool) -> Times:
-        """`first` is the point's first call: the warm-up, or else the whole measurement."""
+    def run(self, first: Observation, cold: bool, in_turns: EagerTime | None = None) -> Times:
+        """`first` is the point's first call: the warm-up, or else the whole measurement.
+
+        `in_turns` is its eager time, if that has been sampled beside its rivals.
+        """
         on_gpu = self._device.type == "cuda"
         if first.ms / 1e3 > min(LONGEST_WARM_UP_S, self._left_s() / HEADROOM):
             self._note_disturbances()
-            times = Times(Interval(first.ms), 1, first.results, None, [warnings.single_call()])
+            only = eager_time([self._host.end(first.ms)], 1)
+            times = Times(only, first.results, None, [warnings.single_call()])
             if on_gpu:
                 times.warnings.append(warnings.no_graph("the point was called only once"))
         else:
             first.results = ()
             self._flush = cache_flusher(self._device) if cold else None
-            times = self._eager()
+            times = self._eager(in_turns)
             if on_gpu:
                 self._add_device_time(times)
         times.warnings += self._disturbances.values()
         return times
 
-    def _eager_call(self) -> None:
-        self._results = ()  # Its memory is free for the next call, as it would be in a model.
-        self._results = self._call()
-
-    def _eager(self) -> Times:
-        call_ms = self._eager_sample(1)
-        if call_ms >= 1e3 * self._pace.warm_up_s:
-            # The first call was warm-up enough, and the budget may have room for few more.
-            taken_ms, count = call_ms, 1
-        else:
-            end = time.perf_counter() + min(self._pace.warm_up_s, self._left_s() / 4)
-            while time.perf_counter() < end:
-                call_ms = min(call_ms, self._eager_sample(1))
-            taken_ms, count = None, 1 if self._flush else math.ceil(self._pace.sample_ms / call_ms)
-        rule = self._rule(0.5 if self._device.type == "cuda" else 1)
-        samples = collect(lambda: self._eager_sample(count), rule, taken_ms)
+    def _eager(self, eager: EagerTime | None) -> Times:
+        calls = EagerCalls(self._call, self._device, self._flush, self._host)
+        taken_ms = calls.warm_up(self._left_s() / 4)
+        if eager is None:
+            share = 0.5 if self._device.type == "cuda" else 1
+            collect(calls.sample, self._rule("ms", share), taken_ms)
+            eager = calls.time(undisturbed(calls.samples))
         self._note_disturbances()
-        times = Times(median_interval(samples), count * len(samples), self._results)
-        if len(samples) < ENOUGH_SAMPLES:
-            times.warnings.append(warnings.too_few_samples("ms", len(samples)))
+        times = Times(eager, calls.results)
+        if eager.samples < ENOUGH_SAMPLES:
+            times.warnings.append(warnings.too_few_samples("ms", eager.samples))
         return times
-
-    def _eager_sample(self, count: int) -> float:
-        if self._flush:
-            self._flush()
-        return max(elapsed_ms(self._eager_call, count, self._device), RESOLUTION_MS) / count
 
     def _add_device_time(self, times: Times) -> None:
         ms = times.ms.median
@@ -126,7 +109,7 @@ class Timer:
             synchronize(self._device)  # A CUDA fault has spoilt the process, and is raised here.
             times.warnings.append(warnings.no_graph(f"capture failed with {warnings.cause(error)}"))
             return
-        samples = collect(sample, self._rule(1))
+        samples = collect(sample, self._rule("device_ms", 1))
         self._note_disturbances()
         times.device_ms = median_interval(samples)
         if len(samples) < ENOUGH_SAMPLES:
@@ -170,9 +153,8 @@ class Timer:
         if self._monitor is not None:
             self._disturbances |= {found.kind: found for found in self._monitor.disturbances()}
 
-    def _rule(self, share: float) -> StoppingRule:
-        pace = self._pace
-        return StoppingRule(share * self._left_s(), self._patience_s, pace.least_s, pace.precision)
+    def _rule(self, metric: str, share: float) -> StoppingRule:
+        return self._pace.rule(metric, self._budget_s, share * self._left_s())
 
     def _left_s(self) -> float:
         return self._deadline - time.perf_counter()

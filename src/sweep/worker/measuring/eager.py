@@ -1,0 +1,120 @@
+"""Samples eager calls, and makes `ms` of the samples that met the host at its best."""
+
+import itertools
+import math
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from sweep.core.row import Row
+from sweep.worker.interval import ENOUGH_SAMPLES, Interval, drifting_interval
+from sweep.worker.measuring.clock import RESOLUTION_MS, Action, elapsed_ms
+from sweep.worker.measuring.host import SLOWER, Host, Sample
+from sweep.worker.measuring.observation import Call
+from sweep.worker.measuring.stopping import PACES, StoppingRule, collect
+
+
+@dataclass(frozen=True)
+class EagerTime:
+    ms: Interval
+    samples: int
+    iters: int
+    host_probe_ms: float
+    core_wait: float | None
+
+    def columns(self) -> Row:
+        host = {"host_probe_ms": self.host_probe_ms, "core_wait": self.core_wait}
+        return self.ms.columns("ms") | {"iters": self.iters} | host
+
+
+def undisturbed(*series: Sequence[Sample]) -> list[bool]:
+    """For each round of samples, whether the host was nearly as fast as in the best few.
+
+    That is decided by the host's state alone, never by a sample's own time.
+    """
+    slowness = [max(one.slowness for one in samples) for samples in zip(*series, strict=True)]
+    best = sorted(slowness)[:ENOUGH_SAMPLES][-1]
+    return [value <= SLOWER * best for value in slowness]
+
+
+def eager_time(samples: Sequence[Sample], calls_in_each: int) -> EagerTime:
+    waits = [sample.core_wait for sample in samples if sample.core_wait is not None]
+    return EagerTime(
+        drifting_interval([sample.ms for sample in samples]),
+        len(samples),
+        len(samples) * calls_in_each,
+        statistics.median(sample.probe_ms for sample in samples),
+        statistics.median(waits) if waits else None,
+    )
+
+
+class EagerCalls:
+    """One point's calls, after its first. `mode` is entered around each sample."""
+
+    def __init__(
+        self,
+        call: Call,
+        device: torch.device,
+        flush: Action | None,
+        host: Host,
+        mode: Callable[[], AbstractContextManager[Any]] = nullcontext,
+    ) -> None:
+        self.results: Sequence[Tensor] = ()  # of the latest call
+        self.samples: list[Sample] = []
+        self._call = call
+        self._device = device
+        self._flush = flush
+        self._host = host
+        self._mode = mode
+        self._count = 1
+
+    def warm_up(self, most_s: float) -> float | None:
+        """Returns the time of a call that was long enough to count as a sample."""
+        pace = PACES[self._device.type]
+        call_ms = self.sample()
+        if call_ms >= 1e3 * pace.warm_up_s:
+            return call_ms  # The first call was warm-up enough, and the budget may hold few more.
+        end = time.perf_counter() + min(pace.warm_up_s, most_s)
+        while time.perf_counter() < end:
+            call_ms = min(call_ms, self.sample())
+        self.samples.clear()
+        self._count = 1 if self._flush else math.ceil(pace.sample_ms / call_ms)
+        return None
+
+    def sample(self) -> float:
+        with self._mode():
+            self._host.begin()
+            if self._flush:
+                self._flush()
+            total = elapsed_ms(self._one_call, self._count, self._device)
+            self.samples.append(self._host.end(max(total, RESOLUTION_MS) / self._count))
+        return self.samples[-1].ms
+
+    def take_turn(self) -> float:
+        """The first call after another point's finds that point's code and data in the caches."""
+        with self._mode():
+            self._one_call()
+        return self.sample()
+
+    def time(self, kept: Sequence[bool]) -> EagerTime:
+        return eager_time(list(itertools.compress(self.samples, kept)), self._count)
+
+    def _one_call(self) -> None:
+        self.results = ()  # Its memory is free for the next call, as it would be in a model.
+        self.results = self._call()
+
+
+def in_turns(rivals: Sequence[EagerCalls], rule: StoppingRule) -> list[EagerTime]:
+    """One sample of each after another, so that all meet the same host."""
+    for calls in rivals:
+        calls.warm_up(rule.limit_s / len(rivals) / 2)
+        calls.samples.clear()
+    collect(lambda: statistics.geometric_mean(calls.take_turn() for calls in rivals), rule)
+    kept = undisturbed(*(calls.samples for calls in rivals))
+    return [calls.time(kept) for calls in rivals]
