@@ -13,6 +13,7 @@ import torch
 from support.emulator.building import library_binary, runtime_binary
 from sweep.core.device import GIB, Device
 from sweep.ops.dispatch import availability
+from sweep.ops.dispatch.rehearsal import forget_plans
 from sweep.ops.loading import loader
 from sweep.ops.loading.library import Constants, Library
 from sweep.ops.loading.toolchain import find_toolchain, toolchain_failure
@@ -116,9 +117,6 @@ def _ops_modules() -> list[object]:
 
 
 def _clear_caches() -> None:
-    for module in _ops_modules():
-        for value in vars(module).values():
-            if type(value).__name__ == "_lru_cache_wrapper":
-                value.cache_clear()
+    forget_plans()
     if dynamo := sys.modules.get("torch._dynamo"):
         dynamo.reset()

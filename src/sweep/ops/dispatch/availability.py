@@ -1,6 +1,8 @@
 """What this process can run: its devices, and whether a backend loads."""
 
 import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 
 import psutil
@@ -10,6 +12,13 @@ from sweep.backends import Backend
 from sweep.core.device import GIB, Device, cpu_name
 from sweep.ops.loading import loader
 from sweep.ops.loading.toolchain import BuildError
+
+# For a card that is only described. The most shared memory that a block can ask for, in KiB:
+_SHARED_KIB = {(7, 0): 96, (7, 5): 64, (8, 0): 163, (8, 7): 163, (9,): 227, (10,): 227, (11,): 227}
+_OTHER_SHARED_KIB = 99
+_MULTIPROCESSORS = 132  # It sets a launch's grid, and must never set a binary's constants.
+
+_supposed: Device | None = None
 
 
 def load_failure(backend: Backend) -> str | None:
@@ -47,7 +56,39 @@ def _load_failure(imports: tuple[str, ...], library: str | None) -> str | None:
 
 def describe(device: torch.device) -> Device:
     """A CUDA device as it is. Any other runs the plain forms, and counts as the host's CPU."""
+    if _supposed is not None:
+        return _supposed
     if device.type != "cuda":
         return Device("cpu", cpu_name(), psutil.virtual_memory().total / GIB)
     card = torch.cuda.get_device_properties(device)
     return Device("cuda", card.name, card.total_memory / GIB, (card.major, card.minor))
+
+
+def multiprocessors(device: torch.device) -> int:
+    if _supposed is not None:
+        return _MULTIPROCESSORS
+    return int(torch.cuda.get_device_properties(device).multi_processor_count)
+
+
+def shared_bytes(device: torch.device) -> int:
+    """The most shared memory that a block can ask for."""
+    if _supposed is not None and (capability := _supposed.capability):
+        of_generation = _SHARED_KIB.get(capability[:1], _OTHER_SHARED_KIB)
+        return 1024 * _SHARED_KIB.get(capability, of_generation)
+    return int(torch.cuda.get_device_properties(device).shared_memory_per_block_optin)  # type: ignore[attr-defined]
+
+
+def is_supposing() -> bool:
+    """Whether this is a rehearsal, whose tensors take no memory."""
+    return _supposed is not None
+
+
+@contextmanager
+def supposing(card: Device) -> Iterator[None]:
+    """Every device is described as this card, which need not be here."""
+    global _supposed
+    _supposed = card
+    try:
+        yield
+    finally:
+        _supposed = None

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from sweep.ops.dispatch.availability import multiprocessors
 from sweep.ops.dispatch.operands import in_fp32
 from sweep.ops.hyena.plain import FilterWeights, grid_radii
 from sweep.ops.hyena.plans import Plan, stored_taps
@@ -27,7 +28,7 @@ def gradients(plan: Plan, network: FilterWeights, h: Tensor, grad: Tensor) -> li
     sizes = [weight.numel() for weight in weights]
     slices = math.ceil(h.shape[1] / _SLICE_CHANNELS)
     tiles = math.prod(h.shape[2:-1]) * math.ceil(h.shape[-1] / _TILE_TAPS)
-    warps = torch.cuda.get_device_properties(h.device).multi_processor_count * _WARPS_AT_ONCE
+    warps = multiprocessors(h.device) * _WARPS_AT_ONCE
     parts = max(1, min(tiles, warps // slices))
     hidden = h.new_empty((parts, slices, sum(sizes[:6])), dtype=torch.float32)
     channels = hidden.new_empty((parts, sum(sizes[6:])))

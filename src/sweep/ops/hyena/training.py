@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from sweep.ops.dispatch.availability import multiprocessors
 from sweep.ops.dispatch.operands import in_dtype, in_fp32
 from sweep.ops.hyena import filter as filters
 from sweep.ops.hyena import rows
@@ -120,7 +121,7 @@ def _empty_gradients(
 def _short_conv_gradients(
     plan: Plan, grad: Tensor, qkv: Tensor, weight: Tensor, like: Tensor
 ) -> tuple[Tensor, Tensor]:
-    blocks = torch.cuda.get_device_properties(grad.device).multi_processor_count * _BLOCKS_AT_ONCE
+    blocks = multiprocessors(grad.device) * _BLOCKS_AT_ONCE
     parts = min(math.ceil(blocks / len(qkv)), math.ceil(qkv.shape[1] / _BLOCK_TOKENS))
     of_qkv = torch.empty_like(qkv)
     of_weight = qkv.new_empty((parts, *weight.shape), dtype=torch.float32)

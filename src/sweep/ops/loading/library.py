@@ -33,6 +33,7 @@ LINK_FLAGS = ("-shared", "-ltorch_cpu", "-ldl")
 
 # Names and values, as in (("size", 1024),). The sources see that one as SEQSWEEP_SIZE.
 Constants = tuple[tuple[str, int | str], ...]
+Binary = tuple[str, Constants]  # a library's name, and the constants of one of its binaries
 
 # As a constant: the names of `Dtype` in csrc/common/dtype.h.
 DTYPES = {torch.float32: "kFloat32", torch.float16: "kFloat16", torch.bfloat16: "kBFloat16"}

@@ -10,12 +10,14 @@ import math
 import torch
 from torch import Tensor
 
+from sweep.ops.loading import loader
 from sweep.ops.long_conv.geometry import Window
 from sweep.ops.long_conv.kernels import LongConv, smooth_sizes
 
 # cuFFT's workspace grows with what one call transforms. This much still fills a GPU.
 GROUP_BYTES = 1 << 28
 
+_LIBRARY = "long_conv/cufft"
 _COMPLEX_BYTES = 8
 _PLANNING_BYTES = 1 << 28
 
@@ -71,20 +73,20 @@ def transform_(planes: Tensor, *, inverse: bool = False) -> None:
     for group in signals.split(count) if count < signals.shape[0] else (signals,):
         size = _workspace_bytes(group.shape, group.device.index)
         workspace = torch.empty(size, dtype=torch.uint8, device=group.device)
-        torch.ops.seqsweep.cufft.default(group, workspace, inverse)
+        loader.op(_LIBRARY, "cufft")(group, workspace, inverse)
 
 
 def convolve_(signal: Tensor, spectrum: Tensor) -> None:
     """Convolve each channel circularly with the filter whose transformed planes are `spectrum`."""
     transform_(signal)
-    torch.ops.seqsweep.spectral_product.default(signal, spectrum)
+    loader.op(_LIBRARY, "spectral_product")(signal, spectrum)
     transform_(signal, inverse=True)
 
 
 @functools.cache
 def _workspace_bytes(shape: torch.Size, device: int) -> int:
     """Plan the transform. Its kernels and tables take memory that torch may be holding unused."""
-    plan = torch.ops.seqsweep.cufft_workspace_bytes.default
+    plan = loader.op(_LIBRARY, "cufft_workspace_bytes")
     try:
         return int(plan(shape, device))
     except RuntimeError:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from sweep.backends.shared.fused_tile import LAST_RADIX, Tile
 from sweep.core.units import rounded_up
+from sweep.ops.dispatch.availability import multiprocessors
 from sweep.ops.loading import loader
 from sweep.ops.loading.library import DTYPES, Constants
 from sweep.ops.long_conv.geometry import Window
@@ -92,7 +93,7 @@ def _launch(
     constants = tile_constants(tile, tuple(extents) == tile.live, u_dtype, h_dtype)
     if h_shape[0] > 1:
         return _Launch(constants, 1, batch)
-    wanted = torch.cuda.get_device_properties(device).multi_processor_count * _LEAST_THREADS
+    wanted = multiprocessors(device) * _LEAST_THREADS
     in_group = math.ceil(channels / tile.channels) * min(block_threads(tile), _LEAST_THREADS)
     group_size = math.ceil(batch / math.ceil(wanted / in_group))
     return _Launch(constants, group_size, math.ceil(batch / group_size))

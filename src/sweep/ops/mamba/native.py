@@ -11,6 +11,7 @@ from torch import Tensor
 
 from sweep.backends.mamba import CONV_WIDTH, NATIVE_CHUNK, is_narrow, piece_length
 from sweep.core.units import rounded_up
+from sweep.ops.dispatch.availability import multiprocessors
 from sweep.ops.dispatch.operands import aligned, in_dtype, in_fp32
 from sweep.ops.dispatch.selection import needs_plain_form
 from sweep.ops.loading import loader
@@ -171,8 +172,7 @@ def _kernels(
         "channels": channels,
         **own,
     }
-    multiprocessors = torch.cuda.get_device_properties(device).multi_processor_count
-    return _Kernels(library, tuple(constants.items()), channels, resident * multiprocessors)
+    return _Kernels(library, tuple(constants.items()), channels, resident * multiprocessors(device))
 
 
 def _scan_weights(w: Weights) -> list[Tensor]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from sweep.ops.dispatch.availability import multiprocessors
 from sweep.ops.loading import loader
 from sweep.ops.loading.library import Constants
 from sweep.ops.long_conv.tiled.schedule import Schedule
@@ -156,7 +157,7 @@ class Convolution:
 
     def _group_size(self, u: Tensor, channels: int) -> int:
         """How many samples a block goes through."""
-        wanted = torch.cuda.get_device_properties(u.device).multi_processor_count * _LEAST_POINTS
+        wanted = multiprocessors(u.device) * _LEAST_POINTS
         groups = min(math.ceil(wanted / (channels * self.passes.points)), 4096)
         return math.ceil(len(u) / groups)
 

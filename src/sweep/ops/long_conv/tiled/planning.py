@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from sweep.ops.dispatch.availability import shared_bytes
 from sweep.ops.dispatch.operands import aligned, in_fp32
 from sweep.ops.loading import loader
 from sweep.ops.loading.library import Constants
@@ -125,8 +126,7 @@ def _sizes(window: Window, taps: Sequence[int], device: torch.device) -> Sequenc
 
 
 def _longest(device: torch.device, backward: bool = False) -> Longest:
-    card = torch.cuda.get_device_properties(device)
-    return longest_transforms(card.shared_memory_per_block_optin, 3 if backward else 2)  # type: ignore[attr-defined]
+    return longest_transforms(shared_bytes(device), 3 if backward else 2)
 
 
 def _steps(
