@@ -1,7 +1,6 @@
 import pytest
 
 from support.planning import experiment
-from sweep.control.user_code import user_files
 from sweep.core.device import CARDS
 from sweep.core.errors import SweepError
 from sweep.planning.forecast import forecast
@@ -9,6 +8,7 @@ from sweep.worker import preflight
 from sweep.worker.child_process import Died, Failed
 from sweep.worker.failure import outcome_of
 from sweep.worker.requests import Requests
+from sweep.workloads.module.user_code import user_files
 
 
 class BrokenKernels:

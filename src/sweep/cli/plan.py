@@ -9,13 +9,13 @@ from sweep.cli.overrides import add_overrides
 from sweep.cli.plan_text import describe_plan
 from sweep.cli.waiting import describe_reuse
 from sweep.control.start import preview
-from sweep.control.user_code import user_files
 from sweep.core.plan import Plan
 from sweep.core.row import BACKEND, IDENTITY, Row
 from sweep.planning.compose import compose
 from sweep.planning.experiment import Experiment, read_experiment
 from sweep.planning.forecast import Forecast, forecast
 from sweep.workloads.identity import identity, with_module_axes
+from sweep.workloads.module.user_code import user_files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

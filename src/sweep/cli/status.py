@@ -55,6 +55,8 @@ def _describe(status: RunStatus) -> str:
         lines.append(text.table([("job", "role", "state", "waits for"), *jobs], indent="  "))
     elif status.jobs is not None:
         lines.append("No job is queued or running.")
+    if build := status.compiling:
+        lines.append(f"Compiling kernels: {build.ended:,} of {build.total:,}")
     if status.estimated_s_left:
         lines.append(
             f"Estimated time left, queueing aside: {format_ms(1e3 * status.estimated_s_left)}"

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from sweep.control.user_code import user_files
 from sweep.core.errors import Handover, InputError
 from sweep.core.plan import Plan
 from sweep.core.point import Point
 from sweep.core.resources import PACKAGE, bundled
 from sweep.core.run_folder import RunFolder
+from sweep.workloads.module.user_code import user_files
 
 # File contents by path in `code/`. Read once, so that what is hashed is what is written.
 Code = Mapping[str, bytes]

@@ -16,6 +16,7 @@ from sweep.core.run_folder import LatestRows, RunFolder
 from sweep.core.status import Status
 from sweep.launch.launcher import Job
 from sweep.planning.forecast import forecast
+from sweep.worker.prebuild.progress import BuildProgress, progress_file, read_progress
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class RunStatus:
     faults: Sequence[str]  # why the last launch stopped short, or measured another card
     unowned: int | None  # pending points that no job will measure
     estimated_s_left: float | None  # queueing aside
+    compiling: BuildProgress | None = None  # while the last launch's kernels are being built
 
 
 def run_status(run: RunFolder) -> RunStatus:
@@ -48,7 +50,9 @@ def run_status(run: RunFolder) -> RunStatus:
     taken = owned(jobs, launches)
     unowned = sum(point.id not in rows and point.id not in taken for point in plan.points)
     left = _seconds_left(plan, launches, jobs, rows)
-    return RunStatus(str(run.root), plan.experiment, counts, jobs, faults, unowned, left)
+    build = read_progress(progress_file(run, launches[-1].number)) if jobs else BuildProgress()
+    compiling = build if build.is_compiling else None
+    return RunStatus(str(run.root), plan.experiment, counts, jobs, faults, unowned, left, compiling)
 
 
 def other_cards(plan: Plan, rows: Mapping[str, Row]) -> list[str]:

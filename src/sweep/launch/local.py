@@ -105,7 +105,8 @@ class LocalLauncher:
         gpu = self._gpus[shard].selector if self._gpus else ""
         host = socket.gethostname()
         paths = filter(None, [str(run.code), os.environ.get("PYTHONPATH")])
-        device_lock = ["--device-lock", str(run.state / f"{host}-{gpu or 'cpu'}.lock")]
+        flags = ["--device-lock", str(run.state / f"{host}-{gpu or 'cpu'}.lock")]
+        flags += ["--build-on", *map(str, sorted(os.sched_getaffinity(0)))]
         # Under another name at first, so that no look for live workers can be in the lock's way.
         starting = run.launch_folder(number) / f"{shard}.starting"
         with (
@@ -114,7 +115,7 @@ class LocalLauncher:
         ):
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             worker = subprocess.Popen(
-                [sys.executable, *worker_arguments(run, number, shard), *device_lock],
+                [sys.executable, *worker_arguments(run, number, shard), *flags],
                 env=os.environ
                 | {"PYTHONPATH": os.pathsep.join(paths), "CUDA_VISIBLE_DEVICES": gpu},
                 stdin=subprocess.DEVNULL,

@@ -1,20 +1,25 @@
 """`python -m sweep.ops.build`: compiles csrc/ ahead of its first use.
 
-Of a specialised library it compiles the samples that the library lists.
+It compiles what an experiment needs or, without one, the samples that each library lists.
 """
 
 import argparse
-import itertools
 import re
+import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from pkgutil import resolve_name
 
-from sweep.core.errors import suggest
+from sweep.core.errors import InputError, SweepError, suggest
 from sweep.core.resources import bundled
-from sweep.ops.loading.library import Library, ensure_built, library_names, samples
-from sweep.ops.loading.loader import cache_folder, present_architectures
+from sweep.ops.loading.library import Binary, Library, ensure_built, library_names, samples
+from sweep.ops.loading.loader import architecture, cache_folder, present_architectures
+from sweep.ops.loading.parallel import side_by_side
 from sweep.ops.loading.toolchain import BuildError, find_toolchain
+
+# Named like a backend's code, since nothing else in sweep.ops knows of experiments.
+NEEDED_BINARIES = "sweep.cli.build:needed_binaries"
 
 # What `--only` took in release 0.1, and the folders that hold those kernels now.
 FORMER_NAMES = {
@@ -32,7 +37,14 @@ FORMER_NAMES = {
 def main(arguments: Sequence[str] | None = None) -> int:
     """Print the path of each binary, and return the exit status."""
     parser = argparse.ArgumentParser(
-        prog="python -m sweep.ops.build", description="Compile all kernel libraries."
+        prog="python -m sweep.ops.build",
+        description="Compile all kernel libraries, or the binaries that an experiment needs.",
+    )
+    parser.add_argument(
+        "overrides",
+        nargs="*",
+        metavar="OVERRIDE",
+        help="+experiment=NAME, KEY=VALUE or ~KEY, as for a run. cluster.device=CARD needs no GPU",
     )
     parser.add_argument(
         "--arch",
@@ -51,24 +63,45 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument(
         "--only", nargs="+", metavar="LIBRARY", help="folders of csrc/ (default: all of them)"
     )
-    options = parser.parse_args(arguments)
-    try:
-        targets = _targets(
-            options.arch or present_architectures(), options.together or not options.arch
-        )
-    except BuildError as error:
-        parser.error(f"{error}: name the architectures with --arch")
+    options = parser.parse_intermixed_args(arguments)
     csrc = bundled("csrc")
     try:
+        targets, binaries = _wanted(options, csrc)
         toolchain = find_toolchain()
-        for name in _libraries(library_names(csrc), options.only):
-            for constants, architectures in itertools.product(samples(csrc, name), targets):
-                library = Library(csrc, name, architectures, toolchain, constants)
-                print(ensure_built(library, options.out or cache_folder()), flush=True)
-    except BuildError as error:
+        libraries = [
+            Library(csrc, name, architectures, toolchain, constants)
+            for name in _libraries(library_names(csrc), options.only)
+            for library, constants in binaries
+            if library == name
+            for architectures in targets
+        ]
+        folder = options.out or cache_folder()
+        with side_by_side(lambda library: ensure_built(library, folder), libraries) as builds:
+            for built in builds:
+                print(built.result(), flush=True)
+    except InputError as error:
+        parser.error(str(error))
+    except (BuildError, SweepError) as error:
         print(error, file=sys.stderr)
         return 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
     return 0
+
+
+def _wanted(options: argparse.Namespace, csrc: Path) -> tuple[list[tuple[str, ...]], list[Binary]]:
+    """The architectures of each build of a binary, and the binaries."""
+    if options.overrides:
+        if options.arch:
+            raise InputError("--arch: name an experiment's card instead, as in cluster.device=h200")
+        card, binaries = resolve_name(NEEDED_BINARIES)(options.overrides)
+        return [(architecture(card.capability),)], binaries
+    try:
+        architectures = options.arch or present_architectures()
+    except BuildError as error:
+        raise InputError(f"{error}: name the architectures with --arch") from error
+    binaries = [(name, each) for name in library_names(csrc) for each in samples(csrc, name)]
+    return _targets(architectures, options.together or not options.arch), binaries
 
 
 def _libraries(known: Sequence[str], only: Sequence[str] | None) -> list[str]:

@@ -1,7 +1,8 @@
-"""The measuring child's main loop: one request from the supervisor, one answer.
+"""A child's main loop: one request from the supervisor, one answer.
 
 A request is the name of a method of `Requests` and its arguments. The replies are JSON, so that
 nothing of torch can reach the supervisor: any number of `phase`, then `answer` or `raised`.
+A request without a name only has the class imported, and gets no `answer`.
 """
 
 import faulthandler
@@ -14,13 +15,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 from sweep.worker.failure import outcome_of
 from sweep.worker.interrupts import Interrupts, restore_defaults
 
 
-def main(descriptor: int) -> None:
+def main(descriptor: int, requests_class: str) -> None:
     # A scheduler signals every process of a job. Stopping this one is the supervisor's task.
     Interrupts()
     os.register_at_fork(after_in_child=restore_defaults)  # A pool ends its workers by SIGTERM.
@@ -37,25 +39,26 @@ def main(descriptor: int) -> None:
         name, arguments = supervisor.recv()
         try:
             if requests is None:
-                requests = _requests(lambda phase: reply("phase", phase))
-            reply("answer", getattr(requests, name)(*arguments))
+                requests = _requests(requests_class, lambda phase: reply("phase", phase))
+            if name is not None:
+                reply("answer", getattr(requests, name)(*arguments))
         except BaseException as error:  # A layer may raise anything, SystemExit included.
             traceback.print_exc()
             sys.stderr.flush()
             reply("raised", outcome_of(error))
 
 
-def _requests(enter: Callable[[str], None]) -> object:
+def _requests(name: str, enter: Callable[[str], None]) -> object:
     """Imports torch, within a request so that a broken one is reported like any failure."""
     gc.disable()  # Collecting would take a sixth of the import's time, and find next to nothing.
     try:
-        from sweep.worker.requests import Requests
+        requests = resolve_name(name)
     finally:
         gc.freeze()
         gc.enable()
-    return Requests(enter)
+    return requests(enter)
 
 
 if __name__ == "__main__":
     with suppress(EOFError):
-        main(int(sys.argv[1]))
+        main(int(sys.argv[1]), sys.argv[2])

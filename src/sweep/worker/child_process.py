@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
@@ -22,6 +23,7 @@ from sweep.worker.interrupts import Interrupts
 from sweep.worker.lifetime import dying_with_parent
 from sweep.worker.suspension import Stopwatch, stop_or_continuation
 
+MEASURING = "sweep.worker.requests:Requests"
 POLL_S = 0.05
 GRACE_S = 0.5  # past the budget, for a call that ended in time to be reported
 MEMORY_SHARE = 0.8  # of what the host could give the child, before it is stopped
@@ -49,14 +51,18 @@ class Died(Exception):
 class ChildProcess:
     """One child, with its time limits and its use of the host's memory watched."""
 
-    def __init__(self, interrupts: Interrupts) -> None:
+    def __init__(
+        self, interrupts: Interrupts, requests: str = MEASURING, variables: Mapping[str, str] = {}
+    ) -> None:
+        """`requests` names the class that answers, and `variables` add to its environment."""
         self._interrupts = interrupts
         ours, theirs = socket.socketpair()
         with theirs:
+            arguments = [str(theirs.fileno()), requests]
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-u", "-m", "sweep.worker.child", str(theirs.fileno())],
+                [sys.executable, "-P", "-u", "-m", "sweep.worker.child", *arguments],
                 pass_fds=[theirs.fileno()],
-                env=CHILD_DEFAULTS | os.environ,
+                env=CHILD_DEFAULTS | os.environ | dict(variables),
                 stdin=subprocess.DEVNULL,
                 process_group=0,  # so that its compilers and pools can be ended with it
                 preexec_fn=dying_with_parent(signal.SIGKILL),
@@ -82,6 +88,11 @@ class ChildProcess:
                 phase = content
         except (EOFError, ConnectionError):
             raise self._death(kills) from None
+
+    def begin_importing(self) -> None:
+        """Does not wait. If that fails, the next request does."""
+        with suppress(ConnectionError):
+            self._connection.send((None, ()))
 
     def stop(self) -> None:
         """Returns once the device is free again."""

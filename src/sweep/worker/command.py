@@ -9,8 +9,8 @@ EXIT_UNFINISHED = 75  # stopped by a signal with points left; start it again to 
 def worker_arguments(run: RunFolder, launch: int, shard: int | None) -> list[str]:
     """What follows `python`, with the run's `code/` as PYTHONPATH.
 
-    Without a shard the worker is the canary: it proves the device, the kernels' build and the
-    required backends, and measures nothing. `-P` keeps the working directory off the path, so
+    Without a shard the worker is the canary: it proves the device and the required backends,
+    builds the kernels, and measures nothing. `-P` keeps the working directory off the path, so
     that the frozen copy of a user's module is the one that runs.
     """
     which = ["--canary"] if shard is None else ["--shard", str(shard)]

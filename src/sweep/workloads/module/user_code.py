@@ -4,7 +4,7 @@ import ast
 import site
 import sys
 import sysconfig
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec
 from pathlib import Path
@@ -42,6 +42,13 @@ def user_files(points: Iterable[Point], *, must_exist: bool) -> dict[str, Path]:
             files |= found
             waiting += [imported for path in found.values() for imported in _imports(path)]
     return files
+
+
+def uses_sweep(points: Sequence[Point]) -> bool:
+    """Whether they name a part of sweep, or a module of the user's own that imports one."""
+    if any("sweep" in point.top_modules for point in points):
+        return True
+    return any("sweep" in _imports(path) for path in user_files(points, must_exist=False).values())
 
 
 def _locate(name: str) -> ModuleSpec | None:
