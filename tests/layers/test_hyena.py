@@ -12,7 +12,7 @@ from sweep.backends import BackendError
 from sweep.layers import Hyena
 from sweep.layers.hyena.filter import FilterNetwork
 from sweep.layers.hyena.filter_cache import FilterCache
-from sweep.layers.hyena.whole import filter_weights
+from sweep.layers.hyena.whole import weights_of
 from sweep.ops.hyena.filter import first_taps
 from sweep.ops.hyena.op import WholeLayer
 from sweep.ops.hyena.plain import grid_radii
@@ -149,7 +149,7 @@ def test_the_start_of_a_long_causal_output_is_not_lost_in_the_rounding_of_its_en
 @pytest.mark.parametrize("grid", ["single", "double"])
 def test_the_start_of_a_causal_filter_can_be_generated_on_its_own(grid):
     layer = Hyena(4, 1, form="gated", mask_bounds=(1e-3, 1e3))
-    conv, network = layer.mixer.global_conv, filter_weights(layer)
+    conv, network = layer.mixer.global_conv, weights_of(layer)[1]
 
     def taps(radii):
         return conv.taps(conv.axes(radii, True, conv.shortcut), radii)
@@ -161,7 +161,7 @@ def test_the_start_of_a_causal_filter_can_be_generated_on_its_own(grid):
 
 
 def test_initial_weights_fill_the_peers_ranges():
-    weights = filter_weights(Hyena(256, 2)).listed()
+    weights = weights_of(Hyena(256, 2))[1].listed()
     later = math.sqrt(6 / 32)
     bounds = [10 * math.pi, 0, later, 0, later, 0, later, 0, 1 / 16]
     for weight, bound in zip(weights, bounds, strict=True):

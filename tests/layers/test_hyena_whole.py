@@ -129,6 +129,17 @@ def test_new_values_a_parametrization_or_a_copy_keep_it(layer, is_fused):
     assert [*map(is_fused, (loaded, layer.eval(), hooked))] == [True, True, False]
 
 
+def test_a_sealed_layer_hands_over_the_weights_that_it_has_now(layer, monkeypatch):
+    whole = WholeLayer(forward=lambda x, weights, *_: weights.out, filter=None, train=None)
+    implement(monkeypatch, "hyena", "native_tiled", whole)
+    x = torch.randn(1, 20, 4)
+    with torch.no_grad():
+        layer.out_proj.weight = nn.Parameter(torch.eye(4))
+        assert layer(x) is layer.out_proj.weight
+        parametrize.register_parametrization(layer.out_proj, "weight", nn.Tanh())
+        assert all(torch.equal(layer(x), torch.eye(4).tanh()) for _ in range(2))
+
+
 def test_other_options_run_as_pytorch_around_the_convolution(is_fused):
     assert not is_fused(Hyena(4, 1, filter_width=16, backend="native_tiled"))
 

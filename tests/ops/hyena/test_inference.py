@@ -20,10 +20,10 @@ from support.hyena_cases import (
 )
 from support.tensor_errors import relative_error, worst_window_error
 from sweep.layers import Hyena
-from sweep.layers.hyena.whole import token_weights
+from sweep.layers.hyena.whole import weights_of
 from sweep.ops.hyena import filter as hyena_filter
+from sweep.ops.hyena import inference, plans
 from sweep.ops.hyena import plain as hyena
-from sweep.ops.hyena import plans
 from sweep.ops.loading import loader
 from sweep.ops.long_conv.tiled import convolution as tiled_convolution
 from sweep.ops.long_conv.tiled.schedule import LONGEST_COLUMN, lengths_up_to
@@ -51,6 +51,8 @@ GATED = [
     Case((10, 24), FP16, (8, 11), 1, form="gated"),
     Case((7, 8, 15), FP32, (8, 21), form="gated"),
 ]
+# The casts around cuBLAS, the convolution in one launch, and three axes.
+REPLAYED = [SMALL[2]._replace(widths=(8, 9)), GATED[2], SMALL[10]._replace(batch=1)]
 LONG = [
     Case((2**20 - 3,), FP32, (8, 33), 1, form="gated"),
     Case((1024, 1024), BF16, (8, 64), 1, form="gated"),
@@ -77,6 +79,7 @@ def built():
 def device(request):
     request.getfixturevalue("emulator" if request.param == "cpu" else "built")
     torch.manual_seed(0)
+    loader.forget_uses()  # and so what earlier tests have recorded
     return request.param
 
 
@@ -96,6 +99,56 @@ def test_it_matches_float64_in_every_window(device, case, width):
     y = run(layer, x, case.dtype)
     assert y.dtype == case.dtype
     assert worst_window_error(y, in_float64(layer, x)) < LIMITS[case.dtype]
+
+
+@pytest.mark.parametrize(
+    ("device", "case", "width"),
+    [
+        *placed([QUICK, QUICK._replace(form="gated")], "cpu"),
+        *placed(REPLAYED, "cpu", pytest.mark.slow),
+        *placed([QUICK, *SMALL, *GATED], "cuda", pytest.mark.gpu),
+    ],
+    indirect=["device"],
+)
+def test_a_replay_gives_the_same_bits_for_another_layer_and_input(device, case, width, monkeypatch):
+    layer, x = layer_and_input(case, width, device)
+    y = run(layer, x, case.dtype)
+    run(*layer_and_input(case, width, device), case.dtype)
+    monkeypatch.setattr(inference, "_mix", None)
+    poison(device)
+    assert torch.equal(run(layer, x, case.dtype), y)
+
+
+@pytest.mark.parametrize("device", BOTH, indirect=True)
+@pytest.mark.parametrize("cache_filter", [False, True])
+def test_replays_follow_whatever_is_done_to_the_layer(device, cache_filter):
+    layer, x = layer_and_input(QUICK, 8, device, cache_filter=cache_filter)
+    other = layer_and_input(QUICK, 8, device)[0].state_dict()
+    changes = [
+        lambda: None,
+        lambda: None,
+        lambda: layer.mixer.global_conv.shortcut.data.neg_(),
+        lambda: layer.load_state_dict(other, assign=True),
+        lambda: setattr(layer.out_proj.weight, "data", layer.out_proj.weight.data.T),
+        lambda: layer.qkv_proj.half(),
+    ]
+    for change in changes:
+        change()
+        assert relative_error(layer(x), in_float64(layer, x)) < LIMITS[FP32]
+    before = layer.float()(x)
+    layer.out_proj.register_forward_hook(lambda *call: -call[-1])
+    assert relative_error(layer(x), -before) < LIMITS[FP32]
+
+
+@pytest.mark.parametrize("device", BOTH, indirect=True)
+def test_a_later_point_of_a_replayed_shape_asks_for_its_binaries_again(device, monkeypatch):
+    layer, x = layer_and_input(QUICK, 8, device)
+    layer(x), layer(x)
+    loader.forget_uses()
+    asked = []
+    monkeypatch.setattr(loader, "op", lambda library, *_: asked.append(library) or (lambda *_: 0))
+    layer(x)
+    assert plans.FORWARD in asked
 
 
 @pytest.mark.parametrize("device", SLOW_ON_CPU, indirect=True)
@@ -143,7 +196,7 @@ def test_a_cached_filter_serves_a_batch_in_several_groups(device, monkeypatch):
 def test_a_warp_of_the_narrow_kernels_marches_over_many_rows(device, extents):
     """Only a long input gives marches of more than one row, the last of them shorter."""
     layer, x = layer_and_input(Case(extents, FP32, batch=1), 8, device)
-    weights, causal = token_weights(layer), len(extents) == 1
+    weights, causal = weights_of(layer)[0], len(extents) == 1
     plan = plans.planned(plans.Settings(extents, "single", causal, FP32, False, x.device))
     convolved = torch.randn(1, 8, *extents, device=device)
     u, y = torch.full_like(convolved, torch.nan), torch.full_like(x, torch.nan)
@@ -173,22 +226,26 @@ def test_the_input_may_be_strided_start_anywhere_or_be_in_bf16(device, width):
     assert relative_error(layer(x), in_float64(layer, x)) < LIMITS[BF16]
 
 
-@pytest.mark.parametrize("device", SLOW_ON_CPU, indirect=True)
-@pytest.mark.parametrize("width", [8, 12])
+@pytest.mark.parametrize("device", BOTH, indirect=True)
+@pytest.mark.parametrize("width", [8, pytest.param(12, marks=pytest.mark.slow)])
 def test_torch_compile_gives_the_eager_result(device, width):
     torch.compiler.reset()
     layer, x = layer_and_input(QUICK, width, device)
     compiled = torch.compile(layer, fullgraph=True, backend="aot_eager")
     with torch.inference_mode():
-        assert torch.equal(compiled(x), layer(x))
+        found = [compiled(x) for _ in range(4)]
+        assert all(torch.equal(y, found[0]) for y in (*found[1:], layer(x)))
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("width", [8, 12])
 @pytest.mark.parametrize("cache_filter", [False, True])
-def test_a_captured_graph_replays_on_new_input(width, cache_filter):
+@pytest.mark.parametrize("calls_before", [1, 2])
+def test_a_captured_graph_replays_on_new_input(width, cache_filter, calls_before):
     layer, x = layer_and_input(QUICK, width, "cuda", cache_filter=cache_filter)
-    layer(x)
+    loader.forget_uses()
+    for _ in range(calls_before):
+        layer(x)
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         y = layer(x)

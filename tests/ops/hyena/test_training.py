@@ -27,7 +27,7 @@ from support.hyena_cases import (
     run,
 )
 from support.tensor_errors import relative_error
-from sweep.layers.hyena.whole import filter_weights, token_weights
+from sweep.layers.hyena.whole import weights_of
 from sweep.ops.hyena import training
 from sweep.ops.loading import loader
 
@@ -265,7 +265,7 @@ def test_inductor_trains_it_at_two_shapes(device):
 @pytest.mark.parametrize("device", SLOW_ON_CPU, indirect=True)
 def test_the_op_keeps_the_rules_for_custom_ops(device):
     layer, x, _ = trainable(QUICK._replace(batch=16), 8, device)
-    operands = (token_weights(layer).listed(), filter_weights(layer).listed())
+    operands = [group.listed() for group in weights_of(layer)]
     arguments = (x.detach().bfloat16().requires_grad_(), *operands, "double", False)
     found = torch.library.opcheck(torch.ops.seqsweep.hyena_training, arguments)
     assert set(found.values()) == {"SUCCESS"}

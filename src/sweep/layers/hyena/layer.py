@@ -23,11 +23,11 @@ from sweep.layers.hyena.decoding import HyenaState
 from sweep.layers.hyena.mixer import Mixer
 from sweep.layers.hyena.options import FORMS, check_choice, settle
 from sweep.layers.hyena.seal import Seal
-from sweep.layers.hyena.whole import filter_weights, on_grid, token_weights, unchanged, whole_layer
+from sweep.layers.hyena.whole import grouped, on_grid, places, unchanged, weights_of, whole_layer
 from sweep.layers.submodules import as_built, parts
 from sweep.ops.dispatch.selection import check_requested, choose, compute_dtype, needs_gradients
 from sweep.ops.hyena.op import WholeLayer, hyena_op
-from sweep.ops.hyena.plain import FilterWeights, filter_taps, grid_radii
+from sweep.ops.hyena.plain import FilterWeights, TokenWeights, filter_taps, grid_radii
 from sweep.ops.long_conv.boundary import circular_axes
 
 GRIDS = ("single", "double")
@@ -130,14 +130,15 @@ class Hyena(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """Mix the tokens of `[B, *R, C]`."""
-        form = self.exact_form
-        if form is None or not self._is_still():
+        form, compiling = self.exact_form, torch.compiler.is_compiling()
+        if form is None or (found := self._weights(compiling)) is None:
             first = self.qkv_proj
             weight = first._parameters.get("weight") if as_built(first, nn.Linear) else None
             check_call("Hyena", x, self.data_dim, self.hidden_dim, weight)
             return self._by_modules(x, None)
-        weights, network = token_weights(self), filter_weights(self)
-        check_call("Hyena", x, self.data_dim, self.hidden_dim, weights.out)
+        weights, network = found
+        hidden_dim, grid, causal = self.hidden_dim, self.grid, self.causal
+        check_call("Hyena", x, self.data_dim, hidden_dim, weights.out)
         extents, dtype = x.shape[1:-1], compute_dtype(x)
         backward = needs_gradients((x, *weights, *network))
         backend = choose(
@@ -146,12 +147,12 @@ class Hyena(nn.Module):
             x.device,
             dtype,
             extents,
-            hidden_dim=self.hidden_dim,
+            hidden_dim=hidden_dim,
             # Only a huge batch matters to the choice. Without it a compiled graph takes any.
-            batch_size=x.shape[0] if x.numel() >= TOO_MANY_TOKENS * self.hidden_dim else 1,
+            batch_size=x.shape[0] if x.numel() >= TOO_MANY_TOKENS * hidden_dim else 1,
             form=form,
-            grid=self.grid,
-            causal=self.causal,
+            grid=grid,
+            causal=causal,
             backward=backward,
         )
         whole = whole_layer(backend, form, backward, dtype)
@@ -159,14 +160,15 @@ class Hyena(nn.Module):
             return self._by_modules(x, backend)
         network = on_grid(self, network, extents)
         if backward:
-            return whole.train(x, weights, network, self.grid, self.causal, dtype)
+            return whole.train(x, weights, network, grid, causal, dtype)
         cached = self.cache_filter and self._may_cache(x)
         h = self._cached_filter(network, whole, extents, dtype) if cached else None
-        if torch.compiler.is_compiling():
-            settings = (self.grid, self.causal, dtype, backend)
-            y: Tensor = hyena_op(x, weights.listed(), network.listed(), h, *settings)
+        if compiling:
+            y: Tensor = hyena_op(
+                x, weights.listed(), network.listed(), h, grid, causal, dtype, backend
+            )
             return y
-        return whole.forward(x, weights, network, h, self.grid, self.causal, dtype)
+        return whole.forward(x, weights, network, h, grid, causal, dtype)
 
     @torch.no_grad()
     def prefill(self, x: Tensor, max_length: int) -> tuple[Tensor, HyenaState]:
@@ -232,14 +234,15 @@ class Hyena(nn.Module):
         settings = {name: getattr(self, name) for name in names} | {"form": form} | own
         return ", ".join(f"{name}={value!r}" for name, value in settings.items())
 
-    def _is_still(self) -> bool:
-        if torch.compiler.is_compiling():
-            return unchanged(self)
-        if self._seal.holds(self):
-            return True
-        if found := unchanged(self):
-            self._seal.set(self)
-        return found
+    def _weights(self, compiling: bool) -> tuple[TokenWeights, FilterWeights] | None:
+        """None unless the layer is still its `exact_form` of them."""
+        if not compiling and (sealed := self._seal.weights(self)) is not None:
+            return grouped(sealed) if sealed else weights_of(self)
+        if not unchanged(self):
+            return None
+        if not compiling:
+            self._seal.set(self, places(self))
+        return weights_of(self)
 
     def _by_modules(self, x: Tensor, backend: str | None) -> Tensor:
         """`backend` is that of the long convolution, if it has been chosen."""

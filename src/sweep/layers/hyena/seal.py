@@ -4,14 +4,18 @@ Inspecting Hyena's dozen takes as long as all the rest of a small call's Python.
 comparisons run in C, and hold no weight.
 """
 
-from collections.abc import ValuesView
-from itertools import chain
+from collections.abc import Sequence
+from operator import getitem, itemgetter
 from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 from torch.nn.modules import module as every_module
 
+Place = tuple[nn.Module, str]  # of a weight
+
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+_PARAMETERS = itemgetter("_parameters")
+_NOWHERE = ({"_parameters": {"": None}}, "")
 
 
 class _Record(NamedTuple):
@@ -19,8 +23,11 @@ class _Record(NamedTuple):
     live: list[dict[str, Any]]  # each submodule's attributes, and its children
     copies: list[dict[str, Any]]
     hooks: list[dict[int, Any]]
-    members: list[ValuesView[Any]]  # the submodules and the weights
-    kinds: list[type]
+    modules: list[nn.Module]
+    owners: tuple[dict[str, Any], ...]  # for each weight, the attributes of its module
+    names: tuple[str, ...]
+    wanted: int  # the weights that were asked for come first
+    kinds: list[type]  # of the modules and the weights
 
 
 class Seal:
@@ -31,38 +38,46 @@ class Seal:
         """A copied or saved layer starts without one."""
         return Seal, ()
 
-    def set(self, layer: nn.Module) -> None:
+    def set(self, layer: nn.Module, places: Sequence[Place | None]) -> None:
         """For a layer whose submodules have no hooks."""
         modules = list(layer.modules())[1:]
         attributes = [vars(module) for module in modules]
+        every = [(module, name) for module in modules for name in module._parameters]
         # FSDP makes weights into attributes, anew for each call.
         if any(isinstance(value, Tensor) for each in attributes for value in each.values()):
             return
+        if any(place and place not in every for place in places):
+            places = []
         live = [*attributes, *(module._modules for module in modules)]
         hooks = [each[name] for each in attributes for name in _HOOKS]
         hooks += [getattr(every_module, "_global" + name) for name in _HOOKS]
-        members: list[ValuesView[Any]] = [each._modules.values() for each in (layer, *modules)]
-        members = [*filter(None, members), *(module._parameters.values() for module in modules)]
-        copies = [dict(each) for each in live]
-        self._record = _Record(dict(layer._modules), live, copies, hooks, members, _kinds(members))
+        ordered = [*places, *(place for place in every if place not in places)]
+        found = [(vars(place[0]), place[1]) if place else _NOWHERE for place in ordered]
+        owners, names = zip(*found, strict=True)
+        kinds = [*map(type, modules), *map(type, _weights(owners, names))]
+        children, copies = dict(layer._modules), [dict(each) for each in live]
+        self._record = _Record(
+            children, live, copies, hooks, modules, owners, names, len(places), kinds
+        )
 
-    def holds(self, layer: nn.Module) -> bool:
-        """Whether all but the weights' values is as it was when the seal was set."""
-        if (record := self._record) is None:
-            return False
+    def weights(self, layer: nn.Module) -> list[Any] | None:
+        """None unless all but the weights' values is as it was when the seal was set.
+
+        It is then what is now at the places, or empty if a parametrization computes any of that.
+        """
+        if self._record is None:
+            return None
+        children, live, copies, hooks, modules, owners, names, wanted, kinds = self._record
         try:
-            if (
-                layer._modules == record.children
-                and record.live == record.copies
-                and not any(record.hooks)
-                and _kinds(record.members) == record.kinds
-            ):
-                return True
-        except RuntimeError:  # Two tensors were compared, so something is not the same object.
+            if layer._modules == children and live == copies and not any(hooks):
+                weights = _weights(owners, names)
+                if list(map(type, modules + weights)) == kinds:
+                    return weights[:wanted]
+        except (RuntimeError, KeyError):  # Two tensors were compared, or a weight has gone.
             pass
         self._record = None
-        return False
+        return None
 
 
-def _kinds(members: list[ValuesView[Any]]) -> list[type]:
-    return list(map(type, chain.from_iterable(members)))
+def _weights(owners: Sequence[dict[str, Any]], names: Sequence[str]) -> list[Any]:
+    return list(map(getitem, map(_PARAMETERS, owners), names))

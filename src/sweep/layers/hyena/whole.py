@@ -9,6 +9,7 @@ from torch import nn
 from sweep.backends.hyena import FILTER_DEPTH, FILTER_WIDTH, GATED, PLAIN, has_whole_layer
 from sweep.layers.hyena.filter import GaussianMask, GlobalConv, network_linears
 from sweep.layers.hyena.mixer import CONVS, Mixer
+from sweep.layers.hyena.seal import Place
 from sweep.layers.hyena.wide import L2Norm, LayerNorm, RMSNorm
 from sweep.layers.submodules import as_built, is_depthwise, is_projection, parts, weight_of
 from sweep.ops.dispatch.operands import in_dtype
@@ -84,31 +85,36 @@ def _lacks_a_weight(module: nn.Module) -> bool:
     return own.get("weight", module) is None or own.get("bias", module) is None
 
 
-def token_weights(layer: nn.Module) -> TokenWeights:
-    """Of a layer that is `unchanged`."""
+def places(layer: nn.Module) -> list[Place | None]:
+    """Where a layer that is `unchanged` has the fields of `TokenWeights` and `FilterWeights`."""
     own = parts(layer)
     mixer = parts(own["mixer"])
-    norm, output_norm = mixer["pixelhyena_norm"], mixer.get("output_norm")
-    return TokenWeights(
-        weight_of(own["qkv_proj"]),
-        weight_of(mixer["short_conv"]),
-        weight_of(norm),
-        weight_of(norm, "bias") if output_norm is None else None,
-        None if output_norm is None else weight_of(output_norm),
-        weight_of(own["out_proj"]),
-    )
-
-
-def filter_weights(layer: nn.Module) -> FilterWeights:
-    """Of a layer that is `unchanged`. The kernels take them through `on_grid`."""
-    conv = parts(parts(layer)["mixer"])["global_conv"]
-    kernel, mask = parts(parts(conv)["kernel"]), parts(conv).get("mask")
+    conv, norm = mixer["global_conv"], mixer["pixelhyena_norm"]
+    output_norm, mask = mixer.get("output_norm"), parts(conv).get("mask")
+    kernel = parts(parts(conv)["kernel"])
     embed = parts(kernel["positional_embedding"])["linear"]
-    network = []
-    for linear in (embed, *parts(kernel["hidden_linears"]).values(), kernel["out_linear"]):
-        network += [weight_of(linear), weight_of(linear, "bias")]
-    std = None if mask is None else weight_of(mask, "std_param")
-    return FilterWeights._make([*network, weight_of(conv, "shortcut"), std])
+    linears = (embed, *parts(kernel["hidden_linears"]).values(), kernel["out_linear"])
+    return [
+        (own["qkv_proj"], "weight"),
+        (mixer["short_conv"], "weight"),
+        (norm, "weight"),
+        (norm, "bias") if output_norm is None else None,
+        None if output_norm is None else (output_norm, "weight"),
+        (own["out_proj"], "weight"),
+        *[(linear, name) for linear in linears for name in ("weight", "bias")],
+        (conv, "shortcut"),
+        None if mask is None else (mask, "std_param"),
+    ]
+
+
+def weights_of(layer: nn.Module) -> tuple[TokenWeights, FilterWeights]:
+    """Of a layer that is `unchanged`. The kernels take the second through `on_grid`."""
+    return grouped([None if place is None else weight_of(*place) for place in places(layer)])
+
+
+def grouped(weights: list[Any]) -> tuple[TokenWeights, FilterWeights]:
+    """What is at the `places`."""
+    return TokenWeights(*weights[:6]), FilterWeights(*weights[6:])
 
 
 def on_grid(layer: Any, network: FilterWeights, extents: Sequence[int]) -> FilterWeights:

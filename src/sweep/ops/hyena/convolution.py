@@ -14,6 +14,7 @@ from sweep.ops.hyena.plans import Plan, Settings, planned
 from sweep.ops.loading import loader
 from sweep.ops.long_conv.fused import convolve_fused, gradients_fused
 from sweep.ops.long_conv.tiled.convolution import Convolution
+from sweep.ops.replay.function import LIBRARY as REPLAY
 
 
 class LongConvolution(Protocol):
@@ -81,9 +82,10 @@ def prepared(
 ) -> tuple[Plan, LongConvolution]:
     """Compiles side by side what such a call needs. `steps` is whether that includes STEPS."""
     plan = planned(settings)
+    replay = [] if backward else [(REPLAY, ())]
     if takes_one_launch(settings, batched, backward):
-        loader.load_together(plan.binaries(steps))
+        loader.load_together([*plan.binaries(steps), *replay])
         return plan, InOneLaunch(plan)
     passes = [plan.tiled(False), plan.tiled(backward)]
-    loader.load_together(plan.binaries(steps, *passes))
+    loader.load_together([*plan.binaries(steps, *passes), *replay])
     return plan, InPasses(plan, *passes)

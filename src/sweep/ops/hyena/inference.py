@@ -9,6 +9,7 @@ from sweep.ops.hyena import rows
 from sweep.ops.hyena.convolution import InPasses, LongConvolution, prepared
 from sweep.ops.hyena.plain import RMS_EPS, FilterWeights, TokenWeights, refined_tokens
 from sweep.ops.hyena.plans import Plan, Settings
+from sweep.ops.replay.function import replayed
 
 # At this hidden size the projections are cheaper inside our kernels than as products of their own.
 NARROW_CHANNELS = 8
@@ -34,6 +35,16 @@ def forward(
     dtype: torch.dtype,
 ) -> Tensor:
     """`WholeLayer.forward`."""
+    operands = [each for each in (x, *weights, *network, spectrum) if each is not None]
+    return replayed(_forward, operands, network.std is not None, grid, causal, dtype)
+
+
+def _forward(
+    operands: list[Tensor], gated: bool, grid: str, causal: bool, dtype: torch.dtype
+) -> Tensor:
+    x, weights, rest = operands[0], TokenWeights.of(operands[1:6], gated), operands[6:]
+    spectrum = rest.pop() if len(rest) > 9 + gated else None
+    network = FilterWeights(*rest)
     y = _mix(x, weights, network, spectrum, grid, causal, dtype)
     if count := refined_tokens(x.shape[1], causal, dtype):
         start = filters.first_taps(network, x.shape[1], grid, count)

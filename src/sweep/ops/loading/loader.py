@@ -30,6 +30,7 @@ Origin = Literal["prebuilt", "source"]
 
 _origins: dict[Binary, Origin] = {}
 _ops: dict[tuple[str, str, Constants], tuple[Callable[..., Any], Origin]] = {}
+_period = 0
 _used: set[Origin] = set()
 _loading = threading.Lock()
 _noted: set[Binary] | None = None
@@ -128,7 +129,14 @@ def only_noting() -> Iterator[set[Binary]]:
 
 def forget_uses() -> None:
     """Let `origin` speak only of the binaries that are asked for from now on."""
+    global _period
     _used.clear()
+    _period += 1
+
+
+def period() -> int:
+    """Changes with `forget_uses`. Whoever keeps an op must then ask for it again."""
+    return _period
 
 
 def origin(name: str) -> Origin | None:

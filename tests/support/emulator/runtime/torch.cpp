@@ -25,7 +25,8 @@ AOTITorchError operand(AtenTensorHandle tensor, void** data) {
     if (sizes[axis] == 0) return AOTI_TORCH_SUCCESS;
     span += (sizes[axis] - 1) * strides[axis];
   }
-  emulator::add_operand(*data, span * aoti_torch_dtype_element_size(dtype));
+  // An op without a guard launches nothing itself, and nothing would forget its operands.
+  if (open_guards) emulator::add_operand(*data, span * aoti_torch_dtype_element_size(dtype));
   return AOTI_TORCH_SUCCESS;
 }
 
