@@ -60,7 +60,8 @@ def test_all_is_compiled_once_before_any_worker_times_and_no_failure_loses_a_row
     assert "ends: kernels are left to their first use. The builder exited with status 3" in logs
 
 
-@pytest.mark.parametrize("how", ["ctrl_c", pytest.param("cancel", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("how", ["ctrl_c", "cancel"])
 def test_stopping_a_run_ends_its_compilers_and_leaves_no_litter(sweep, how):
     arguments = hyena_experiment(sweep)
     (sweep.cwd / "hold").touch()
