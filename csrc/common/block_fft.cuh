@@ -96,11 +96,14 @@ struct Butterfly {
   __device__ __forceinline__ void forward(Values& v) const {
     if constexpr (kFolded) shift<1, Live>(v);
     dft<false, first_inputs(Live)>(v);
-    if constexpr (kStride > 1) turn<false>(v);
+    if constexpr (kStride > 1) turn<false, false>(v);
   }
 
+  // Loading the twiddles again is cheaper than keeping them from the way in, unless a thread has
+  // registers to spare.
+  template <bool KeepsTwiddles = false>
   __device__ __forceinline__ void inverse(Values& v) const {
-    if constexpr (kStride > 1) turn<true>(v);
+    if constexpr (kStride > 1) turn<true, !KeepsTwiddles>(v);
     dft<true>(v);
     if constexpr (kFolded) shift<-1, kRadix>(v);
   }
@@ -114,13 +117,12 @@ struct Butterfly {
     });
   }
 
-  template <bool Inverse>
+  template <bool Inverse, bool Reloads>
   __device__ __forceinline__ void turn(Values& v) const {
     using Table = Twiddles<kRadix, kStride, kFolded>;
     const Table& table = kTwiddles<kRadix, kStride, kFolded>;
     int at = offset();
-    // Loading them again is cheaper than the registers that would keep them from the way in.
-    if constexpr (Inverse) asm volatile("" : "+r"(at));
+    if constexpr (Reloads) asm volatile("" : "+r"(at));
 #pragma unroll
     for (int k = !kFolded; k < kRadix; ++k) {
       const int a = k / Table::kFine, b = k % Table::kFine;
@@ -236,13 +238,14 @@ __device__ __forceinline__ void forward_stages(Tile tile, More... more) {
 }
 
 // Undoes stages To - 1 down to From, with a barrier after each.
-template <int From, int To, int Threads, typename Tile>
+template <int From, int To, int Threads, bool KeepsTwiddles = false, typename Tile>
 __device__ __forceinline__ void inverse_stages(Tile tile) {
   if constexpr (From < To) {
-    for_each_butterfly<Tile, To - 1, Threads>(
-        [&](auto b, auto& v) { read(tile, b, v), b.inverse(v), write(tile, b, v); });
+    for_each_butterfly<Tile, To - 1, Threads>([&](auto b, auto& v) {
+      read(tile, b, v), b.template inverse<KeepsTwiddles>(v), write(tile, b, v);
+    });
     __syncthreads();
-    inverse_stages<From, To - 1, Threads>(tile);
+    inverse_stages<From, To - 1, Threads, KeepsTwiddles>(tile);
   }
 }
 

@@ -30,6 +30,8 @@ constexpr int kBackwardBlocks = std::max(1, kBackwardThreads / kThreads);
 
 // A block that has a multiprocessor to itself would leave it idle while it waits for a sample.
 constexpr bool kLoadsEarly = kRank == 1 && kForwardBlocks == 1 && Share::First::kStride == kThreads;
+// Its threads have 255 registers. Two rounds of the spectrum leave room for the twiddles.
+constexpr bool kKeepsTwiddles = kLoadsEarly && kRounds == 2;
 
 __global__ void __launch_bounds__(kThreads, kForwardBlocks)
     fused_conv_forward(Problem problem, const Sample* u, Sample* y) {
@@ -62,7 +64,7 @@ __global__ void __launch_bounds__(kThreads, kForwardBlocks)
     });
     if constexpr (kLoadsEarly) share.load_signal(loads, u + next);
     await_last();
-    share.finish_signal(tile, y + offset);
+    share.finish_signal<kKeepsTwiddles>(tile, y + offset);
   };
   share.for_each_sample(convolve, u);
 }

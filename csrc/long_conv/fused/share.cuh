@@ -83,10 +83,11 @@ class Share {
     begin_forward<Signal>(tile, [&](Spot at) { return float(loads[at.down / First::kStride]); });
   }
 
+  template <bool KeepsTwiddles = false>
   __device__ __forceinline__ void finish_signal(float2* tile, Sample* values) const {
     values = settled(values);
     const Int2 extents = fresh_size();
-    finish_inverse<Signal>(tile, [&](Spot at, float value) {
+    finish_inverse<Signal, KeepsTwiddles>(tile, [&](Spot at, float value) {
       const Place place = in(extents, at);
       if (place.exists) values[place.offset] = Sample(value);
     });

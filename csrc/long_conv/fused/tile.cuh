@@ -145,7 +145,7 @@ __device__ __forceinline__ void begin_inverse(float2* data, LastButterfly b,
 
 // The other stages, into `keep(spot, value)`. It needs `await_last` before it. A thread reads
 // last the places that it writes in `begin_forward`, so that may follow with no barrier.
-template <typename Part, typename Keep>
+template <typename Part, bool KeepsTwiddles = false, typename Keep>
 __device__ __forceinline__ void finish_inverse(float2* data, Keep keep) {
   if constexpr (kRank == 2) {
     fft::for_each_butterfly<Last, 0, kThreads>([&](auto b, auto& v) {
@@ -157,11 +157,11 @@ __device__ __forceinline__ void finish_inverse(float2* data, Keep keep) {
     __syncthreads();
   }
   using Tile = AlongY<Part>;
-  fft::inverse_stages<1, Layout<kRank>::kStagesAlongY, kThreads>(Tile{data});
+  fft::inverse_stages<1, Layout<kRank>::kStagesAlongY, kThreads, KeepsTwiddles>(Tile{data});
   fft::for_each_butterfly<Tile, 0, kThreads>([&](auto b, auto& v) {
     using B = decltype(b);
     fft::read(Tile{data}, b, v);
-    b.inverse(v);
+    b.template inverse<KeepsTwiddles>(v);
 #pragma unroll
     for (int j = 0; j < B::kRadix; ++j) {
       const int down = j * B::kStride;
