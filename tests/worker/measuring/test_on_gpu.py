@@ -130,3 +130,12 @@ def test_at_16m_a_sound_hyena_passes_and_a_shifted_one_does_not(monkeypatch):
     for module in (plain, function):
         monkeypatch.setattr(module, "fftconv_on", shifted)
     assert checked(make_bench(point, GPU))[0]["status"] == "mismatch"
+
+
+@pytest.mark.parametrize(("data_dim", "resolution"), [(2, 4096), (3, 256)])
+def test_at_16m_a_narrow_gated_hyena_is_right_where_its_output_is_small(data_dim, resolution):
+    point = make_point(
+        "hyena", "native_tiled", data_dim=data_dim, resolution=resolution, form="gated"
+    )
+    row, _ = checked(make_bench(point, GPU))
+    assert (row["status"], row["checked"]) == ("ok", "full"), row["detail"]

@@ -53,10 +53,12 @@ class Plan(NamedTuple):
 
     def tiled(self, backward: bool) -> Convolution:
         """The long convolution in passes."""
-        extents, _, causal, _, _, device = self.settings
-        # A pass spreads its rounding evenly, but a causal output starts far smaller than it ends.
+        extents, _, causal, _, gated, device = self.settings
+        # A pass spreads its rounding evenly. But a causal output starts far smaller than it ends,
+        # and the gated form's output norm magnifies the tokens where it is small.
         planes = self.planes
-        dtypes = planning.Dtypes(planes, planes, planes, torch.float32 if causal else planes)
+        between = torch.float32 if causal or gated else planes
+        dtypes = planning.Dtypes(planes, planes, planes, between)
         stored = stored_taps(self.taps)
         return planning.plan(extents, self.taps, stored, self.window, dtypes, device, backward)
 
