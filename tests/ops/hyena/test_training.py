@@ -68,8 +68,10 @@ def device(request):
 
 
 def trainable(case, width, device, **options):
-    layer, x = layer_and_input(case, width, device, **options)
-    return layer.requires_grad_(), x.requires_grad_(), torch.randn_like(x)
+    """The emulator and a GPU get the same values, so either can repeat a failure of the other."""
+    layer, x = layer_and_input(case, width, "cpu", **options)
+    grad = torch.randn_like(x).to(device)
+    return layer.to(device).requires_grad_(), x.to(device).requires_grad_(), grad
 
 
 def step(layer, x, grad, dtype, call=None):

@@ -48,7 +48,7 @@ WIDER = {
     "thin": Case((2, 16), (1, 15), planes=(130, 1, 3)),
     "long-first-axis": Case((3001, 16), (3000, 15), None, (1, 1, 1), SHORT),
     "long-last-axis": Case((63, 750), (61, 799), None, (1, 1, 1), SHORT),
-    "long-middle-axis": Case((2, 1530, 15), (1, 1500, 16), None, (1, 1, 1), SHORT),
+    "long-middle-axis": Case((2, 1530, 15), (1, 1500, 16), None, (1, 1, 3), SHORT),
     "one-stage-factors": Case((17, 19, 70), (16, 20, 71), None, (2, 1, 2), Longest(6, 8)),
     "odd-columns": Case((61, 15, 15), (63, 15, 15), None, (1, 1, 1)),
     "16-bit": Case((63, 15), (60, 17), dtypes=Dtypes(BF16, FP16, BF16)),
