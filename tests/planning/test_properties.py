@@ -66,7 +66,7 @@ def test_each_point_is_in_exactly_one_shard(seed):
     for slots in (1, 2, 5, 1000):
         chosen = rng.sample(plan.points, rng.randint(1, len(plan.points)))
         attempts = {point.id: rng.randint(1, 3) for point in chosen}
-        shards = shard(forecast(plan, chosen, look_for_packages=False), attempts, slots)
+        shards = shard(forecast(plan, chosen, look_for_packages=False), attempts, slots, ())
         dealt = [pair for one in shards for pair in one.attempts.items()]
         assert sorted(dealt) == sorted(attempts.items())
         assert len(shards) <= slots and all(one.attempts for one in shards)
