@@ -74,8 +74,11 @@ def _parse_block(block: bytes) -> pa.Table | None:
     """None unless every line is a sound row."""
     if not block.startswith(b"{"):
         return None
+    # Arrow's threads can abort the process if they let go of Python's bytes while it exits.
+    copy = pa.BufferOutputStream()
+    copy.write(block)
     try:
-        table = pa.json.read_json(pa.BufferReader(block), parse_options=_PARSE)
+        table = pa.json.read_json(pa.BufferReader(copy.getvalue()), parse_options=_PARSE)
         block.decode()  # Arrow does not check that its text is UTF-8.
     except (pa.ArrowException, ValueError):
         return None

@@ -46,7 +46,8 @@ def read_keys(path: Path) -> pa.Table:
 
 def _columns(path: Path, names: Sequence[str] | None = None) -> dict[str, pa.ChunkedArray]:
     try:
-        with path.open("rb") as file:
+        # Arrow's threads can abort the process if they let go of a Python file while it exits.
+        with pa.OSFile(bytes(path)) as file:
             table = pq.ParquetFile(file).read(names)
     except pa.ArrowException as error:
         raise InputError(f"{path}: not a readable Parquet file ({error})") from error
