@@ -2,6 +2,7 @@ import copy
 
 import pytest
 import torch
+from torch.utils.checkpoint import checkpoint
 
 from support.tensor_errors import relative_error
 from sweep.backends import BackendError
@@ -37,6 +38,13 @@ def test_autocast_stays_near_float64_and_trains(layer, device, dtype):
 def test_a_layer_held_in_bf16_needs_no_autocast(layer):
     layer, x = layer.bfloat16(), torch.randn(2, 5, 9, 8).bfloat16()
     assert relative_error(layer(x), copy.deepcopy(layer).double()(x.double())) < 2e-2
+
+
+def test_activation_checkpointing_gives_the_same_gradients(layer):
+    x, weights = torch.randn(2, 5, 9, 8), list(layer.parameters())
+    outputs = layer(x), checkpoint(layer, x, use_reentrant=False)
+    gradients = [torch.autograd.grad(y.square().sum(), weights) for y in outputs]
+    assert all(map(torch.equal, *gradients))
 
 
 @pytest.mark.parametrize(

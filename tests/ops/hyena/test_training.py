@@ -275,7 +275,7 @@ def test_the_op_keeps_the_rules_for_custom_ops(device):
 
 @pytest.mark.gpu
 def test_a_captured_step_replays_on_new_input():
-    layer, x, grad = trainable(QUICK, 36, "cuda")
+    layer, x, grad = trainable(QUICK, 36, "cuda", filter_step=(0.1, 0.05))
     with torch.cuda.stream(stream := torch.cuda.Stream()):
         step(layer, x, grad, BF16)
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=stream):

@@ -59,7 +59,7 @@ def replayed(function: Callable[..., Tensor], operands: list[Tensor], *settings:
     history = _history(function, loader.period(), first.shape, first.device, *settings)
     for words, shape, dtype, workspace_bytes in history.programs:
         result = first.new_empty(shape, dtype=dtype)
-        workspace = first.new_empty((workspace_bytes,), dtype=torch.uint8)
+        workspace = first.new_empty(workspace_bytes, dtype=torch.uint8)
         outcome = loader.op(LIBRARY, "replay")(result, workspace, operands, words)
         if not outcome:
             return result
