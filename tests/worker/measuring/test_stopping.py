@@ -20,3 +20,8 @@ def test_noise_is_given_up_on_long_before_the_limit():
 def test_slow_samples_go_on_until_there_are_enough_or_the_next_would_not_fit():
     assert not RULE.is_met(STEADY[:3], elapsed_s=6, next_s=2)
     assert RULE.is_met(STEADY[:4], elapsed_s=8, next_s=2)
+
+
+def test_a_crowded_host_is_worth_three_times_the_patience():
+    assert not RULE.is_met(STEADY, 2.9 * RULE.patience_s, 0.01, is_crowded_out=True)
+    assert RULE.is_met(STEADY, 3 * RULE.patience_s, 0.01, is_crowded_out=True)

@@ -1,5 +1,6 @@
 """The timer's decisions for a GPU, on a model of one: a clock that calls and replays advance."""
 
+import itertools
 from types import SimpleNamespace
 
 import pytest
@@ -17,6 +18,7 @@ class Card:
     """It is its own host, too."""
 
     gap_ms = 0
+    waited_ms = 0
 
     def __init__(self, monkeypatch, python_ms, kernel_ms):
         self.now_ms, self.captured_ms = 0.0, None
@@ -31,10 +33,17 @@ class Card:
         monkeypatch.setattr(timing, "cache_flusher", lambda device: lambda: self.run(FLUSH_MS))
 
     def begin(self):
-        pass
+        self.began_ms, self.waited_ms = self.now_ms, 0
 
     def end(self, ms):
-        return Sample(ms, 0.02 * self.probed(self.now_ms), 0.0)
+        return Sample(ms, 0.02 * self.probed(self.now_ms), self.core_wait())
+
+    def core_wait(self):
+        return self.waited_ms and self.waited_ms / (self.now_ms - self.began_ms)
+
+    def wait_for_a_core(self, ms):
+        self.now_ms += ms
+        self.waited_ms += ms
 
     def run(self, kernel_ms, python_ms=0):
         if self.captured_ms is None:
@@ -145,6 +154,16 @@ def test_points_that_take_turns_meet_the_same_host(monkeypatch, change_ms, is_pr
     raw, wrapped = take_turns(card, [lambda: card.run(0, 0.010), lambda: card.run(0, 0.011)], 10)
     assert wrapped.ms.median / raw.ms.median == pytest.approx(1.1)
     assert raw.samples == wrapped.samples
+
+
+def test_on_a_crowded_host_turns_go_on_until_each_point_has_samples_without_a_wait(monkeypatch):
+    card, waits = Card(monkeypatch, python_ms=None, kernel_ms=None), itertools.cycle([0, 20, 20])
+
+    def call():
+        card.run(0, 4)
+        card.wait_for_a_core(next(waits))
+
+    assert [one.ms.high for one in take_turns(card, [call] * 2, 4)] == pytest.approx([4, 4])
 
 
 @pytest.mark.parametrize("cold", [False, True])

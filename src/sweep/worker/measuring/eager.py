@@ -1,6 +1,5 @@
 """Samples eager calls, and makes `ms` of the samples that met the host at its best."""
 
-import itertools
 import math
 import statistics
 import time
@@ -33,14 +32,17 @@ class EagerTime:
         return self.ms.columns("ms") | {"iters": self.iters} | host
 
 
-def undisturbed(*series: Sequence[Sample]) -> list[bool]:
-    """For each round of samples, whether the host was nearly as fast as in the best few.
+def undisturbed(samples: Sequence[Sample], *rivals: Sequence[Sample]) -> list[Sample]:
+    """Those for which the host was nearly as fast as for the best few, whatever their own time.
 
-    That is decided by the host's state alone, never by a sample's own time.
+    A slow core lasts, so it counts for all of a round's samples. A wait strikes only one of them.
     """
-    slowness = [max(one.slowness for one in samples) for samples in zip(*series, strict=True)]
-    best = sorted(slowness)[:ENOUGH_SAMPLES][-1]
-    return [value <= SLOWER * best for value in slowness]
+    slowness = [
+        max(one.probe_ms for one in of_round) / of_round[0].on_a_core
+        for of_round in zip(samples, *rivals, strict=True)
+    ]
+    most = SLOWER * sorted(slowness)[:ENOUGH_SAMPLES][-1]
+    return [sample for sample, value in zip(samples, slowness, strict=True) if value <= most]
 
 
 def eager_time(samples: Sequence[Sample], calls_in_each: int) -> EagerTime:
@@ -102,8 +104,14 @@ class EagerCalls:
             self._one_call()
         return self.sample()
 
-    def time(self, kept: Sequence[bool]) -> EagerTime:
-        return eager_time(list(itertools.compress(self.samples, kept)), self._count)
+    def is_crowded_out(self) -> bool:
+        """Whether too few samples had a core for nearly as much of their time as the best."""
+        shares = sorted((sample.on_a_core for sample in self.samples), reverse=True)
+        return SLOWER * shares[:ENOUGH_SAMPLES][-1] < shares[0]
+
+    def time(self, *rivals: "EagerCalls") -> EagerTime:
+        kept = undisturbed(self.samples, *(rival.samples for rival in rivals))
+        return eager_time(kept, self._count)
 
     def _one_call(self) -> None:
         self.results = ()  # Its memory is free for the next call, as it would be in a model.
@@ -115,6 +123,9 @@ def in_turns(rivals: Sequence[EagerCalls], rule: StoppingRule) -> list[EagerTime
     for calls in rivals:
         calls.warm_up(rule.limit_s / len(rivals) / 2)
         calls.samples.clear()
-    collect(lambda: statistics.geometric_mean(calls.take_turn() for calls in rivals), rule)
-    kept = undisturbed(*(calls.samples for calls in rivals))
-    return [calls.time(kept) for calls in rivals]
+    collect(
+        lambda: statistics.geometric_mean(calls.take_turn() for calls in rivals),
+        rule,
+        is_crowded_out=lambda: any(calls.is_crowded_out() for calls in rivals),
+    )
+    return [calls.time(*rivals) for calls in rivals]

@@ -34,8 +34,8 @@ class Sample:
     core_wait: float | None  # None where the system keeps no count
 
     @property
-    def slowness(self) -> float:
-        return self.probe_ms / (1 - (self.core_wait or 0))
+    def on_a_core(self) -> float:
+        return 1 - (self.core_wait or 0)
 
 
 class Waits(NamedTuple):

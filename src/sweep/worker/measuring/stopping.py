@@ -10,6 +10,8 @@ MOST_SAMPLES = 300
 # A sample is begun only if one this many times as long as the last would still fit.
 HEADROOM = 1.2
 PATIENCE_SHARE = 1 / 16  # of the budget, for each metric
+# Times the patience, while other processes have spoilt all but a few samples.
+CROWDED_PATIENCE = 3
 
 
 @dataclass(frozen=True)
@@ -37,24 +39,35 @@ class StoppingRule:
     least_s: float  # a shorter look can fall wholly within one passing disturbance
     precision: float  # the share of the median within which both bounds should lie
 
-    def is_met(self, samples: Sequence[float], elapsed_s: float, next_s: float) -> bool:
+    def is_met(
+        self,
+        samples: Sequence[float],
+        elapsed_s: float,
+        next_s: float,
+        is_crowded_out: bool = False,
+    ) -> bool:
         if elapsed_s + HEADROOM * next_s > self.limit_s or len(samples) >= MOST_SAMPLES:
             return True
         if len(samples) < ENOUGH_SAMPLES:
             return False
+        if is_crowded_out:
+            return elapsed_s >= CROWDED_PATIENCE * self.patience_s
         if elapsed_s >= self.patience_s:
             return True
         return elapsed_s >= self.least_s and median_interval(samples).within(self.precision)
 
 
 def collect(
-    sample: Callable[[], float], rule: StoppingRule, taken_ms: float | None = None
+    sample: Callable[[], float],
+    rule: StoppingRule,
+    taken_ms: float | None = None,
+    is_crowded_out: Callable[[], bool] = lambda: False,
 ) -> list[float]:
     """Adds to a sample of one call already taken, or else takes at least one, which must fit."""
     began = latest = time.perf_counter()
     samples = [] if taken_ms is None else [taken_ms]
     next_s = sum(samples) / 1e3
-    while not (samples and rule.is_met(samples, latest - began, next_s)):
+    while not (samples and rule.is_met(samples, latest - began, next_s, is_crowded_out())):
         samples.append(sample())
         before, latest = latest, time.perf_counter()
         next_s = latest - before

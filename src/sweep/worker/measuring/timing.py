@@ -15,7 +15,7 @@ from sweep.worker.interval import ENOUGH_SAMPLES, Interval, median_interval
 from sweep.worker.measuring import warnings
 from sweep.worker.measuring.cache import cache_flusher
 from sweep.worker.measuring.clock import RESOLUTION_MS, Action, elapsed_ms, synchronize
-from sweep.worker.measuring.eager import EagerCalls, EagerTime, eager_time, undisturbed
+from sweep.worker.measuring.eager import EagerCalls, EagerTime, eager_time
 from sweep.worker.measuring.graph import capture
 from sweep.worker.measuring.host import Host
 from sweep.worker.measuring.monitor import Monitor
@@ -89,8 +89,8 @@ class Timer:
         taken_ms = calls.warm_up(self._left_s() / 4)
         if eager is None:
             share = 0.5 if self._device.type == "cuda" else 1
-            collect(calls.sample, self._rule("ms", share), taken_ms)
-            eager = calls.time(undisturbed(calls.samples))
+            collect(calls.sample, self._rule("ms", share), taken_ms, calls.is_crowded_out)
+            eager = calls.time()
         self._note_disturbances()
         times = Times(eager, calls.results)
         if eager.samples < ENOUGH_SAMPLES:
