@@ -27,7 +27,7 @@ class Pace:
 
 
 PACES = {
-    "cpu": Pace(1.0, 0.01, {"ms": 0.06}, 0.02),
+    "cpu": Pace(1.0, 0.01, {"ms": 0.04}, 0.02),
     "cuda": Pace(4.0, 0.03, {"ms": 0.2, "device_ms": 0.1}, 0.005),
 }
 

@@ -86,7 +86,7 @@ class Timer:
 
     def _eager(self, eager: EagerTime | None) -> Times:
         calls = EagerCalls(self._call, self._device, self._flush, self._host)
-        taken_ms = calls.warm_up(self._left_s() / 4)
+        taken_ms = calls.warm_up(0 if eager else self._left_s() / 4)
         if eager is None:
             share = 0.5 if self._device.type == "cuda" else 1
             collect(calls.sample, self._rule("ms", share), taken_ms, calls.is_crowded_out)
