@@ -27,12 +27,10 @@ class Ratio:
     bottom_excuse: float = 1.0
 
     def above_one(self, least: float = LEAST_DIFFERENCE) -> bool:
-        return self.low > self.top_excuse and self.value > (1 + least) * self.top_excuse
+        return self.low > 1 and self.value > (1 + least) * self.top_excuse
 
     def below_one(self, least: float = LEAST_DIFFERENCE) -> bool:
-        return self.high * self.bottom_excuse < 1 and self.value * self.bottom_excuse < 1 / (
-            1 + least
-        )
+        return self.high < 1 and self.value * self.bottom_excuse < 1 / (1 + least)
 
 
 def interval(row: Row, metric: str) -> tuple[float, float] | None:
@@ -75,7 +73,9 @@ def _excuse(row: Row, other: Row) -> float:
     # Threads that wait come back to cold caches, and share out their work in other ways.
     crowding = max((1 - USUAL_CORE_WAIT) / min(_on_a_core(row), _on_a_core(other)), 1) ** 0.5
     launches = within_reach_of_host(other, LAUNCH_DOUBT) if kernels else 1
-    return within_reach_of_host(row, max(host, 1) * crowding * launches)
+    # A core on which the probe takes 1.5 times as long slows torch by 1.5 to 2.4: it counts twice.
+    core = max(row["host_probe_ms"] / other["host_probe_ms"], 1)
+    return within_reach_of_host(row, max(host * core, launches) * crowding)
 
 
 def _on_a_core(row: Row) -> float:
