@@ -79,4 +79,4 @@ def test_a_run_gives_rivals_whole_rows(sweep):
     assert [(row["status"], row["checked"]) for row in (a, b)] == [("ok", "full")] * 2
     [log] = (sweep.cwd / "run/logs").glob("*.log")
     assert "it took turns with" in log.read_text()
-    assert a["iters"] == b["iters"]  # A cold sample is one call.
+    assert all(row["ms"] > 0 and row["host_probe_ms"] > 0 for row in (a, b))

@@ -1,4 +1,5 @@
 from collections import Counter
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
@@ -7,6 +8,7 @@ import torch
 from support.measuring import checked, make_bench, make_point, measure, results_of
 from support.planning import points
 from sweep.ops.low_precision.gemm import fp8_linear_native, native_tiles
+from sweep.worker.measuring.host import Host
 from sweep.worker.measuring.measurer import Measurer
 from sweep.worker.measuring.timing import Timer
 
@@ -65,8 +67,9 @@ def test_a_native_row_is_one_cold_launch_of_the_tile_that_it_names(warps, kernel
 
 
 def cold_microseconds(call):
-    timer = Timer(lambda: (call(),), torch.device("cuda"), 2.0, None)
-    return 1e3 * timer.run(SimpleNamespace(ms=0.0), cold=True).device_ms.median
+    with closing(Host()) as host:
+        timer = Timer(lambda: (call(),), torch.device("cuda"), 2.0, None, host)
+        return 1e3 * timer.run(SimpleNamespace(ms=0.0), cold=True).device_ms.median
 
 
 @pytest.mark.gpu

@@ -7,9 +7,12 @@ import psutil
 import pytest
 import torch
 
-from support.measuring import CPU, make_point, measure, warning_kinds
+from support.measuring import CPU, backend_of, make_point, measure, warning_kinds
 from support.user_layers import Broken, Slow, config
+from sweep.core import records
+from sweep.core.plan import Measure
 from sweep.core.row import ACCURACY, COST, HOST, TIME
+from sweep.worker.measuring.eager import EagerTime
 from sweep.worker.measuring.measurer import Measurer
 
 
@@ -52,6 +55,17 @@ def test_a_row_has_exactly_the_columns_that_a_measurement_fills(measurer, worklo
 def test_a_point_measured_twice_has_the_same_error_and_memory(measurer):
     first, second = (measure(measurer, make_point("mamba")) for _ in range(2))
     assert (first["rel_err"], first["mem_gb"]) == (second["rel_err"], second["mem_gb"])
+
+
+def test_a_row_has_the_time_from_its_turns_and_its_own_error_and_memory(measurer):
+    points = [make_point("hyena", backward=True), make_point("attention")]
+    chosen, settings = [(point, backend_of(point)) for point in points], Measure(2.0)
+    turn, _ = measurer.take_turns(chosen, settings, lambda phase: None)
+    eager = records.from_json(EagerTime, turn["eager"])
+    row = measurer.measure(*chosen[0], settings, lambda phase: None, eager=eager)
+    alone = measure(measurer, points[0])
+    assert eager.columns().items() <= row.items()
+    assert (row["rel_err"], row["mem_gb"]) == (alone["rel_err"], alone["mem_gb"])
 
 
 def test_ms_is_the_time_of_one_call(measurer):
