@@ -58,7 +58,9 @@ def library_binary(library: Library) -> Path:
     sources = sorted(library.sources(), key=lambda source: source.suffix != ".cu")
     objects = [_object(source, library) for source in sources]
     wrapped = re.findall(r"__wrap_(\w+)", "".join(map(Path.read_text, _runtime_sources())))
-    inputs = [*map(str, objects), str(runtime_binary()), *(f"-Wl,--wrap={w}" for w in wrapped)]
+    inputs = [*map(str, objects), str(runtime_binary())]
+    if sources[0].suffix == ".cu":  # A library without kernels has no operands to guard.
+        inputs += [f"-Wl,--wrap={name}" for name in wrapped]
 
     def make(output: Path) -> None:
         run_tool(["g++", *inputs, *_LINK_FLAGS, "-o", output])

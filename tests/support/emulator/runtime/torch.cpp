@@ -25,8 +25,7 @@ AOTITorchError operand(AtenTensorHandle tensor, void** data) {
     if (sizes[axis] == 0) return AOTI_TORCH_SUCCESS;
     span += (sizes[axis] - 1) * strides[axis];
   }
-  // An op without a guard launches nothing itself, and nothing would forget its operands.
-  if (open_guards) emulator::add_operand(*data, span * aoti_torch_dtype_element_size(dtype));
+  emulator::add_operand(*data, span * aoti_torch_dtype_element_size(dtype));
   return AOTI_TORCH_SUCCESS;
 }
 
