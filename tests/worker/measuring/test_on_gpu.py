@@ -16,6 +16,7 @@ from sweep.ops.hyena import plain
 from sweep.ops.long_conv import function
 from sweep.worker.measuring.eager import EagerTime
 from sweep.worker.measuring.measurer import Measurer
+from sweep.worker.measuring.memory import release
 
 pytestmark = pytest.mark.gpu
 GPU = torch.device("cuda")
@@ -67,6 +68,7 @@ def test_a_module_that_cannot_be_captured_keeps_ms_and_spoils_nothing(measurer, 
 
 
 def test_memory_is_the_points_own_and_is_given_back(measurer):
+    release(torch.device("cuda", 0))  # A new measurer has woken cuBLAS, which holds memory.
     before = torch.cuda.memory_allocated()
     assert measure(measurer, own("Hungry", gib=2))["mem_gb"] == pytest.approx(2, abs=1e-3)
     assert measure(measurer, own("Scale"))["mem_gb"] < 1e-3
