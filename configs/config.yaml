@@ -14,6 +14,7 @@ reuse: null
 max_seq_len: null
 wait: false
 metric: ms
+report: {}
 gates: {}
 chains: {}
 require: []

@@ -13,6 +13,7 @@ params:
   dtype: bf16
 measure: {cache: cold} # A model's other layers run between two steps of this one.
 metric: device_ms
+report: {title: Decoding one token}
 gates:
   attention_reads_its_cache_at_copy_speed:
     column: roofline_fraction

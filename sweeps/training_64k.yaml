@@ -13,3 +13,4 @@ params:
   batch_size: 64K / ${point:seq_len}
   dtype: bf16
   backward: [false, true]
+report: {title: Training at 64K tokens a batch, metric: tokens_per_s}

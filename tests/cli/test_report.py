@@ -3,9 +3,11 @@ import csv
 import pytest
 
 from support.rows import PUBLISHED, point, row, table, write_run
+from sweep.cli.main import main
 from sweep.cli.selection import select
 from sweep.core.errors import InputError
 from sweep.core.gate import Gate
+from sweep.core.plan import Report
 
 ROWS = [
     row(point(series, size, dtype=dtype, workload="hyena"))
@@ -38,6 +40,55 @@ def test_published_rows_are_reported_as_they_are(sweep):
     assert len(figure_data(sweep.cwd / "report")) == 15
     text = (sweep.cwd / "report/tables.md").read_text("utf-8")
     assert "no intervals" in text and "No row has device_ms" in text
+
+
+@pytest.fixture
+def widths(workdir, monkeypatch):
+    """Reports a run in this process, without its figures. Gives the text of tables.md."""
+    monkeypatch.setattr("sweep.results.report.writing.draw", lambda *_: [])
+    points = [
+        point(series, size, hidden_dim=width)
+        for series in ("mamba/auto", "hyena/auto")
+        for width in (64, 128)
+        for size in (16, 32)
+    ]
+    rows = [row(one, one.seq_len, tokens_per_s=1e3, mine=2.5) for one in points]
+    report = Report("Mine", "hidden_dim", "tokens_per_s", colors={"hyena/auto": "#123456"})
+    write_run(workdir / "runs/first", points, rows, report=report)
+
+    def text(*arguments, status=0):
+        assert main(["report", *arguments, "-o", "out"]) == status
+        return status or (workdir / "out/tables.md").read_text("utf-8")
+
+    return text
+
+
+@pytest.mark.parametrize("source", ["runs/first", "runs"])
+def test_a_report_follows_the_experiment_in_its_settings_and_order(widths, workdir, source):
+    text = widths(source)
+    assert text.startswith("# Mine\n")
+    assert "| hidden_dim | mamba/auto | hyena/auto |" in text.partition("## Tokens per second")[2]
+    assert "background: #123456" in (workdir / "out/index.html").read_text("utf-8")
+
+
+def test_flags_go_before_the_experiment(widths):
+    text = widths("runs/first", "--x", "seq_len", "--metric", "mine", "--title", "Other")
+    assert text.startswith("# Other\n") and "Tokens per second" not in text
+    assert "| 16 | 2.5 | 2.5 |" in text.partition("## mine")[2]
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--x=hiden_dim", "Did you mean hidden_dim?"),
+        ("--x=dtype", "no point has a numeric parameter 'dtype'"),
+        ("--metric=status", "no numeric column 'status'"),
+        ("--metric=predicted_ms", "predicted_ms is not measured"),
+    ],
+)
+def test_a_bad_flag_names_its_fault(widths, capsys, flag, message):
+    widths("runs/first", flag, status=2)
+    assert message in capsys.readouterr().err
 
 
 def test_someone_elses_page_is_not_replaced(sweep):

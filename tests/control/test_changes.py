@@ -31,6 +31,15 @@ def test_a_change_that_alters_times_is_named(plan, change, message):
     assert message in found
 
 
+def test_the_report_and_the_series_order_may_change_and_are_then_todays(workdir):
+    old = experiment(yaml="workloads: {hyena: auto, mamba: auto}\nparams: {resolution: 16}").plan
+    yaml = "workloads: {attention: auto, hyena: auto}\nparams: {resolution: 16}"
+    new = experiment("report.title=New", "report.metric=mem_gb", yaml=yaml).plan
+    assert list(changes(old, new)) == []
+    assert extend(old, new).report == new.report != old.report
+    assert list(extend(old, new).definitions) == ["attention/auto", "hyena/auto", "mamba/auto"]
+
+
 def test_a_label_cannot_come_to_mean_another_backend(workdir):
     yaml = "workloads: {ours: {workload: hyena, backend: auto}}\nparams: {resolution: 16}"
     old, new = experiment(yaml=yaml), experiment("workloads.ours.backend=nvsubq", yaml=yaml)

@@ -1,15 +1,21 @@
 """`sweep report`: a page with figures and tables."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
+import pyarrow as pa
+
 from sweep.cli.output import naming_the_way_out
-from sweep.cli.selection import add_options, select
+from sweep.cli.selection import add_where, select
 from sweep.core.errors import InputError
+from sweep.core.run_folder import RunFolder
+from sweep.planning.report import read_metric, read_x
 from sweep.results.collate import collate
 from sweep.results.gates import evaluate
-from sweep.results.reading.sources import KINDS, only_run
-from sweep.results.report import PAGE, is_report, write_report
+from sweep.results.reading.sources import KINDS, find, only_run
+from sweep.results.report import PAGE, Options, is_report, write_report
+from sweep.results.report.x_axis import numeric_parameters
 
 DEFAULT_FOLDER = Path("report")
 
@@ -23,13 +29,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="where to write (default: a single run's report/, else ./report)",
     )
-    add_options(parser)
+    add_where(parser)
+    parser.add_argument(
+        "--x", metavar="PARAMETER", help="a numeric one for the x axis (default: the run's own)"
+    )
+    parser.add_argument(
+        "--metric",
+        metavar="COLUMN",
+        help="a numeric one for the y axis, such as device_ms (default: the run's own, else ms)",
+    )
+    parser.add_argument("--title", metavar="TEXT", help="of the page and the figures")
 
 
 def run(args: argparse.Namespace) -> int:
     table = collate(args.sources)
     source = only_run(args.sources)
-    plan = source.read_plan() if source else None
+    # A run's folder is named after its start, so the newest comes last.
+    runs = sorted(path.resolve() for path in find(args.sources) if path.is_dir())
+    plans = [RunFolder(path).read_plan() for path in runs]
+    plan = plans[0] if source else None
+    shown = select(table, args.where)
+    options = _with_flags(Options.of(plans), args, shown)
     folder = (
         args.output.expanduser() if args.output else source.report if source else DEFAULT_FOLDER
     )
@@ -44,13 +64,25 @@ def run(args: argparse.Namespace) -> int:
     choice = f"(only {' and '.join(args.where)})" if args.where else ""
     with naming_the_way_out(folder):
         page = write_report(
-            select(table, args.where),
+            shown,
             folder,
-            metric=args.metric or (plan.metric if plan else "ms"),
+            options,
             description=f"{plan.description if plan else ''} {choice}".strip(),
             verdicts=verdicts,
+            whole=table,
         )
     for verdict in verdicts:
         print(f"gate {verdict.name}: {verdict.outcome}: {verdict.message}")
     print(page)
     return 0
+
+
+def _with_flags(options: Options, args: argparse.Namespace, table: pa.Table) -> Options:
+    if args.title is not None:
+        options = replace(options, title=args.title)
+    if args.x is not None:
+        options = replace(options, x=read_x("--x", args.x, numeric_parameters(table)))
+    if args.metric is not None:
+        numeric = [one.name for one in table.schema if one.type in (pa.int64(), pa.float64())]
+        options = replace(options, metric=read_metric("--metric", args.metric, numeric))
+    return options

@@ -12,7 +12,7 @@ from sweep.core.gc_tuning import collect_rarely
 from sweep.core.run_folder import RunFolder
 from sweep.results.collate import collate_run
 from sweep.results.gates import Verdict, evaluate
-from sweep.results.report import write_report
+from sweep.results.report import Options, write_report
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,7 @@ def finish(run: RunFolder) -> Finished:
         report = write_report(
             table,
             run.report,
-            metric=plan.metric,
-            title=plan.experiment,
+            Options.of([plan]),
             description=plan.description,
             verdicts=verdicts,
         )

@@ -32,6 +32,17 @@ class Measure:
 
 
 @dataclass(frozen=True)
+class Report:
+    """How the rows are shown. It has no part in measuring them."""
+
+    title: str = ""
+    x: str | None = None  # None: the length, or else the only parameter that is swept
+    metric: str | None = None  # None: the plan's time
+    size: tuple[float, float] | None = None  # of a PDF, in inches
+    colors: Mapping[str, str] = field(default_factory=dict)  # by series, as #rrggbb
+
+
+@dataclass(frozen=True)
 class Plan:
     run_id: str
     experiment: str
@@ -44,7 +55,7 @@ class Plan:
     gates: Sequence[Gate] = ()
     chains: Mapping[str, Sequence[str]] = field(default_factory=dict)
     require: Sequence[str] = ()
-    definitions: Mapping[str, Any] = field(default_factory=dict)  # what each series measures
+    definitions: Mapping[str, Any] = field(default_factory=dict)  # of each series, in their order
     code_hash: str | None = None
     image: str | None = None
     image_stamp: str | None = None  # of a user's image file, which may be overwritten
@@ -57,6 +68,7 @@ class Plan:
     commit: str | None = None  # of the submitter's working directory
     run_name: str | None = None  # of its folder, when it was planned
     reuse: str | None = None  # the absolute path of a run whose rows it may take over
+    report: Report = field(default_factory=Report)
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:

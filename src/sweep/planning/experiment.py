@@ -21,13 +21,14 @@ from sweep.planning.compose import Config
 from sweep.planning.expand import expand
 from sweep.planning.gates import read_gates
 from sweep.planning.grids import Grid, read_grids, with_formulas_axes
+from sweep.planning.report import read_report
 from sweep.planning.series import Series, read_chains, read_series
 from sweep.planning.untied import note_untied
 from sweep.workloads.catalog import PARAMETERS
 
 KEYS = (
     *("description", "workloads", "params", "cases", "output", "max_seq_len", "measure"),
-    *("wait", "metric", "gates", "chains", "require", "cluster", "tag", "reuse"),
+    *("wait", "metric", "gates", "chains", "require", "cluster", "tag", "reuse", "report"),
 )
 
 CPU_BUDGET_S = 2.0
@@ -90,6 +91,7 @@ def read_experiment(config: Config) -> Experiment:
             commit=_commit(),
             run_name=run.root.name,
             reuse=str(reused) if reused else None,
+            report=read_report(given("report"), series, points),
         )
         wait = values.boolean("wait", given("wait", False))
     return Experiment(plan, launcher, run, wait, config.to_yaml())

@@ -18,7 +18,7 @@ MAX_DEPTH = 32
 MOST_DIGIT_GROUPS = 4  # No size has more.
 
 # Under these keys `no` is a partition and `1.10` an account.
-TEXT_SECTIONS = ("cluster", "output", "description", "tag", "reuse")
+TEXT_SECTIONS = ("cluster", "output", "description", "tag", "reuse", "report")
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,30}")
 _FLOAT = re.compile(r"[-+]?(\d+\.\d*|\.\d+|\d+(?=[eE]))([eE][-+]?\d+)?")

@@ -74,15 +74,15 @@ def test_points_without_a_length_are_groups_of_bars():
     ]
     found = panels(rows)
     assert layout(found) == {"m=1": ["eager", "native"], "m=16": ["eager", "native"]}
-    assert not any(panel.has_length_axis for panel in found)
+    assert not any(panel.has_x_axis for panel in found)
 
 
 def test_a_series_keeps_its_colour_in_other_company_and_shares_it_with_none():
-    def colours(names):
-        return Style.of(panels(*(curve(name, workload="hyena") for name in names))).colours
+    def colours(names, **params):
+        return Style.of(panels(*(curve(name, **params) for name in names))).colours
 
     assert colours(["mamba/auto"])["mamba/auto"] == colours(MIXERS)["mamba/auto"]
-    assert len(set(colours("abcdefghij").values())) == 10
+    assert len(set(colours("abcdefghij", workload="hyena").values())) == 10
 
 
 def test_a_fallback_is_stated_on_the_figure():

@@ -33,7 +33,7 @@ def test_a_crossover_is_interpolated_between_measured_lengths():
     linear, square = curve(lambda n: 3000 * n), curve(lambda n: n**2)
     found = crossover(square, linear, "ms")
     assert found.winner is linear
-    assert (found.behind_at, found.length, found.ahead_from) == (2048, pytest.approx(3000), 4096)
+    assert (found.behind_at, found.near, found.ahead_from) == (2048, pytest.approx(3000), 4096)
 
 
 def test_wider_intervals_make_a_crossover_less_sure():

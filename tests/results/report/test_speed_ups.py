@@ -31,8 +31,11 @@ ROWS = [
 
 def text_of(rows):
     panels = arrange(to_rows(table(rows)))
-    of_bars = ([], panels, TIMES["ms"], Style.of(panels))
-    sections = [speed_ups(*of_bars), *PointTables(*of_bars).sections()]
+    time, style = TIMES["ms"], Style.of(panels)
+    sections = [
+        speed_ups([], panels, time, style),
+        *PointTables([], panels, style).sections([time]),
+    ]
     return markdown("", [], sections).replace("\N{MULTIPLICATION SIGN}", "x")
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from support.rows import point, row, table
 from sweep.results.gates import Verdict
-from sweep.results.report import limits, write_report
+from sweep.results.report import Options, limits, write_report
 from sweep.results.report.curve_figure import draw_curves
 from sweep.results.report.quantity import TIMES
 from sweep.results.report.style import Style
@@ -89,7 +89,9 @@ def test_text_stays_text(tmp_path):
     rows.append(row(point(text, 64, workload="hyena"), None, status="error", detail=text))
     verdicts = [Verdict(text, "failed", text)]
     page = Page(
-        write_report(table(rows), tmp_path, title=text, description=text, verdicts=verdicts)
+        write_report(
+            table(rows), tmp_path, Options(title=text), description=text, verdicts=verdicts
+        )
     )
     assert "script" not in page.tags and text in page.text
     markdown = (tmp_path / "tables.md").read_text("utf-8")
@@ -103,7 +105,12 @@ def test_a_run_without_an_ok_row_has_a_page_and_loses_earlier_figures(tmp_path, 
     (tmp_path / "mine.png").touch()
     page = Page(write_report(table(rows), tmp_path))
     assert "No point is ok" in page.text and all(one["detail"] in page.text for one in rows)
-    assert {path.name for path in tmp_path.iterdir()} == {"index.html", "tables.md", "mine.png"}
+    assert {path.name for path in tmp_path.iterdir()} == {
+        "index.html",
+        "tables.md",
+        "tables.tex",
+        "mine.png",
+    }
 
 
 def test_a_large_sweep_shows_every_series_at_some_sizes_and_says_so(tmp_path, monkeypatch):

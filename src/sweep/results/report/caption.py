@@ -7,9 +7,10 @@ from typing import Any
 from sweep.core.point import extents, format_extents
 from sweep.core.row import Row
 from sweep.core.status import Status
-from sweep.core.units import format_size
+from sweep.results.curves import curve_settings, position, x_of
 from sweep.results.order import numbers_first
 from sweep.results.report.panels import Curve, Panel
+from sweep.results.report.x_axis import format_position
 from sweep.results.rows import (
     format_settings,
     group_by,
@@ -19,7 +20,6 @@ from sweep.results.rows import (
     mixing_faults,
     module_axes,
     parameter,
-    settings,
     varying,
 )
 
@@ -27,24 +27,31 @@ MOST_STRETCHES = 3
 MOST_SHAPES = 8
 
 _ALWAYS_STATED = ("hidden_dim", "batch_size", "dtype")
-_IN_WORDS = ("data_dim", "causal", "num_heads", "mamba_headdim")
+_IN_WORDS = ("data_dim", "seq_len", "causal", "num_heads", "mamba_headdim")
 
 
 def caption(panels: Sequence[Panel]) -> str:
-    rows = [curve.rows[0] for panel in panels for curve in panel.curves]
+    curves = [curve for panel in panels for curve in panel.curves]
+    rows = [curve.rows[0] for curve in curves]
     devices = sorted({row["device"] for row in rows if "device" in row})
     timed = [row for panel in panels for row in panel.rows if "cache_mode" in row]
     common = {
         name: value
         for name, value in _constant(rows).items()
-        if all(name in settings(row) for row in rows)
+        if all(name in curve_settings(row) for row in rows) and name not in ("backward", "decode")
     }
     cold = all(row["cache_mode"] == "cold" for row in timed) and bool(timed)
-    sentences = [", ".join([*devices, *["cold cache"] * cold]), format_settings(common)]
+    calls = {passes([row]) for row in rows}
+    call = list(filter(None, calls)) if len(calls) == 1 else []
+    sentences = [", ".join([*devices, *["cold cache"] * cold, *call]), format_settings(common)]
     along = [row for panel in panels for row in panel.rows if length(row)]
     sentences += [_worked_out(along), _shapes(along)]
-    stated = {*common, *(name for panel in panels for name in panel.named)}
-    by_series = group_by((c for panel in panels for c in panel.curves), lambda c: c.series)
+    stated = {
+        *common,
+        *("backward", "decode") * bool(call),
+        *(name for panel in panels for name in panel.named),
+    }
+    by_series = group_by(sorted(curves, key=lambda curve: curve.order), lambda curve: curve.series)
     by_text = group_by(by_series, lambda series: _of_series(by_series[series], stated))
     sentences += [f"{', '.join(names)}: {text}" for text, names in by_text.items() if text]
     return " ".join(f"{sentence}." for sentence in sentences if sentence)
@@ -66,14 +73,13 @@ def fallbacks(panels: Sequence[Panel]) -> str:
 def gaps(curve: Curve) -> str:
     """Where and why it has no measurement, such as `oom at 2M, skipped from 4M`. Else empty."""
     stretches = [
-        (status, [length(row) for row in rows])
-        for status, rows in groupby(curve.rows, lambda row: row["status"])
+        (status, list(rows)) for status, rows in groupby(curve.rows, lambda row: row["status"])
     ]
     if len(stretches) == 1:
         return "" if stretches[0][0] == Status.OK else str(stretches[0][0])
     phrases = [
-        _phrase(status, lengths, lengths[-1] == length(curve.rows[-1]))
-        for status, lengths in stretches
+        _phrase(status, rows, rows[-1] is curve.rows[-1])
+        for status, rows in stretches
         if status != Status.OK
     ]
     if len(phrases) > MOST_STRETCHES:
@@ -81,9 +87,9 @@ def gaps(curve: Curve) -> str:
     return ", ".join(phrases)
 
 
-def _phrase(status: str, lengths: list[int], to_the_end: bool) -> str:
-    first, last = format_size(lengths[0]), format_size(lengths[-1])
-    if len(lengths) == 1:
+def _phrase(status: str, rows: Sequence[Row], to_the_end: bool) -> str:
+    first, last = (format_position(x_of(row), position(row)) for row in (rows[0], rows[-1]))
+    if len(rows) == 1:
         return f"{status} at {first}"
     return f"{status} from {first}" if to_the_end else f"{status} at {first} to {last}"
 
@@ -111,11 +117,11 @@ def _worked_out(rows: Sequence[Row]) -> str:
 
 def _constant(rows: Sequence[Row]) -> dict[str, Any]:
     """The settings that these rows agree in, and that a reader would not assume."""
-    left_out = varying([settings(row) for row in rows])
+    left_out = varying([curve_settings(row) for row in rows])
     return {
         name: value
         for row in rows
-        for name, value in settings(row).items()
+        for name, value in curve_settings(row).items()
         if name not in left_out
         and (name not in _IN_WORDS or name in module_axes(row))
         and (name in _ALWAYS_STATED or not is_default(row, name))
@@ -128,8 +134,9 @@ def _of_series(curves: Sequence[Curve], stated: set[str]) -> str:
     sizes = {_head_size(row) for curve in curves for row in curve.rows}
     known = [str(size) for size in sorted(filter(None, sizes))]
     heads = "head size " + " or ".join(known + ["unknown"] * (None in sizes)) if known else ""
-    faults = mixing_faults([row for curve in curves for row in curve.rows])
-    return ", ".join(filter(None, (_causality(rows), heads, format_settings(own), *faults)))
+    every = [row for curve in curves for row in curve.rows]
+    parts = (causality(every), heads, format_settings(own), *mixing_faults(every))
+    return ", ".join(filter(None, parts))
 
 
 def _head_size(row: Row) -> int | None:
@@ -138,7 +145,25 @@ def _head_size(row: Row) -> int | None:
     return row.get("mamba_headdim")
 
 
-def _causality(rows: Sequence[Row]) -> str:
+def is_checked(row: Row) -> bool:
+    return bool(row.get("checked", "none") != "none")
+
+
+def passes(rows: Sequence[Row]) -> str:
+    """What the timed call is."""
+    kinds = {
+        "decoding"
+        if row.get("decode")
+        else "forward and backward"
+        if row["backward"]
+        else "forward"
+        for row in rows
+        if "backward" in row
+    }
+    return "; ".join(sorted(kinds))
+
+
+def causality(rows: Sequence[Row]) -> str:
     values = {row["causal"] for row in rows if "causal" in row}
     if len(values) < 2:
         return "" if not values else "causal" if values.pop() else "not causal"

@@ -1,118 +1,129 @@
-"""Draws a quantity against length on logarithmic axes, one plot for each panel."""
+"""Draws a quantity against the x axis's parameter, one plot for each panel."""
 
 import math
+import textwrap
+from collections import defaultdict
 from collections.abc import Sequence
-from itertools import pairwise
+from dataclasses import dataclass
+from typing import Any
 
 from matplotlib.axes import Axes
 
-from sweep.core.units import format_size
 from sweep.results.report.caption import gaps
 from sweep.results.report.curve_lines import draw_curve, legends, predictions
-from sweep.results.report.figure_layout import (
-    GREY,
-    INDENT,
-    SMALL_POINTS,
-    FigureLayout,
-    fit,
-    text_width,
-)
+from sweep.results.report.figure_layout import GREY, INDENT, FigureLayout, fit, text_width
 from sweep.results.report.panels import Panel
 from sweep.results.report.quantity import Quantity
+from sweep.results.report.sheet import SCREEN, Sheet
 from sweep.results.report.style import Style
-from sweep.results.rows import length
+from sweep.results.report.ticks import set_x_axis, set_y_axis
+from sweep.results.report.x_axis import axis_label
+from sweep.results.rows import group_by
 
-LEFT, RIGHT, BETWEEN, ABOVE, BELOW = INDENT, 0.25, 0.32, 0.33, 0.55
-PLOT_HEIGHT, NOTE_HEIGHT = 2.6, 0.15
-PLOT_WIDTHS = {1: 5.2, 2: 3.4, 3: 2.75}  # by the number of columns
-MOST_TICKS = 7
+NOTE_HEIGHT, TITLE_LINE = 0.15, 0.13
+PLOT_WIDTHS = {1: 5.2, 2: 3.4, 3: 2.75}  # on the screen, by the number of columns
+NARROWEST_PLOT, LOWEST_PLOT = 1.15, 0.7  # on paper
 MOST_NOTES = 6
-# Predictions may stretch the axis this far past the measurements, and then run off its top.
-PREDICTION_HEADROOM = 100
 
 
-def draw_curves(panels: Sequence[Panel], quantity: Quantity, style: Style) -> FigureLayout:
-    columns = 2 if len(panels) == 4 else min(len(panels), 3)
-    notes = [_notes(panel, style) for panel in panels]
-    width = PLOT_WIDTHS[columns]
-    step = ABOVE + PLOT_HEIGHT + BELOW + NOTE_HEIGHT * max(map(len, notes))
+@dataclass(frozen=True)
+class _Spacing:
+    """Around a plot, in inches."""
+
+    left: float
+    right: float
+    between: float
+    above: float
+    below: float
+
+
+_ON_SCREEN = _Spacing(INDENT, 0.25, 0.32, 0.2, 0.55)
+_ON_PAPER = _Spacing(0.76, 0.1, 0.18, 0.04, 0.33)
+
+
+def draw_curves(
+    panels: Sequence[Panel], quantity: Quantity, style: Style, sheet: Sheet = SCREEN
+) -> FigureLayout:
+    space = _ON_PAPER if sheet.is_paper else _ON_SCREEN
+    columns, width = _columns(len(panels), sheet, space)
+    lines = math.ceil(len(panels) / columns)
+    notes = [[] if sheet.is_paper else _notes(panel, style) for panel in panels]
+    room = int(width / text_width("x", sheet.points + 2))
+    titles = [textwrap.wrap(panel.title, room, max_lines=3, placeholder="…") for panel in panels]
+    above = space.above + TITLE_LINE * max(map(len, titles))
+    around = above + space.below + NOTE_HEIGHT * max(map(len, notes))
+    height = min(max(0.62 * width, 1.25), 2) if sheet.is_paper else 2.6
     layout = FigureLayout(
-        quantity.title,
-        legends(panels, quantity, style),
+        quantity.heading,
+        legends(panels, quantity, style, sheet),
         panels,
-        LEFT + columns * width + (columns - 1) * BETWEEN + RIGHT,
-        math.ceil(len(panels) / columns) * step,
+        sheet,
+        width=space.left + columns * (width + space.between) - space.between + space.right,
+        heights=(lines * (LOWEST_PLOT + around), lines * (height + around)),
+        footnote=_footnote(panels) if sheet.is_paper else "",
     )
-    limits = _limits(panels, quantity)
+    step = layout.body_height / lines
+    height = step - around
+    values, guesses = _values(panels, quantity)
     for index, panel in enumerate(panels):
-        row, column = divmod(index, columns)
-        axes = layout.axes(
-            LEFT + column * (width + BETWEEN), row * step + ABOVE, width, PLOT_HEIGHT
-        )
-        _frame(axes, panel, quantity, limits, width)
+        line, column = divmod(index, columns)
+        left = space.left + column * (width + space.between)
+        axes = layout.axes(left, line * step + above, width, height)
+        set_x_axis(axes, panel, width, sheet.points - 0.5)
+        set_y_axis(axes, quantity, values, guesses, height)
+        axes.minorticks_off()
+        axes.grid(True)
         axes.tick_params(labelleft=column == 0)
+        axes.set_xlabel(axis_label(panel.x, panel.rows))
+        _write_title(axes, titles[index], panel.case, width, sheet)
         for curve in panel.curves:
-            draw_curve(axes, curve, quantity, style)
-        _write_notes(axes, notes[index], width)
+            draw_curve(axes, curve, quantity, style, sheet)
+        _write_notes(axes, notes[index], width, height)
+    if sheet.is_paper:
+        middle = (above + layout.body_height - space.below) / 2
+        layout.label_y(quantity.title, quantity.better and f"{quantity.better} is better", middle)
     return layout
 
 
-def _frame(
-    axes: Axes, panel: Panel, quantity: Quantity, limits: tuple[float, float], width: float
-) -> None:
-    lengths = sorted({length(row) for row in panel.rows})
-    pad = (lengths[-1] / lengths[0]) ** 0.04
-    axes.set(xscale="log", yscale="log", xlim=(lengths[0] / pad, lengths[-1] * pad))
-    xs, ys = _length_ticks(lengths), _value_ticks(*limits, quantity.base)
-    axes.set_xticks(xs, [format_size(x) for x in xs])
-    axes.set_yticks(ys, [_tick_label(y, quantity) for y in ys])
-    axes.set_ylim(limits)
-    axes.minorticks_off()
-    axes.grid(True)
-    decoding = all(row.get("decode") for row in panel.rows)
-    axes.set_xlabel(f"{'Context' if decoding else 'Sequence length'} (tokens)")
-    title = fit(panel.title, width, 10.5)
-    axes.text(0, 1.03, title, transform=axes.transAxes, size=9.5, weight="bold")
-    if text_width(title, 10.5) + text_width(panel.case) < width:
-        axes.text(1, 1.03, panel.case, transform=axes.transAxes, ha="right", color=GREY)
+def _columns(count: int, sheet: Sheet, space: _Spacing) -> tuple[int, float]:
+    """And the width of each."""
+    columns = 2 if count == 4 else min(count, 3)
+    if sheet.width is None:
+        return columns, PLOT_WIDTHS[columns]
+    room = sheet.width - space.left - space.right + space.between
+    fitting = max(int(room / (NARROWEST_PLOT + space.between)), 1)
+    columns = math.ceil(count / math.ceil(count / fitting))
+    return columns, room / columns - space.between
 
 
-def _length_ticks(lengths: Sequence[int]) -> list[int]:
-    """Powers of two, counted down from the longest: the measured ones, if evenly spaced."""
-    powers = [2**n for n in range(lengths[-1].bit_length()) if 2**n >= lengths[0]]
-    if set(lengths) <= set(powers) and len({b // a for a, b in pairwise(lengths)}) == 1:
-        powers = list(lengths)
-    elif len(powers) < 3:
-        return [lengths[0], lengths[-1]]
-    stride = math.ceil(len(powers) / MOST_TICKS)
-    return powers[:: -(stride + (stride == 3))][::-1]
+def _values(panels: Sequence[Panel], quantity: Quantity) -> tuple[list[float], list[float]]:
+    """The measurements, and the predictions."""
+    shown = list(filter(None, (quantity, quantity.other_time)))
+    values = (one.at(row) for one in shown for panel in panels for row in panel.rows)
+    guesses = [y for panel in panels for c in panel.curves for _, y in predictions(c, quantity)]
+    return [value for value in values if value is not None], guesses
 
 
-def _value_ticks(low: float, high: float, base: int) -> list[float]:
-    first, last = math.floor(math.log(low, base)), math.ceil(math.log(high, base))
-    factors = (1, 2, 5) if base == 10 and high < 200 * low else (1,)
-    stride = math.ceil((last - first) / (MOST_TICKS + 3))
-    ticks = (
-        f * float(base) ** n for n in range(first, last + 1) if n % stride == 0 for f in factors
+def _write_title(axes: Axes, lines: Sequence[str], case: str, width: float, sheet: Sheet) -> None:
+    def write(x: float, text: str, **look: Any) -> None:
+        axes.annotate(text, (x, 1), (0, 4), "axes fraction", "offset points", **look)
+
+    write(0, "\n".join(lines), size=sheet.points + (not sheet.is_paper), weight="bold")
+    if text_width(lines[-1], sheet.points + 2) + text_width(case, sheet.points) < width:
+        write(1, case, ha="right", color=GREY)
+
+
+def _footnote(panels: Sequence[Panel]) -> str:
+    """Why curves end or break. A plot on paper is too narrow to have that under it."""
+    places: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for panel in panels:
+        for text, curves in group_by(panel.curves, gaps).items():
+            if text:
+                places[", ".join(curve.label for curve in curves), text].append(panel.title)
+    return " ".join(
+        f"{labels}: {text}" + (f" ({'; '.join(titles)})." if len(titles) < len(panels) else ".")
+        for (labels, text), titles in places.items()
     )
-    return [tick for tick in ticks if low <= tick <= high]
-
-
-def _tick_label(value: float, quantity: Quantity) -> str:
-    """Powers of ten are round in seconds, but not in minutes."""
-    if quantity.base == 10 and value >= 1e3:
-        return f"{value / 1e3:,.0f} s" if value < 1e8 else f"{value / 1e3:.0e} s".replace("+0", "")
-    return quantity.format(value)
-
-
-def _limits(panels: Sequence[Panel], quantity: Quantity) -> tuple[float, float]:
-    curves = [curve for panel in panels for curve in panel.curves]
-    columns = [one.column for one in (quantity, quantity.other_time) if one]
-    values = [row[name] for name in columns for c in curves for row in c.with_value(name)]
-    guesses = [value for curve in curves for _, value in predictions(curve, quantity)]
-    low, high = min(values), min(max(values + guesses), max(values) * PREDICTION_HEADROOM)
-    pad = max((high / low) ** 0.06, math.sqrt(5 * low / high))
-    return low / pad, high * pad
 
 
 def _notes(panel: Panel, style: Style) -> list[tuple[str, str]]:
@@ -127,18 +138,10 @@ def _notes(panel: Panel, style: Style) -> list[tuple[str, str]]:
     return notes
 
 
-def _write_notes(axes: Axes, notes: Sequence[tuple[str, str]], width: float) -> None:
+def _write_notes(axes: Axes, notes: Sequence[tuple[str, str]], width: float, height: float) -> None:
     """Under the plot: no corner inside it is always free of curves."""
+    look: dict[str, Any] = {"transform": axes.transAxes, "size": SCREEN.small}
     for index, (text, colour) in enumerate(notes):
-        y = -(BELOW + 0.04 + index * NOTE_HEIGHT) / PLOT_HEIGHT
-        axes.text(
-            0,
-            y,
-            "\N{EM DASH}",
-            transform=axes.transAxes,
-            size=SMALL_POINTS,
-            color=colour,
-            weight="bold",
-        )
-        label = fit(text, width + 0.1, SMALL_POINTS)
-        axes.text(0.16 / width, y, label, transform=axes.transAxes, size=SMALL_POINTS)
+        y = -(_ON_SCREEN.below + 0.04 + index * NOTE_HEIGHT) / height
+        axes.text(0, y, "\N{EM DASH}", color=colour, weight="bold", **look)
+        axes.text(0.16 / width, y, fit(text, width + 0.1, SCREEN.small), **look)

@@ -12,23 +12,22 @@ from contextlib import contextmanager
 from typing import Any
 
 import matplotlib
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from sweep.results.report.caption import caption, fallbacks
 from sweep.results.report.panels import Panel
+from sweep.results.report.sheet import SCREEN, Sheet
 
 INK, GREY, FAINT, ALERT = "#1c2330", "#5b6472", "#e4e7ec", "#b42318"
-FONT_POINTS, SMALL_POINTS = 8.5, 7.5
-MARGIN, INDENT, LINE = 0.12, 0.74, 0.17
+INDENT = 0.74
 DPI = 200
 
-Legend = Mapping[str, Artist]
+Legend = Mapping[str, Line2D]
 
 _SETTINGS: dict[Any, Any] = {
-    "font.size": FONT_POINTS,
     "text.color": INK,
     "text.parse_math": False,  # A `$` in a label is a dollar sign.
     "pdf.fonttype": 42,  # Publishers refuse the default, Type 3.
@@ -44,16 +43,20 @@ _SETTINGS: dict[Any, Any] = {
     **{f"{axis}tick.color": GREY for axis in "xy"},
     **{f"{axis}tick.major.width": 0.6 for axis in "xy"},
     **{f"{axis}tick.major.size": 2.5 for axis in "xy"},
-    **{f"{axis}tick.labelsize": 8 for axis in "xy"},
 }
 
 
 @contextmanager
-def house_style() -> Iterator[None]:
+def house_style(sheet: Sheet) -> Iterator[None]:
     """The user's own matplotlibrc, which may ask for LaTeX, has no say."""
     with matplotlib.rc_context(), warnings.catch_warnings():
         matplotlib.rcdefaults()
-        matplotlib.rcParams.update(_SETTINGS)
+        matplotlib.rcParams.update(_SETTINGS | {"font.size": sheet.points})
+        matplotlib.rc(("xtick", "ytick"), labelsize=sheet.points - 0.5)
+        if sheet.is_paper:
+            matplotlib.rc(("xtick.major", "ytick.major"), pad=1.5)
+            matplotlib.rc(("xtick", "ytick"), labelcolor=INK)
+            matplotlib.rc("axes", labelpad=2, labelcolor=INK)
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         yield
 
@@ -64,12 +67,12 @@ def paler(colour: str) -> tuple[float, float, float]:
     return red, green, blue
 
 
-def text_width(text: str, points: float = FONT_POINTS) -> float:
+def text_width(text: str, points: float = SCREEN.points) -> float:
     """Roughly, in inches."""
     return len(text) * points * 0.56 / 72
 
 
-def fit(text: str, width: float, points: float = FONT_POINTS) -> str:
+def fit(text: str, width: float, points: float = SCREEN.points) -> str:
     """On one line, and cut in the middle if it is too long: labels often differ at the end."""
     text, room = " ".join(text.split()), max(int(width / text_width("x", points)), 4)
     return text if len(text) <= room else f"{text[: room // 2]}…{text[-(room // 2 - 1) :]}"
@@ -81,28 +84,59 @@ class FigureLayout:
         title: str,
         legends: Mapping[str, Legend],
         panels: Sequence[Panel],
+        sheet: Sheet,
+        *,
         width: float,
-        body_height: float,
+        heights: tuple[float, float],
+        footnote: str = "",
     ) -> None:
+        """`heights` are the body's least, and the one that it has unless the sheet sets another."""
         self.figure = Figure()
-        self._width = width
-        room = int((width - 2 * MARGIN) / text_width("x", SMALL_POINTS))
+        self._sheet, self._width, self._caption = sheet, width, caption(panels)
+        margin, paper = sheet.margin, sheet.is_paper
+        self._indent = margin if paper else INDENT
+        texts = [(footnote if paper else self._caption, GREY), (fallbacks(panels), ALERT)]
+        room = int((width - 2 * margin) / text_width("x", sheet.small))
         notes = [
             (line, colour)
-            for text, colour in ((caption(panels), GREY), (fallbacks(panels), ALERT))
+            for text, colour in texts
             for line in textwrap.wrap(text, room, max_lines=6, break_on_hyphens=False)
         ]
+        titles = list(filter(None, [sheet.title] if paper else [sheet.title, title]))
         legends = {heading: legend for heading, legend in legends.items() if legend}
-        heights = [LINE * math.ceil(len(v) / self._columns(v)) + 0.04 for v in legends.values()]
-        self._top = MARGIN + 0.27 + sum(heights)
-        self._height = self._top + body_height + 0.14 * len(notes) + MARGIN
+        line, note_line = (0.135, 0.115) if paper else (0.17, 0.14)
+        rows = [
+            line * math.ceil(len(v) / self._columns(v)) + 0.04 * (not paper)
+            for v in legends.values()
+        ]
+        heading = len(titles) * (0.17 if paper else 0.25)
+        self._top = margin + heading + sum(rows)
+        rest = self._top + note_line * len(notes) + margin
+        least, natural = heights
+        self.body_height = max(sheet.height - rest, least) if sheet.height else natural
+        self._height = rest + self.body_height
         self.figure.set_size_inches(width, self._height)
-        self.figure.text(*self._at(MARGIN, MARGIN), title, size=11, weight="bold", va="top")
-        for index, (heading, legend) in enumerate(legends.items()):
-            self._legend(heading, legend, MARGIN + 0.27 + sum(heights[:index]))
-        for index, (line, colour) in enumerate(notes):
-            place = self._at(MARGIN, self._top + body_height + 0.14 * index + 0.11)
-            self.figure.text(*place, line, size=SMALL_POINTS, color=colour)
+        for index, text in enumerate(titles):
+            size = (8.5 if paper else 11) - 1.5 * index
+            place = self._at(margin, margin + 0.25 * index)
+            look: dict[str, Any] = {"size": size, "weight": "normal" if index else "bold"}
+            self.figure.text(*place, fit(text, width - margin, 1.1 * size), va="top", **look)
+        for index, (name, legend) in enumerate(legends.items()):
+            self._legend(name, legend, margin + heading + sum(rows[:index]))
+        for index, (text, colour) in enumerate(notes):
+            place = self._at(margin, self._top + self.body_height + note_line * (index + 0.8))
+            self.figure.text(*place, text, size=sheet.small, color=colour)
+
+    def label_y(self, text: str, aside: str | None, middle: float) -> None:
+        """`middle` counts from the start of the body."""
+        look: dict[str, Any] = {"rotation": 90, "ha": "left", "va": "center"}
+        room = 2 * min(self._top + middle, self._height - self._top - middle)
+        left, top = self._sheet.margin, self._top + middle
+        self.figure.text(*self._at(left, top), fit(text, room, self._sheet.small), **look)
+        if aside:
+            self.figure.text(
+                *self._at(left + 0.12, top), aside, size=self._sheet.small, color=GREY, **look
+            )
 
     def axes(self, left: float, top: float, width: float, height: float) -> Axes:
         """`top` counts from the start of the body."""
@@ -112,7 +146,7 @@ class FigureLayout:
     def render(self, format_: str) -> bytes:
         buffer = io.BytesIO()
         # Without a date, the same rows give the same file.
-        metadata = {"CreationDate": None} if format_ == "pdf" else None
+        metadata = {"CreationDate": None, "Subject": self._caption} if format_ == "pdf" else None
         self.figure.savefig(buffer, format=format_, dpi=DPI, metadata=metadata)
         return buffer.getvalue()
 
@@ -120,30 +154,34 @@ class FigureLayout:
         return left / self._width, 1 - top / self._height
 
     def _columns(self, legend: Legend) -> int:
-        """The most that fit. Matplotlib fills them one after the other, the longer ones first."""
-        widths = [text_width(label) + 0.42 for label in legend]
+        """The most that fit."""
+        handle = 0.3 if self._sheet.is_paper else 0.42
+        widths = [text_width(label, self._sheet.points) + handle for label in legend]
         for columns in range(len(widths), 1, -1):
-            size, longer = divmod(len(widths), columns)
-            starts = [index * size + min(index, longer) for index in range(columns + 1)]
-            needed = sum(max(widths[starts[i] : starts[i + 1]]) for i in range(columns))
-            if needed <= self._width - INDENT:
+            if sum(max(widths[i::columns]) for i in range(columns)) <= self._width - self._indent:
                 return columns
         return 1
 
     def _legend(self, heading: str, legend: Legend, top: float) -> None:
-        self.figure.text(*self._at(MARGIN, top), heading, color=GREY, va="top")
+        sheet = self._sheet
+        if not sheet.is_paper:
+            self.figure.text(*self._at(sheet.margin, top), heading, color=GREY, va="top")
+        # Matplotlib fills one column after the other, but a legend is read along its rows.
+        columns = self._columns(legend)
+        labels = [label for index in range(columns) for label in list(legend)[index::columns]]
+        has_lines = any(handle.get_linestyle() != "None" for handle in legend.values())
         self.figure.legend(
-            list(legend.values()),
+            [legend[label] for label in labels],
             # Some releases leave out a label that starts with an underscore.
-            [f" {fit(label, self._width - 1.3)}" for label in legend],
+            [f" {fit(label, self._width - self._indent - 0.4, sheet.points)}" for label in labels],
             loc="upper left",
-            bbox_to_anchor=self._at(INDENT, top),
-            ncols=self._columns(legend),
+            bbox_to_anchor=self._at(self._indent, top),
+            ncols=columns,
             frameon=False,
             borderpad=0,
             borderaxespad=0,
-            handlelength=1.2 if heading in ("Backend", "Marks", "Over") else 2.2,
+            handlelength=(1.6 if sheet.is_paper else 2.2) if has_lines else 1.2,
             handletextpad=0.2,
-            columnspacing=1.3,
-            labelspacing=0.4,
+            columnspacing=1 if sheet.is_paper else 1.3,
+            labelspacing=0.25 if sheet.is_paper else 0.4,
         )

@@ -1,19 +1,24 @@
 """Chooses a report's figures, and makes each one's PNG, PDF and CSV."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from sweep.core.row import COLUMNS
 from sweep.results.export import csv_bytes
 from sweep.results.report.caption import caption
 from sweep.results.report.panels import Panel
 from sweep.results.report.quantity import Quantity, times_for
+from sweep.results.report.sheet import Sheet
 from sweep.results.report.speed_ups import SpeedUps, find_speed_ups
 from sweep.results.report.style import Style
 from sweep.results.rows import is_launch_bound, measured, parameter, parameters
 from sweep.results.schema import inferred_array
+
+if TYPE_CHECKING:
+    from sweep.results.report.figure_layout import FigureLayout
 
 PLOTS_IN_A_FIGURE = 6
 BARS_IN_A_FIGURE = 64
@@ -23,12 +28,17 @@ BARS_IN_A_FIGURE = 64
 class Drawing:
     stem: str
     description: str  # for those who cannot see it
-    inches: float  # of width
+    inches: float  # of the PNG's width
+    printed: tuple[float, float]  # the PDF's size
     files: dict[str, bytes]  # by suffix
 
 
 def draw(
-    plots: Sequence[Panel], bars: Sequence[Panel], quantities: Sequence[Quantity], style: Style
+    plots: Sequence[Panel],
+    bars: Sequence[Panel],
+    quantities: Sequence[Quantity],
+    style: Style,
+    paper: Sheet,
 ) -> list[Drawing]:
     """None for a quantity that nothing has measured."""
     chosen = [
@@ -36,19 +46,21 @@ def draw(
         for quantity in quantities
         for kind, pages in _pages(plots, bars).items()
         for number, some in enumerate(pages, 1)
-        if any(measured(row, quantity.column) for panel in some for row in panel.rows)
+        if any(quantity.at(row) is not None for panel in some for row in panel.rows)
     ]
-    return [_drawing(stem, quantity, some, style) for stem, quantity, some in chosen]
+    return [_of_panels(stem, quantity, some, style, paper) for stem, quantity, some in chosen]
 
 
-def draw_speed_up_figures(bars: Sequence[Panel], chosen: Quantity, style: Style) -> list[Drawing]:
+def draw_speed_up_figures(
+    bars: Sequence[Panel], chosen: Quantity, style: Style, paper: Sheet
+) -> list[Drawing]:
     """None for a single case, whose bars say as much."""
     drawings = []
     for time in times_for((row for panel in bars for row in panel.rows), chosen):
         stem = "speed-ups" if time is chosen else f"speed-ups-{time.column}"
         found = (one for one in find_speed_ups(bars, time.column) if len(one.cases) > 1)
         drawings += [
-            _speed_up_drawing(f"{stem}{f'-{number}' if number > 1 else ''}", one, time, style)
+            _of_speed_ups(f"{stem}{f'-{number}' if number > 1 else ''}", one, time, style, paper)
             for number, one in enumerate(found, 1)
         ]
     return drawings
@@ -63,27 +75,43 @@ def _batches(panels: Sequence[Panel], size: int) -> Iterator[Sequence[Panel]]:
     return (panels[start : start + size] for start in range(0, len(panels), size))
 
 
-def _drawing(stem: str, quantity: Quantity, panels: Sequence[Panel], style: Style) -> Drawing:
+def _drawing(
+    stem: str,
+    description: str,
+    lay_out: Callable[[Sheet], "FigureLayout"],
+    data: pa.Table,
+    paper: Sheet,
+) -> Drawing:
+    from sweep.results.report.figure_layout import house_style
+
+    files, sizes = {}, {}
+    for suffix, sheet in (("png", replace(paper, width=None, height=None)), ("pdf", paper)):
+        with house_style(sheet):
+            layout = lay_out(sheet)
+            files[suffix] = layout.render(suffix)
+        sizes[suffix] = layout.figure.get_figwidth(), layout.figure.get_figheight()
+    return Drawing(
+        stem, description, sizes["png"][0], sizes["pdf"], files | {"csv": csv_bytes(data)}
+    )
+
+
+def _of_panels(
+    stem: str, quantity: Quantity, panels: Sequence[Panel], style: Style, paper: Sheet
+) -> Drawing:
     # Matplotlib takes most of a second to import, and a report may have no figure.
     from sweep.results.report.bar_figure import draw_bars
     from sweep.results.report.curve_figure import draw_curves
-    from sweep.results.report.figure_layout import house_style
 
-    with house_style():
-        layout = (draw_curves if panels[0].has_length_axis else draw_bars)(panels, quantity, style)
-        files = {format_: layout.render(format_) for format_ in ("png", "pdf")}
-    files["csv"] = csv_bytes(_data(panels, quantity))
+    lay_out = partial(draw_curves if panels[0].has_x_axis else draw_bars, panels, quantity, style)
     description = f"{quantity.title}: {'; '.join(p.title for p in panels)}. {caption(panels)}"
-    return Drawing(stem, description, layout.figure.get_figwidth(), files)
+    return _drawing(stem, description, lay_out, _data(panels, quantity), paper)
 
 
-def _speed_up_drawing(stem: str, speed_ups: SpeedUps, time: Quantity, style: Style) -> Drawing:
-    from sweep.results.report.figure_layout import house_style
+def _of_speed_ups(
+    stem: str, speed_ups: SpeedUps, time: Quantity, style: Style, paper: Sheet
+) -> Drawing:
     from sweep.results.report.speed_up_figure import draw_speed_ups
 
-    with house_style():
-        layout = draw_speed_ups(speed_ups, time, style)
-        files = {format_: layout.render(format_) for format_ in ("png", "pdf")}
     lines = [
         {"panel": panel.title, "case_name": panel.case, "curve": speed_ups.subject.label}
         | {"over": label, "metric": time.column, "ratio": found.value}
@@ -93,28 +121,29 @@ def _speed_up_drawing(stem: str, speed_ups: SpeedUps, time: Quantity, style: Sty
         for label, found in ratios.items()
         if found
     ]
-    files["csv"] = csv_bytes(pa.Table.from_pylist(lines))
     description = f"Speed-ups of {speed_ups.subject.label} over the other series, for {time.of}"
-    return Drawing(stem, description, layout.figure.get_figwidth(), files)
+    lay_out = partial(draw_speed_ups, speed_ups, time, style)
+    return _drawing(stem, description, lay_out, pa.Table.from_pylist(lines), paper)
 
 
 def _data(panels: Sequence[Panel], quantity: Quantity) -> pa.Table:
     """A value that the figure leaves out, such as a mismatch's time, is left out here too."""
     names = {name: None for panel in panels for row in panel.rows for name in parameters(row)}
     outcome = ("backend", "variant", "status", "checked")
-    columns = [one.column for one in (quantity, quantity.other_time) if one]
-    values = [c + end for c in columns for end in ("", "_low", "_high") if c + end in COLUMNS]
+    times = [one.column for one in (quantity, quantity.other_time) if one and one.time]
+    values = [column + end for column in times for end in ("", "_low", "_high")]
     guesses = [quantity.predicted] if quantity.predicted else []
     lines = [
         {"panel": panel.title, "curve": curve.label}
         | {name: row.get(name) for name in ("series", "case_name", "run_id", "device")}
         | {name: parameter(row, name) for name in names}
         | {name: row.get(name) for name in outcome}
+        | {quantity.column: quantity.at(row)}
         | {name: measured(row, name) for name in values}
         | {name: row.get(name) for name in guesses}
         | ({"launch_bound": is_launch_bound(row)} if quantity.other_time else {})
         for panel in panels
         for curve in panel.curves
-        for row in curve.rows
+        for row in curve.points
     ]
     return pa.table({name: inferred_array([line[name] for line in lines]) for name in lines[0]})

@@ -1,7 +1,7 @@
 """Sorts rows into panels, each a problem that the series share, and each panel's into curves."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,7 +9,16 @@ from typing import Any
 from sweep.core.point import LENGTH_PARAMS
 from sweep.core.row import Row
 from sweep.core.units import format_size
-from sweep.results.curves import curve_key, unstacked
+from sweep.results.curves import (
+    LENGTH,
+    curve_key,
+    curve_settings,
+    has_position,
+    moved_to,
+    position,
+    unstacked,
+    x_of,
+)
 from sweep.results.order import natural, numbers_first
 from sweep.results.pairing import namesakes
 from sweep.results.rows import (
@@ -21,13 +30,15 @@ from sweep.results.rows import (
     measured,
     parameter,
     parameters,
-    settings,
     varying,
 )
 
 # Rows that differ in one of these were not measured alike, and never share a curve.
 ORIGIN = ("device", "code_hash", "image", "cache_mode")
 WORKED_OUT = "worked out"
+
+_PASSES = {False: "forward", True: "forward and backward"}
+_IN_WORDS = {"data_dim", LENGTH}
 
 Settings = Mapping[str, Any]
 
@@ -36,17 +47,28 @@ Settings = Mapping[str, Any]
 class Curve:
     series: str
     qualifier: str  # what tells it from the other curves of its series
-    rows: Sequence[Row]  # from short to long
+    rows: Sequence[Row]  # from left to right
+    rank: int = 0  # of its series, in the experiment's order
+    level: bool = False  # it does not take the x axis's parameter: its one row stands at each value
 
     @property
     def label(self) -> str:
         return f"{self.series} ({self.qualifier})" if self.qualifier else self.series
 
+    @property
+    def order(self) -> tuple[int, list[Any]]:
+        return self.rank, natural(self.label)
+
+    @property
+    def points(self) -> Sequence[Row]:
+        """Its rows, each once."""
+        return self.rows[:1] if self.level else self.rows
+
     def with_value(self, column: str) -> list[Row]:
         return [row for row in self.rows if measured(row, column) is not None]
 
-    def between(self, first: int, last: int) -> list[Row]:
-        return [row for row in self.rows if first <= length(row) <= last]
+    def between(self, first: float, last: float) -> list[Row]:
+        return [row for row in self.rows if first <= position(row) <= last]
 
 
 @dataclass(frozen=True)
@@ -61,17 +83,34 @@ class Panel:
         return [row for curve in self.curves for row in curve.rows]
 
     @property
-    def has_length_axis(self) -> bool:
-        return len({length(row) for row in self.rows}) > 1
+    def heading(self) -> str:
+        return f"{self.title} ({self.case})" if self.case else self.title
+
+    @property
+    def x(self) -> str:
+        return x_of(self.curves[0].rows[0])
+
+    @property
+    def positions(self) -> list[float]:
+        return _positions(self.rows)
+
+    @property
+    def has_x_axis(self) -> bool:
+        return len(self.positions) > 1
 
 
-def arrange(rows: Sequence[Row]) -> list[Panel]:
+def one_per_label(curves: Iterable[Curve]) -> list[Curve]:
+    return sorted({curve.label: curve for curve in curves}.values(), key=lambda curve: curve.order)
+
+
+def arrange(rows: Sequence[Row], order: Sequence[str] = ()) -> list[Panel]:
+    """Series stand in `order`, and then by name."""
     families = group_by(rows, _family)
     groups = [group for key in sorted(families) for group in _panel_rows(families[key])]
     shared = [_shared_settings(group) for group in groups]
     curves = [_curves(group) for group in groups]
     distinguishing = _distinguishing_traits(curves)
-    differing = {*varying(shared)} & {*distinguishing_names(rows), "resolution"} - {"data_dim"}
+    differing = {*varying(shared)} & {*distinguishing_names(rows), "resolution"} - _IN_WORDS
     by_workload = len({workload for workload, _ in families}) > 1
     named = {key: differing - _unused(members) for key, members in families.items()}
     return [
@@ -79,7 +118,8 @@ def arrange(rows: Sequence[Row]) -> list[Panel]:
             _title(group, one, named[_family(group[0])], by_workload),
             _case_names(group),
             sorted(
-                (_curve(part, distinguishing) for part in parts), key=lambda c: natural(c.label)
+                (_curve(part, distinguishing, order, _positions(group)) for part in parts),
+                key=lambda curve: curve.order,
             ),
             [name for name in one if name in named[_family(group[0])]],
         )
@@ -89,7 +129,12 @@ def arrange(rows: Sequence[Row]) -> list[Panel]:
 
 def _family(row: Row) -> tuple[str, int]:
     """Layers with a length can be set side by side. Other workloads have nothing in common."""
-    return "" if length(row) else row["workload"], row.get("data_dim", 0)
+    axes = 0 if x_of(row) == "data_dim" else row.get("data_dim", 0)
+    return "" if length(row) else row["workload"], axes
+
+
+def _positions(rows: Iterable[Row]) -> list[float]:
+    return sorted({position(row) for row in rows if has_position(row)})
 
 
 def _panel_rows(family: Sequence[Row]) -> list[Sequence[Row]]:
@@ -113,7 +158,7 @@ def _case_names(rows: Sequence[Row]) -> str:
 
 
 def _settings(row: Row) -> dict[str, Any]:
-    return settings(row) | dict.fromkeys(_worked_out(row), WORKED_OUT)
+    return curve_settings(row) | dict.fromkeys(_worked_out(row), WORKED_OUT)
 
 
 def _setting(row: Row, name: str) -> Any:
@@ -122,12 +167,13 @@ def _setting(row: Row, name: str) -> Any:
 
 def _worked_out(row: Row) -> list[str]:
     """Beside a fixed value, a formula counts as one more value of its parameter."""
-    return [name for name in row.get("derived", ()) if length(row) and name not in LENGTH_PARAMS]
+    names = row.get("derived", ()) if length(row) or has_position(row) else ()
+    return [name for name in names if name not in LENGTH_PARAMS]
 
 
 def _split(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
     for name in varying([_settings(row) for row in rows]):
-        if _is_shared_axis(rows, name):
+        if name == LENGTH or _is_shared_axis(rows, name):
             parts = group_by(rows, partial(_setting, name=name))
             for value in sorted(parts, key=numbers_first):
                 yield from _split(parts[value])
@@ -159,10 +205,16 @@ def _shared_settings(rows: Sequence[Row]) -> dict[str, Any]:
 def _title(rows: Sequence[Row], shared: Settings, names: set[str], by_workload: bool) -> str:
     lengths = {length(row) for row in rows}
     shapes = {row.get("resolution") for row in rows}
+    x, positions = x_of(rows[0]), _positions(rows)
+    alone = len(positions) == 1 and x not in LENGTH_PARAMS
     parts = [
         rows[0]["workload"] if by_workload and lengths == {0} else "",
         f"{shared['data_dim']}D" if "data_dim" in shared else "",
-        format_settings({name: value for name, value in shared.items() if name in names}),
+        f"{x}={positions[0]}" if alone else "",
+        format_settings(
+            {name: value for name, value in shared.items() if name in names - {"backward"}}
+        ),
+        _PASSES[shared["backward"]] if "backward" in names & shared.keys() else "",
         next((shape for shape in shapes if isinstance(shape, str) and len(shapes) == 1), ""),
         f"{format_size(max(lengths))} tokens" if len(lengths) == 1 and 0 not in lengths else "",
     ]
@@ -214,10 +266,24 @@ def _distinct(traits: Sequence[Settings], names: Sequence[str]) -> int:
     return len({tuple(map(one.get, names)) for one in traits})
 
 
-def _curve(rows: Sequence[Row], distinguishing: Mapping[str, Sequence[str]]) -> Curve:
+def _curve(
+    rows: Sequence[Row],
+    distinguishing: Mapping[str, Sequence[str]],
+    order: Sequence[str],
+    positions: Sequence[float],
+) -> Curve:
     series, traits = rows[0]["series"], _traits(rows)
     shown = {name: traits[name] for name in distinguishing[series] if name in traits}
     if "code_hash" in shown:
         shown["code_hash"] = shown["code_hash"][:12]
+    level = len(positions) > 1 and not has_position(rows[0])
+    if level and (x := x_of(rows[0])) in traits:  # Its value there is no number.
+        shown[x] = traits[x]
     parts = (shown.pop("device", "").removeprefix("NVIDIA "), format_settings(shown))
-    return Curve(series, ", ".join(filter(None, parts)), sorted(rows, key=length))
+    return Curve(
+        series,
+        ", ".join(filter(None, parts)),
+        [moved_to(rows[0], at) for at in positions] if level else sorted(rows, key=position),
+        order.index(series) if series in order else len(order),
+        level,
+    )

@@ -1,30 +1,32 @@
-"""The tables that list each point: its time, and its share of the floor."""
+"""The tables that list each point: its time, the report's metric, and its share of the floor."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from sweep.core.row import Row
 from sweep.core.status import Status
-from sweep.core.units import format_size
+from sweep.results.curves import LENGTH, position
 from sweep.results.ratio import interval
 from sweep.results.report.labels import NONE, panel_cell, series_cell
-from sweep.results.report.panels import Panel
-from sweep.results.report.quantity import Quantity, other_time_in_words
-from sweep.results.report.speed_ups import one_per_label
+from sweep.results.report.panels import Panel, one_per_label
+from sweep.results.report.quantity import HIGHER, Quantity, other_time_in_words
 from sweep.results.report.style import Style
 from sweep.results.report.table import Cell, Section, Table
-from sweep.results.rows import length, measured
+from sweep.results.report.x_axis import format_position
+from sweep.results.rows import measured
 
 
 @dataclass(frozen=True)
 class PointTables:
     plots: Sequence[Panel]
     bars: Sequence[Panel]
-    time: Quantity
     style: Style
 
-    def sections(self) -> list[Section]:
-        return [self._floors(), self._times()]
+    def sections(self, quantities: Sequence[Quantity]) -> list[Section]:
+        """The last of `quantities` is the time."""
+        titles = [*(one.title for one in quantities[:-1]), "Every point"]
+        return [self._floors(), *map(self._values, titles, quantities)]
 
     def _floors(self) -> Section:
         note = (
@@ -35,19 +37,23 @@ class PointTables:
         tables = [self._by_case(lambda rows: [_floor(row) for row in rows])] if known else []
         return Section("Share of the floor", note, tables)
 
-    def _times(self) -> Section:
-        note = f"{self.time.title} ({self.time.column}) and its 95% interval. The fastest is bold."
+    def _values(self, title: str, quantity: Quantity) -> Section:
+        note = f"{quantity.title} ({quantity.column})"
+        note += " and its 95% interval." if quantity.time else "."
+        if quantity.better:
+            note += f" The {'highest' if quantity.better == HIGHER else 'lowest'} is bold."
+        line = partial(_line, quantity=quantity)
         tables = []
         for panel in self.plots:
-            by_length = [{length(row): row for row in curve.rows} for curve in panel.curves]
+            placed = [{position(row): row for row in curve.rows} for curve in panel.curves]
             rows = [
-                [_tokens(row), *self._line([found.get(size) for found in by_length])]
-                for size, row in sorted({length(row): row for row in panel.rows}.items())
+                [_place(panel.x, row), *line([found.get(at) for found in placed])]
+                for at, row in sorted({position(row): row for row in panel.rows}.items())
             ]
-            header = [Cell("Tokens"), *(series_cell(c, self.style) for c in panel.curves)]
-            title = f"{panel.title} ({panel.case})" if panel.case else panel.title
-            tables.append(Table(header, "l" + "r" * len(panel.curves), rows, title))
-        return Section("Every point", note, [*tables, self._by_case(self._line)])
+            first = Cell("Tokens" if panel.x == LENGTH else panel.x)
+            header = [first, *(series_cell(curve, self.style) for curve in panel.curves)]
+            tables.append(Table(header, "l" + "r" * len(panel.curves), rows, panel.heading))
+        return Section(title, note, [*tables, self._by_case(line)])
 
     def _by_case(self, line: Callable[[Sequence[Row | None]], list[Cell]]) -> Table:
         curves = one_per_label(curve for panel in self.bars for curve in panel.curves)
@@ -58,27 +64,29 @@ class PointTables:
         header = [Cell("Case"), *(series_cell(curve, self.style) for curve in curves)]
         return Table(header, "l" + "r" * len(curves), rows)
 
-    def _line(self, rows: Sequence[Row | None]) -> list[Cell]:
-        times = [time for row in rows if row and (time := measured(row, self.time.column))]
-        best = min(times) if len(times) > 1 else None
-        return [Cell() if row is None else self._time(row, best) for row in rows]
 
-    def _time(self, row: Row, best: float | None) -> Cell:
-        if row["status"] != Status.OK:
-            guess = row.get(self.time.predicted or "") if row["status"] == Status.SKIPPED else None
-            aside = f"predicted {self.time.format(guess)}" if guess else ""
-            return Cell(row["status"], aside, tone=row["status"])
-        if (value := measured(row, self.time.column)) is None:
-            return NONE
-        span = interval(row, self.time.column)
-        aside = f"± {(span[1] - span[0]) / 2 / value:.1%}" if span else ""
-        aside = ", ".join(filter(None, (aside, other_time_in_words(row, self.time))))
-        return Cell(self.time.format(value), aside, tone="best" if value == best else None)
+def _line(rows: Sequence[Row | None], quantity: Quantity) -> list[Cell]:
+    values = [value for row in rows if row and (value := quantity.at(row)) is not None]
+    best = quantity.best(values) if len(values) > 1 and quantity.better else None
+    return [Cell() if row is None else _value(row, quantity, best) for row in rows]
 
 
-def _tokens(row: Row) -> Cell:
-    shape = row.get("resolution")
-    return Cell(format_size(length(row)), shape if isinstance(shape, str) else "")
+def _value(row: Row, quantity: Quantity, best: float | None) -> Cell:
+    if row["status"] != Status.OK:
+        guess = row.get(quantity.predicted or "") if row["status"] == Status.SKIPPED else None
+        aside = f"predicted {quantity.format(guess)}" if guess else ""
+        return Cell(row["status"], aside, tone=row["status"])
+    if (value := quantity.at(row)) is None:
+        return NONE
+    span = interval(row, quantity.column) if quantity.time else None
+    aside = f"± {(span[1] - span[0]) / 2 / value:.1%}" if span else ""
+    aside = ", ".join(filter(None, (aside, other_time_in_words(row, quantity))))
+    return Cell(quantity.format(value), aside, tone="best" if value == best else None)
+
+
+def _place(x: str, row: Row) -> Cell:
+    shape = row.get("resolution") if x == LENGTH else None
+    return Cell(format_position(x, position(row)), shape if isinstance(shape, str) else "")
 
 
 def _floor(row: Row | None) -> Cell:

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 from statistics import fmean, linear_regression
 
+from sweep.results.curves import position
 from sweep.results.ratio import Ratio, ratio
 from sweep.results.report.panels import Curve
-from sweep.results.rows import length
 
 # Short points time the launch, not the layer. The fit takes those within this factor of the
 # longest, and at least three.
@@ -22,8 +22,8 @@ _STUDENT_975 = (12.706, 4.303, 3.182, 2.776, 2.571)  # by degrees of freedom, fr
 class Exponent:
     value: float
     margin: float | None  # of a 95% interval; two points give none
-    first: int
-    last: int
+    first: float
+    last: float
 
     @property
     def objection(self) -> str | None:
@@ -37,20 +37,20 @@ class Exponent:
 class Crossover:
     winner: Curve
     loser: Curve
-    length: float  # interpolated between two measured lengths
-    behind_at: int  # the longest length at which the winner is clearly slower
-    ahead_from: int  # the length from which it stays clearly faster
+    near: float  # interpolated between two measured positions
+    behind_at: float  # the last position at which the winner is clearly slower
+    ahead_from: float  # the position from which it stays clearly faster
     has_intervals: bool
 
 
 def exponent(curve: Curve, metric: str) -> Exponent | None:
     """The slope of the curve's long end on logarithmic axes."""
-    rows = curve.with_value(metric)
-    near = [row for row in rows if length(row) * FIT_SPAN >= length(rows[-1])]
+    rows = [row for row in curve.with_value(metric) if position(row) > 0 and not curve.level]
+    near = [row for row in rows if position(row) * FIT_SPAN >= position(rows[-1])]
     rows = rows[-max(len(near), FIT_POINTS) :]
-    if len({length(row) for row in rows}) < 2:
+    if len({position(row) for row in rows}) < 2:
         return None
-    xs, ys = [math.log(length(row)) for row in rows], [math.log(row[metric]) for row in rows]
+    xs, ys = [math.log(position(row)) for row in rows], [math.log(row[metric]) for row in rows]
     slope, intercept = linear_regression(xs, ys)
     margin = None
     if (freedom := len(rows) - 2) > 0:
@@ -58,7 +58,7 @@ def exponent(curve: Curve, metric: str) -> Exponent | None:
         residual = sum((y - intercept - slope * x) ** 2 for x, y in zip(xs, ys, strict=True))
         spread = sum((x - centre) ** 2 for x in xs)
         margin = _student(freedom) * math.sqrt(residual / freedom / spread)
-    return Exponent(slope, margin, length(rows[0]), length(rows[-1]))
+    return Exponent(slope, margin, position(rows[0]), position(rows[-1]))
 
 
 def _student(freedom: int) -> float:
@@ -72,10 +72,12 @@ def comparable(one: Curve, other: Curve) -> bool:
     return one.series == other.series or one.rows[0].get("device") == other.rows[0].get("device")
 
 
-def ratios(top: Curve, bottom: Curve, metric: str) -> dict[int, Ratio]:
-    """At each length that both have measured, from short to long."""
-    below = {length(row): row for row in bottom.rows}
-    found = {length(r): ratio(r, below[length(r)], metric) for r in top.rows if length(r) in below}
+def ratios(top: Curve, bottom: Curve, metric: str) -> dict[float, Ratio]:
+    """At each position that both have measured, from left to right."""
+    below = {position(row): row for row in bottom.rows}
+    found = {
+        position(r): ratio(r, below[position(r)], metric) for r in top.rows if position(r) in below
+    }
     return {size: value for size, value in found.items() if value is not None}
 
 
@@ -94,6 +96,9 @@ def _overtaking(winner: Curve, loser: Curve, metric: str) -> Crossover | None:
     before = max(size for size in sizes if found[size].value >= 1)
     after = sizes[sizes.index(before) + 1]
     rise, fall = math.log(found[before].value), -math.log(found[after].value)
-    estimate = before * (after / before) ** (rise / (rise + fall))
+    share = rise / (rise + fall)
+    estimate = (
+        before * (after / before) ** share if before > 0 else before + (after - before) * share
+    )
     has_intervals = found[behind[-1]].has_intervals and found[ahead_from].has_intervals
     return Crossover(winner, loser, estimate, behind[-1], ahead_from, has_intervals)

@@ -5,27 +5,25 @@ import math
 from matplotlib.lines import Line2D
 
 from sweep.results.ratio import TIMES
-from sweep.results.report.figure_layout import (
-    FAINT,
-    INK,
-    MARGIN,
-    SMALL_POINTS,
-    FigureLayout,
-    fit,
-    text_width,
-)
+from sweep.results.report.figure_layout import FAINT, INK, FigureLayout, fit, text_width
 from sweep.results.report.quantity import Quantity
+from sweep.results.report.sheet import SCREEN, Sheet
 from sweep.results.report.speed_ups import SpeedUps
 from sweep.results.report.style import MARKERS, Style
 
-PLOT_WIDTH, WIDEST_LABEL, LINE, BELOW = 4.2, 5.6, 0.2, 0.4  # inches
+PLOT_WIDTH, WIDEST_LABEL, LINE, PAPER_LINE, THINNEST_LINE = 4.2, 5.6, 0.2, 0.16, 0.11  # inches
+BELOW, RIGHT = 0.4, 0.2
 MOST_TICKS = 9
 
 
-def draw_speed_ups(speed_ups: SpeedUps, quantity: Quantity, style: Style) -> FigureLayout:
+def draw_speed_ups(
+    speed_ups: SpeedUps, quantity: Quantity, style: Style, sheet: Sheet = SCREEN
+) -> FigureLayout:
     panels = [panel for panel, _ in speed_ups.cases]
-    labels = [fit(panel.title, WIDEST_LABEL, SMALL_POINTS) for panel in panels]
-    left = MARGIN + max(text_width(label, SMALL_POINTS) for label in labels) + 0.25
+    widest = 0.55 * sheet.width if sheet.width else WIDEST_LABEL
+    labels = [fit(panel.title, widest, sheet.small) for panel in panels]
+    left = sheet.margin + 1.1 * max(text_width(label, sheet.small) for label in labels) + 0.1
+    width = sheet.width - left - RIGHT if sheet.width else PLOT_WIDTH
     dots = {
         rival.label: [
             (found, line)
@@ -39,10 +37,19 @@ def draw_speed_ups(speed_ups: SpeedUps, quantity: Quantity, style: Style) -> Fig
         for index, rival in enumerate(speed_ups.rivals)
         for hue in [style.colours[rival.series]]
     }
-    title = f"Speed-up of {fit(speed_ups.subject.label, 2)}: {quantity.of} ({quantity.column})"
-    height = LINE * len(panels)
-    layout = FigureLayout(title, {"Over": legend}, panels, left + PLOT_WIDTH + 0.3, height + BELOW)
-    axes = layout.axes(left, 0.05, PLOT_WIDTH, height)
+    subject = fit(speed_ups.subject.label, 2)
+    pitch = PAPER_LINE if sheet.is_paper else LINE
+    layout = FigureLayout(
+        f"Speed-up of {subject}: {quantity.of} ({quantity.column})",
+        {"Over": {f"{'over ' * sheet.is_paper}{label}": look for label, look in legend.items()}},
+        panels,
+        sheet,
+        width=left + width + RIGHT,
+        heights=(THINNEST_LINE * len(panels) + BELOW, pitch * len(panels) + BELOW),
+    )
+    axes = layout.axes(left, 0.05, width, layout.body_height - BELOW)
+    if sheet.is_paper:
+        axes.set_xlabel(f"Speed-up of {subject} ({quantity.of})", loc="right")
     axes.set_xscale("log", base=2)
     axes.axvline(1, color=INK, lw=0.8, zorder=1)
     for label, points in dots.items():
@@ -56,10 +63,10 @@ def draw_speed_ups(speed_ups: SpeedUps, quantity: Quantity, style: Style) -> Fig
 
     powers = [0.0, *(math.log2(found.value) for points in dots.values() for found, _ in points)]
     first, last = math.floor(min(powers)), max(math.ceil(max(powers)), 1)
-    step = math.ceil((last - first + 1) / MOST_TICKS)
+    step = math.ceil((last - first + 1) / min(MOST_TICKS, max(width // 0.4, 2)))
     ticks = [2.0**power for power in range(first, last + 1) if power % step == 0]
     axes.set_xticks(ticks, [f"{tick:g}{TIMES}" for tick in ticks])
-    axes.set_yticks(range(len(labels)), labels, size=SMALL_POINTS, color=INK)
+    axes.set_yticks(range(len(labels)), labels, size=sheet.small, color=INK)
     axes.set(xlim=(2 ** (first - 0.1), 2 ** (last + 0.1)), ylim=(len(labels) - 0.5, -0.5))
     axes.minorticks_off()
     axes.tick_params(axis="y", length=0)

@@ -5,16 +5,17 @@ from collections.abc import Iterator, Sequence
 from itertools import permutations
 from statistics import geometric_mean
 
-from sweep.core.units import format_size
+from sweep.results.curves import position, x_of
 from sweep.results.ratio import Ratio, format_ratio
 from sweep.results.report.labels import NO_INTERVALS, NONE, panel_cell, series_cell, time_cell
-from sweep.results.report.panels import Curve, Panel
+from sweep.results.report.panels import Curve, Panel, one_per_label
 from sweep.results.report.quantity import Quantity, times_for
 from sweep.results.report.scaling import comparable, ratios
-from sweep.results.report.speed_ups import SpeedUps, find_speed_ups, one_per_label, timed
+from sweep.results.report.speed_ups import SpeedUps, find_speed_ups, timed
 from sweep.results.report.style import Style
 from sweep.results.report.table import Cell, Section, Table, cells
-from sweep.results.rows import group_by, length
+from sweep.results.report.x_axis import format_position
+from sweep.results.rows import group_by
 
 
 def speed_ups(
@@ -30,8 +31,8 @@ def speed_ups(
     note = "A range pairs the far ends of two 95% intervals."
     if rows:
         note = (
-            "The series that leads at the longest length against each other one, at the "
-            f"longest length that both have measured. {note}"
+            "The series that leads at the end of its curve against each other one, at the "
+            f"last point that both have measured. {note}"
         )
     tables = [Table(header, "llllrrl", rows).without_empty(3)]
     times = times_for((row for panel in bars for row in panel.rows), time)
@@ -47,27 +48,28 @@ def _leads(panel: Panel, column: str) -> list[tuple[Curve, Curve]]:
     ends = {c.label: rows[-1] for c in panel.curves if (rows := c.with_value(column))}
     ranked = sorted(
         (curve for curve in panel.curves if curve.label in ends),
-        key=lambda curve: (-length(ends[curve.label]), ends[curve.label][column]),
+        key=lambda curve: (-position(ends[curve.label]), ends[curve.label][column]),
     )
     by_device = group_by(ranked, lambda curve: curve.rows[0].get("device"))
     by_series = group_by(ranked, lambda curve: curve.series)
     pairs = {
         (leader.label, other.label): (leader, other)
         for leader, *others in (*by_device.values(), *by_series.values())
-        for other in others
+        for other in sorted(others, key=lambda curve: curve.order)
     }
     return list(pairs.values())
 
 
 def _at_the_long_end(leader: Curve, other: Curve, chosen: Quantity) -> Iterator[list[Cell]]:
-    if not (size := max(ratios(other, leader, chosen.column), default=0)):
+    if (size := max(ratios(other, leader, chosen.column), default=None)) is None:
         return
     times = times_for((*leader.between(size, size), *other.between(size, size)), chosen)
     for time in times:
         found = ratios(other, leader, time.column).get(size)
         value = Cell(format_ratio(found.value)) if found else NONE
         remark = _range(found) if found else f"one of them has no {time.column}"
-        yield [time_cell(time, times), Cell(format_size(size)), value, Cell(aside=remark)]
+        at = Cell(format_position(x_of(leader.rows[0]), size))
+        yield [time_cell(time, times), at, value, Cell(aside=remark)]
 
 
 def _means(bars: Sequence[Panel], column: str, style: Style, ending: str) -> Table:

@@ -1,12 +1,11 @@
 """Works out one series' speed-ups over the others in bar panels, case by case."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import geometric_mean
 
-from sweep.results.order import natural
 from sweep.results.ratio import Ratio, ratio
-from sweep.results.report.panels import Curve, Panel
+from sweep.results.report.panels import Curve, Panel, one_per_label
 from sweep.results.report.scaling import comparable
 from sweep.results.rows import group_by
 
@@ -17,11 +16,6 @@ class SpeedUps:
     rivals: Sequence[Curve]
     # For each case, by the label of each rival that has a point there. None unless both are timed.
     cases: Sequence[tuple[Panel, dict[str, Ratio | None]]]
-
-
-def one_per_label(curves: Iterable[Curve]) -> list[Curve]:
-    by_label = {curve.label: curve for curve in curves}
-    return [by_label[label] for label in sorted(by_label, key=natural)]
 
 
 def timed(panels: Sequence[Panel], column: str) -> Iterator[Curve]:
@@ -46,7 +40,7 @@ def _subject(curves: Sequence[Curve], column: str) -> Curve:
         return not ours, -len(rows), 0 if ours else geometric_mean(row[column] for row in rows)
 
     by_label = group_by(curves, lambda curve: curve.label)
-    return min((by_label[label] for label in sorted(by_label, key=natural)), key=rank)[0]
+    return min((by_label[one.label] for one in one_per_label(curves)), key=rank)[0]
 
 
 def _over_rivals(subject: Curve, panels: Sequence[Panel], column: str) -> SpeedUps:

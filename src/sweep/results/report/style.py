@@ -1,12 +1,14 @@
 """Gives each series a colour and each backend a marker, the same in every report where it can."""
 
+import re
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain, cycle
 from typing import Self
 
 from sweep.core.row import Row
-from sweep.results.report.panels import Curve, Panel
+from sweep.results.report.panels import Curve, Panel, one_per_label
 from sweep.results.rows import group_by
 
 # After Okabe and Ito, and Paul Tol: readers who are colour-blind can tell these apart.
@@ -19,22 +21,27 @@ UNKNOWN_BACKEND = "."
 DASHES = ((), (4, 1.6), (7, 1.6, 2, 1.6), (2.2, 1.2), (10, 2))
 HATCHES = ("", "////", "xxxx", "\\\\\\\\", "....")
 
+# By what a series runs: its workload and backend, else its workload, else its backend.
 USUAL_COLOURS = {
     "hyena/auto": BLUE,
+    "attention/auto": RED,
     "attention/sdpa": RED,
     "mamba/auto": GREEN,
     "attention/flex": AMBER,
     "attention/fa4": PINK,
-    "ours": BLUE,
-    "nvsubq": RED,
-    "nvsubq_compile": AMBER,
-    "native": BLUE,
-    "compile": AMBER,
-    "eager": SLATE,
-    "scaled_mm": RED,
-    "cudnn_bf16": RED,
-    "matmul": RED,
+    "hyena/": BLUE,
+    "attention/": RED,
+    "mamba/": GREEN,
+    "/auto": BLUE,
+    "/native": BLUE,
+    "/nvsubq": RED,
+    "/scaled_mm": RED,
+    "/cudnn_bf16": RED,
+    "/matmul": RED,
+    "/torch": SLATE,
 }
+# The three mixers' own are given to others last.
+SPARE_COLOURS = (*COLOURS[3:], *COLOURS[:3])
 USUAL_MARKERS = {
     "native_tiled": "o",
     "native_cufft": "h",
@@ -44,6 +51,9 @@ USUAL_MARKERS = {
     "flex": "v",
 }
 
+# Its arguments may change from point to point.
+_CALLEE = re.compile(r'"(?:function|_target_)": "([^"]*)"')
+
 
 @dataclass(frozen=True)
 class Style:
@@ -52,12 +62,12 @@ class Style:
     variants: Mapping[str, int]  # by label: which of its series' curves it is
 
     @classmethod
-    def of(cls, panels: Sequence[Panel]) -> Self:
+    def of(cls, panels: Sequence[Panel], colours: Mapping[str, str] | None = None) -> Self:
         curves = [curve for panel in panels for curve in panel.curves]
         backends = (row["backend"] for curve in curves for row in curve.rows if "backend" in row)
         return cls(
-            _assign((curve.series for curve in curves), COLOURS, USUAL_COLOURS),
-            _assign(backends, MARKERS, USUAL_MARKERS),
+            colours or series_colours([curve.rows[0] for curve in one_per_label(curves)], {}),
+            _assign({name: _markers_for(name) for name in sorted(set(backends))}, MARKERS, {}),
             _variants(curves),
         )
 
@@ -71,20 +81,38 @@ class Style:
         return HATCHES[self.variants[curve.label] % len(HATCHES)]
 
 
+def series_colours(rows: Sequence[Row], chosen: Mapping[str, str]) -> dict[str, str]:
+    """`rows` has one of each series, in their order. A label has no say in its colour."""
+    wishes = {row["series"]: _colours_for(row) for row in rows}
+    return _assign(wishes, SPARE_COLOURS, {n: hue for n, hue in chosen.items() if n in wishes})
+
+
+def _colours_for(row: Row) -> list[str | None]:
+    workload, backend = row["workload"], row.get("requested", "")
+    usual = map(USUAL_COLOURS.get, (f"{workload}/{backend}", f"{workload}/", f"/{backend}"))
+    callee = _CALLEE.search(row.get("module", ""))
+    return [*usual, _by_hash(callee[1], COLOURS[3:]) if callee else None]
+
+
+def _markers_for(backend: str) -> list[str | None]:
+    return [USUAL_MARKERS.get(backend), _by_hash(backend, MARKERS)]
+
+
+def _by_hash(name: str, options: Sequence[str]) -> str:
+    return options[zlib.crc32(name.encode()) % len(options)]
+
+
 def _assign(
-    names: Iterable[str], options: Sequence[str], usual: Mapping[str, str]
+    wishes: Mapping[str, Sequence[str | None]], spare: Sequence[str], given: Mapping[str, str]
 ) -> dict[str, str]:
-    """The choice follows from the name alone, unless another name here has taken it."""
-    wishes = {n: usual.get(n) or options[zlib.crc32(n.encode()) % len(options)] for n in set(names)}
-    chosen: dict[str, str] = {}
-    waiting = []
-    for name in sorted(wishes, key=lambda name: (name not in usual, name)):
-        if wishes[name] in chosen.values():
-            waiting.append(name)
-        else:
-            chosen[name] = wishes[name]
-    free = [option for option in options if option not in chosen.values()]
-    return chosen | {name: free.pop(0) if free else wishes[name] for name in waiting}
+    """All first wishes go before any second one, and among equals the earlier name's."""
+    chosen = dict(given)
+    for turn in zip(*wishes.values(), strict=True):
+        for name, wish in zip(wishes, turn, strict=True):
+            if wish and name not in chosen and wish not in chosen.values():
+                chosen[name] = wish
+    free = chain([option for option in spare if option not in chosen.values()], cycle(spare))
+    return {name: chosen.get(name) or next(free) for name in wishes}
 
 
 def _variants(curves: Sequence[Curve]) -> dict[str, int]:

@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,23 +10,31 @@ import jinja2
 import pyarrow as pa
 
 from sweep.core.atomic import replacing, write_text
-from sweep.core.errors import InputError
 from sweep.core.status import Status
 from sweep.results.gates import Verdict
+from sweep.results.order import groups, natural
 from sweep.results.report import run_tables
+from sweep.results.report.answer import answers
+from sweep.results.report.caption import caption
+from sweep.results.report.conditions import conditions
 from sweep.results.report.figures import draw, draw_speed_up_figures
 from sweep.results.report.labels import TWO_TIMES
+from sweep.results.report.latex import latex
 from sweep.results.report.limits import panels_within_limits
+from sweep.results.report.options import Options
+from sweep.results.report.panels import Panel
 from sweep.results.report.point_tables import PointTables
-from sweep.results.report.quantity import MEMORY, TIMES
+from sweep.results.report.quantity import MEMORY, STATE, TIMES, quantity_of
 from sweep.results.report.scaling_tables import crossovers, reach
+from sweep.results.report.sheet import TEXT_WIDTH, Sheet
 from sweep.results.report.speed_up_tables import speed_ups
-from sweep.results.report.style import Style
+from sweep.results.report.style import Style, series_colours
 from sweep.results.report.table import Section, markdown
-from sweep.results.rows import is_launch_bound, mixing_notes, status_counts
+from sweep.results.rows import is_launch_bound, mixing_notes, status_counts, to_rows
 
-PAGE, TABLES = "index.html", "tables.md"
+PAGE, MARKDOWN, LATEX = "index.html", "tables.md", "tables.tex"
 
+_DEFAULTS = Options()
 _SIGNATURE = '<meta name="generator" content="sweep">'
 _DOWNLOAD = re.compile(r'download="([\w-]+\.(?:png|pdf|csv))"')
 
@@ -34,57 +42,62 @@ _DOWNLOAD = re.compile(r'download="([\w-]+\.(?:png|pdf|csv))"')
 def write_report(
     table: pa.Table,
     folder: Path,
+    options: Options = _DEFAULTS,
     *,
-    metric: str = "ms",
-    title: str = "",
     description: str = "",
     verdicts: Sequence[Verdict] = (),
+    whole: pa.Table | None = None,
 ) -> Path:
-    """Returns the page. Without a `title`, it is named after the rows' experiments."""
-    if metric not in TIMES:
-        raise InputError(f"metric: {metric!r} is not one of {', '.join(TIMES)}")
-    title = title or run_tables.some_of(run_tables.distinct(table["experiment"])) or "Results"
+    """Returns the page. `whole` is what `table` was chosen from: its series keep their colours."""
+    title = options.title or run_tables.some_of(run_tables.distinct(table["experiment"]))
+    title = title or "Results"
+    options, notices = options.fitted_to(table)
     counts = status_counts(table)
-    notices = []
-    if table[metric].null_count == len(table) > table["ms"].null_count:
-        notices.append(f"No row has {metric}, so the times here are ms.")
-        metric = "ms"
     if Status.OK not in counts:
         notices.append("No point is ok, so there is nothing to draw.")
-    panels = panels_within_limits(table)
-    if (shown := sum(len(panel.rows) for panel in panels)) < len(table):
-        notices.append(
-            f"The figures and the tables of times show {shown:,} of {len(table):,} points. "
-            "Choose others with: sweep report SOURCE --where KEY=VALUE"
-        )
-    notices += mixing_notes(row for panel in panels for row in panel.rows)
-    if bound := sum(is_launch_bound(row) for panel in panels for row in panel.rows):
-        notices.append(f"{bound:,} of the points are launch-bound. {TWO_TIMES}")
-    style, time = Style.of(panels), TIMES[metric]
-    plots = [panel for panel in panels if panel.has_length_axis]
-    bars = [panel for panel in panels if not panel.has_length_axis]
+    time, metric = TIMES[options.time], quantity_of(options.metric or options.time)
+    panels = panels_within_limits(table, options.x, options.order, metric.column)
+    notices += _notices(panels, len(table))
+    style = Style.of(panels, _colours(table if whole is None else whole, options))
+    plots = [panel for panel in panels if panel.has_x_axis]
+    bars = [panel for panel in panels if not panel.has_x_axis]
+    chosen = list(dict.fromkeys((metric, time)))
+    paper = Sheet(options.title, *options.size or (TEXT_WIDTH, None))
     drawings = [
-        *draw_speed_up_figures(bars, time, style),
-        *draw(plots, bars, (time, MEMORY), style),
+        *draw(plots, bars, chosen[:-1], style, paper),
+        *draw_speed_up_figures(bars, time, style, paper),
+        *draw(
+            plots,
+            bars,
+            [one for one in (time, MEMORY, STATE) if one not in chosen[:-1]],
+            style,
+            paper,
+        ),
     ]
+    # Tokens per second say which is fastest as well as the time does.
+    found = answers(panels, chosen[:1] if metric.time else chosen)
+    stated = caption(panels)
     gates = _filled([run_tables.gates(verdicts)])
-    sections = _filled(
+    setting = _filled([conditions(panels, style)])
+    findings = _filled(
         [
             reach(plots, time, style),
             speed_ups(plots, bars, time, style),
             crossovers(plots, time, style),
-            *PointTables(plots, bars, time, style).sections(),
-            run_tables.failures(table),
-            run_tables.warnings(table),
-            run_tables.provenance(table),
+            *PointTables(plots, bars, style).sections(chosen),
         ]
     )
+    records = (run_tables.failures, run_tables.warnings, run_tables.provenance)
+    sections = [*setting, *findings, *_filled([record(table) for record in records])]
     page = _template().render(
         title=title,
         description=description,
         devices=run_tables.some_of(run_tables.distinct(table["device"])),
         counts=counts,
+        answers=found,
+        stated=stated,
         notices=notices,
+        size=options.size,
         gates=gates,
         drawings=drawings,
         sections=sections,
@@ -94,11 +107,35 @@ def write_report(
     for name, data in files.items():
         with replacing(folder / name) as temporary:
             temporary.write_bytes(data)
-    write_text(folder / TABLES, markdown(title, [description, *notices], [*gates, *sections]))
+    opening = [description, *(answer.text for answer in found), stated, *notices]
+    write_text(folder / MARKDOWN, markdown(title, opening, [*gates, *sections]))
+    # In a paper, each table is read alone.
+    captioned = [replace(one, note=f"{one.note} {stated}") for one in findings]
+    write_text(folder / LATEX, latex(title, opening, [*setting, *captioned]))
     write_text(folder / PAGE, page)
     for name in stale:
         (folder / name).unlink(missing_ok=True)
     return folder / PAGE
+
+
+def _notices(panels: Sequence[Panel], total: int) -> Iterator[str]:
+    rows = [row for panel in panels for curve in panel.curves for row in curve.points]
+    if len(rows) < total:
+        yield (
+            f"The answers, figures and tables of times show {len(rows):,} of {total:,} points. "
+            "Choose others with: sweep report SOURCE --where KEY=VALUE"
+        )
+    yield from mixing_notes(rows)
+    if bound := sum(map(is_launch_bound, rows)):
+        yield f"{bound:,} of the points are launch-bound. {TWO_TIMES}"
+
+
+def _colours(table: pa.Table, options: Options) -> dict[str, str]:
+    first, _ = groups(table, ["series"])
+    ranks = {name: rank for rank, name in enumerate(options.order)}
+    rows = to_rows(table.take(first), ("series", "workload", "requested", "module"))
+    rows.sort(key=lambda row: (ranks.get(row["series"], len(ranks)), natural(row["series"])))
+    return series_colours(rows, options.colors)
 
 
 def is_report(page: Path) -> bool:

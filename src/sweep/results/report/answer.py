@@ -1,0 +1,186 @@
+"""The report's opening: for each case, which series is best where, and by how much.
+
+It rests on measurements alone. A series leads only where it is clearly ahead of every other one,
+by the rule that `compare` follows.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from sweep.core.row import METRICS, Row
+from sweep.results.curves import LENGTH, position
+from sweep.results.ratio import Ratio, format_ratio
+from sweep.results.report.caption import gaps, is_checked
+from sweep.results.report.panels import Curve, Panel, one_per_label
+from sweep.results.report.quantity import HIGHER, Quantity, times_for
+from sweep.results.report.x_axis import format_position
+from sweep.results.rows import group_by, has_warning, mixing_faults
+
+MOST_STRETCHES = 3
+MOST_TIES = 2
+
+
+@dataclass(frozen=True)
+class Answer:
+    case: str
+    sentences: Sequence[str]
+    caveats: str  # what a reader must know before she quotes them
+
+    @property
+    def text(self) -> str:
+        return " ".join(filter(None, (f"{self.case}:", *self.sentences, self.caveats)))
+
+
+@dataclass(frozen=True)
+class _Standing:
+    """How the curves that were measured at one position stand there."""
+
+    at: float
+    value: float  # the best
+    leaders: Sequence[Curve]  # the best, and those that it is not clearly ahead of
+    next: Curve | None  # the best of the rest
+    lead: Ratio | None  # over that one; None also where the best is zero
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(curve.label for curve in one_per_label(self.leaders))
+
+
+def answers(panels: Sequence[Panel], quantities: Sequence[Quantity]) -> list[Answer]:
+    """None for a case without a measurement. Series on different devices are not ranked."""
+    found = []
+    for panel in panels:
+        by_device = group_by(panel.curves, lambda curve: curve.rows[0].get("device")).values()
+        sentences = [
+            text
+            for quantity in quantities
+            for curves in by_device
+            for times in [times_for((row for c in curves for row in c.rows), quantity)]
+            for one in times
+            if one.better and (text := _sentence(panel, curves, one, len(times) > 1))
+        ]
+        if sentences:
+            found.append(Answer(panel.heading, sentences, " ".join(_caveats(panel, quantities))))
+    return found
+
+
+def _standings(curves: Sequence[Curve], quantity: Quantity) -> Iterator[_Standing]:
+    entries = [
+        (value, curve, row)
+        for curve in curves
+        for row in curve.rows
+        if (value := quantity.at(row)) is not None
+    ]
+    entries.sort(key=lambda entry: entry[0], reverse=quantity.better == HIGHER)
+    for at, there in sorted(group_by(entries, lambda entry: position(entry[2])).items()):
+        (value, best, top), *others = there
+        leaders, rest = [best], []
+        for other_value, curve, row in others:
+            lead = quantity.advantage(top, row)
+            if lead.above_one() if lead else other_value != value:
+                rest.append((curve, lead))
+            else:
+                leaders.append(curve)
+        yield _Standing(at, value, leaders, *(rest[0] if rest else (None, None)))
+
+
+def _sentence(panel: Panel, curves: Sequence[Curve], quantity: Quantity, twice: bool) -> str:
+    standings = list(_standings(curves, quantity))
+    if not standings:
+        return ""
+    # Noise makes many different ties, and they are then told as one.
+    many = len({one.labels for one in standings if len(one.labels) > 1}) > MOST_TIES
+    alike = group_by(
+        standings, lambda one: None if many and len(one.labels) > 1 else (one.labels, not one.next)
+    )
+    text = "; ".join(_clause(panel, some, quantity) for some in alike.values())
+    if twice:
+        return f"For {quantity.of}, {text}."
+    # A label keeps its case, so only our own words get a capital.
+    return f"{text}." if text.startswith(standings[0].labels) else f"{text[0].upper()}{text[1:]}."
+
+
+def _clause(panel: Panel, standings: Sequence[_Standing], quantity: Quantity) -> str:
+    where, first = _where(panel, [one.at for one in standings]), standings[0]
+    names = _listed(one_per_label(curve for one in standings for curve in one.leaders), "and")
+    if len({(one.labels, not one.next) for one in standings}) > 1:
+        return f"no series is clearly ahead{where} (those in the running are {names})"
+    if len(first.leaders) > 1 and first.next:
+        margin = _margin(standings, quantity)
+        return f"{names} lead{where} with no clear difference between them{margin}"
+    if len(first.leaders) > 1:
+        return f"there is no clear difference between {names}{where}"
+    if first.next:
+        return f"{names} {_superlative(quantity)}{where}{_margin(standings, quantity)}"
+    ends = dict.fromkeys(quantity.format(one.value) for one in (first, standings[-1]))
+    what = "" if quantity.column in METRICS else f"{quantity.title.lower()}: "
+    return f"only {names} was measured{where} ({what}{' to '.join(ends)})"
+
+
+def _superlative(quantity: Quantity) -> str:
+    if quantity.time:
+        return "is fastest"
+    return f"has the {'highest' if quantity.better == HIGHER else 'lowest'} {quantity.column}"
+
+
+def _margin(standings: Sequence[_Standing], quantity: Quantity) -> str:
+    """Of several leaders, only the best is known to be ahead by so much."""
+    leads = [one.lead for one in standings if one.lead]
+    if len(leads) < len(standings):
+        return ""
+    values = [lead.value for lead in leads]
+    span = " to ".join(dict.fromkeys(map(format_ratio, (min(values), max(values)))))
+    if len(standings[0].leaders) > 1:
+        span = f"up to {format_ratio(max(values))}"
+    rivals = _listed(one_per_label(one.next for one in standings if one.next), "or")
+    rests_on_intervals = quantity.time and not all(lead.has_intervals for lead in leads)
+    words = "as fast as" if quantity.time else f"{quantity.better} than"
+    return f", {span} {words} the next ({rivals}{'; no intervals' if rests_on_intervals else ''})"
+
+
+def _where(panel: Panel, positions: Sequence[float]) -> str:
+    """Such as ` from 16 to 4K and at 1M tokens`. Empty for bars."""
+    if not panel.has_x_axis:
+        return ""
+    stretches = [
+        list(dict.fromkeys(format_position(panel.x, at) for at in (some[0], some[-1])))
+        for among, run in groupby(panel.positions, positions.__contains__)
+        if among and (some := list(run))
+    ]
+    if panel.x != LENGTH:
+        stretches[0][0] = f"{panel.x}={stretches[0][0]}"
+    if len(stretches) > MOST_STRETCHES:
+        text = f"at {len(positions)} points between {stretches[0][0]} and {stretches[-1][-1]}"
+    else:
+        spans = (f"from {s[0]} to {s[1]}" if len(s) > 1 else f"at {s[0]}" for s in stretches)
+        text = " and ".join(spans)
+    if panel.x != LENGTH:
+        return f" {text}"
+    return f" {text} tokens{' of context' * all(row.get('decode', 0) for row in panel.rows)}"
+
+
+def _listed(curves: Sequence[Curve], word: str) -> str:
+    *first, last = (curve.label for curve in curves)
+    return f"{', '.join(first)} {word} {last}" if first else last
+
+
+def _caveats(panel: Panel, quantities: Sequence[Quantity]) -> Iterator[str]:
+    if missing := [f"{c.label} ({text})" for c in panel.curves if (text := gaps(c))]:
+        yield f"Not measured: {', '.join(missing)}."
+    columns = [one for quantity in quantities for one in times_for(panel.rows, quantity)]
+    doubts = {
+        **{f"Points without {one.time or one.column}": _lacking(one) for one in columns},
+        "Not checked against a reference": lambda row: not is_checked(row),
+        "On plain PyTorch, as a faster backend did not load": lambda r: has_warning(r, "fallback"),
+    }
+    for words, applies in doubts.items():
+        if curves := [c for c in panel.curves if any(map(applies, c.with_value("ms")))]:
+            yield f"{words}: {_listed(curves, 'and')}."
+    for curve in panel.curves:
+        if faults := mixing_faults(curve.rows):
+            yield f"{curve.label} {' and '.join(faults)}."
+
+
+def _lacking(quantity: Quantity) -> Callable[[Row], bool]:
+    return lambda row: quantity.at(row) is None

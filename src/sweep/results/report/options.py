@@ -1,0 +1,56 @@
+"""What a report is asked to show, and how."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import pyarrow as pa
+
+from sweep.core.plan import Plan, Report
+from sweep.core.row import METRICS
+from sweep.results.report.x_axis import numeric_parameters
+
+
+@dataclass(frozen=True)
+class Options(Report):
+    time: str = "ms"  # of the tables and figures of time, unless `metric` is a time itself
+    order: Sequence[str] = ()  # of the series
+
+    @classmethod
+    def of(cls, plans: Sequence[Plan]) -> Self:
+        """The last run has the say. Runs of several experiments share only order and colours."""
+        names = (
+            name
+            for plan in reversed(plans)
+            for name in (*plan.definitions, *(point.series for point in plan.points))
+        )
+        shared = cls(
+            colors={name: hue for plan in plans for name, hue in plan.report.colors.items()},
+            order=list(dict.fromkeys(names)),
+        )
+        if len({plan.experiment for plan in plans}) != 1:
+            return shared
+        last = plans[-1]
+        return replace(shared, **vars(last.report) | {"colors": shared.colors}, time=last.metric)
+
+    def fitted_to(self, table: pa.Table) -> tuple[Self, list[str]]:
+        """Without what no row has, and a notice for each such thing: every run gets a report."""
+
+        def is_empty(column: str) -> bool:
+            lacking = column not in table.schema.names or table[column].null_count == len(table)
+            return lacking and table["ms"].null_count < len(table)
+
+        x, metric, notices = self.x, self.metric, []
+        time = metric if metric in METRICS else self.time
+        if is_empty(time):
+            notices.append(f"No row has {time}, so the times here are ms.")
+            time = "ms"
+        if metric in METRICS:
+            metric = None
+        elif metric and is_empty(metric):
+            notices.append(f"No row has {metric}, so this report shows the time.")
+            metric = None
+        if x and x not in numeric_parameters(table):
+            notices.append(f"No row has {x}, so it is not the x axis.")
+            x = None
+        return replace(self, x=x, metric=metric, time=time), notices

@@ -1,0 +1,76 @@
+from support.rows import point, row, table
+from sweep.results.report.answer import answers
+from sweep.results.report.limits import panels_within_limits
+from sweep.results.report.quantity import quantity_of
+
+BOUND = [{"kind": "launch_bound", "message": ""}]
+
+
+def curve(series, *times, **columns):
+    points = (point(series, 1024 * 2**n, workload="hyena") for n in range(len(times)))
+    return [row(one, ms, **columns) for one, ms in zip(points, times, strict=True)]
+
+
+def answer(*curves, metric="ms"):
+    panels = panels_within_limits(table([one for rows in curves for one in rows]))
+    [found] = answers(panels, [quantity_of(metric)])
+    return found.text.removeprefix("1D: ").replace("\N{MULTIPLICATION SIGN}", "x")
+
+
+def test_it_says_which_series_leads_where_and_by_how_much():
+    assert answer(curve("a", 1, 2, 8, 32), curve("b", 3, 4, 8, 16), curve("c", 9, 9, 12, 20)) == (
+        "a is fastest from 1K to 2K tokens, 2.00x to 3.00x as fast as the next (b); "
+        "a and b lead at 4K tokens with no clear difference between them, up to 1.50x as fast as "
+        "the next (c); b is fastest at 8K tokens, 1.25x as fast as the next (c)."
+    )
+
+
+def test_a_lead_needs_intervals_apart_from_those_of_every_other_series():
+    found = answer(curve("a", 1, 1), curve("b", 1.2, 1.2), curve("c", 1.5, 1.5, spread=0.5))
+    assert found.startswith("a and c lead from 1K to 2K tokens with no clear difference")
+    assert "(b; no intervals)" in answer(curve("a", 1, 1), curve("b", 2, 2, spread=None))
+
+
+def test_a_slow_host_gives_no_lead_in_time_or_in_tokens_per_second():
+    a = curve("a", 1, 1, host_probe_ms=1.0, tokens_per_s=130.0)
+    b = curve("b", 1.3, 1.3, host_probe_ms=1.5, tokens_per_s=100.0)
+    tie = "There is no clear difference between a and b from 1K to 2K tokens."
+    assert answer(a, b) == answer(a, b, metric="tokens_per_s") == tie
+
+
+def test_neither_a_prediction_nor_a_wrong_result_takes_part():
+    b = curve("b", 4, 0.1, None)
+    b[1]["status"] = "mismatch"
+    b[2] |= {"status": "skipped", "predicted_ms": 0.1}
+    assert answer(curve("a", 2, 3, 5), b) == (
+        "a is fastest at 1K tokens, 2.00x as fast as the next (b); only a was measured from 2K to "
+        "4K tokens (3 ms to 5 ms). Not measured: b (mismatch at 2K, skipped at 4K)."
+    )
+
+
+def test_launch_bound_points_are_answered_for_each_time():
+    a = curve("a", 4, 4, device_ms=0.5, warnings=BOUND, tokens_per_s=100.0)
+    b = curve("b", 1, 1, device_ms=1.0, tokens_per_s=400.0)
+    for metric in ("ms", "device_ms", "tokens_per_s"):
+        kernels, eager = answer(a, b, metric=metric).split(". ")
+        assert kernels.startswith("For kernels, a is fastest from 1K to 2K tokens, 2.00x")
+        assert eager.startswith("For eager calls on this host, b is fastest") and "4.00x" in eager
+    assert answer(a, curve("b", 1, 1)).endswith("Points without device_ms: b.")
+
+
+def test_better_points_the_way_of_the_column():
+    a = curve("a", 1, 1, tflops=1.0, rel_err=0.0, mem_gb=3.0)
+    b = curve("b", 2, 2, tflops=5.0, rel_err=0.1, mem_gb=1.0)
+    assert answer(a, b, metric="tflops").startswith("b has the highest tflops from 1K to 2K")
+    assert answer(a, b, metric="mem_gb").startswith("b has the lowest mem_gb")
+    assert answer(a, b, metric="rel_err") == "a has the lowest rel_err from 1K to 2K tokens."
+
+
+def test_series_on_different_devices_are_not_ranked():
+    assert "fastest" not in answer(curve("a", 1, 1, device="x"), curve("b", 2, 2, device="y"))
+
+
+def test_what_casts_doubt_on_a_lead_stands_beside_it():
+    warnings = [{"kind": "no_mixing", "message": ""}]
+    found = answer(curve("a", 1, 1, checked="none", warnings=warnings), curve("b", 2, 2))
+    assert found.endswith("Not checked against a reference: a. a mixes no tokens.")
