@@ -43,7 +43,7 @@ def test_a_size_on_the_command_line(workdir, size):
         ("x: num_heads", "report.x: no point has a numeric parameter 'num_heads'"),
         ("metric: tokens_per_sec", "Did you mean tokens_per_s?"),
         ("size: [5,5, 2,2]", "is not a width and a height in inches"),
-        ("size: [140, 56]", "140 by 56 is not within 1 to 40 inches"),
+        ("size: [140, 56]", "140 by 56 is not between 2 by 1 and 40 by 40 inches"),
         ("colors:\n    ours: #d62728", "Without the quotes, a # starts a comment"),
         ("colors: {ours: 'red; top: 0'}", "report.colors.ours: expected a colour"),
         ("colors: {ours: none}", "report.colors.ours: expected a colour"),

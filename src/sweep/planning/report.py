@@ -3,7 +3,6 @@
 import logging
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import fields
 from typing import Any
 
 from sweep.core.errors import InputError, suggest
@@ -14,9 +13,9 @@ from sweep.planning import values
 from sweep.planning.series import Series
 from sweep.workloads.catalog import PARAMETER_COLUMNS
 
-LEAST_INCHES, MOST_INCHES = 1, 40
+NARROWEST, LOWEST, LARGEST = 2, 1, 40  # inches
 
-_KEYS = [field.name for field in fields(Report)]
+_KEYS = ("title", "x", "metric", "size", "colors")
 _NUMERIC = [
     *(name for name, kind in COLUMNS.items() if kind in (Kind.INT, Kind.FLOAT)),
     *(name for name, type_ in PARAMETER_COLUMNS.items() if type_ is int),
@@ -68,9 +67,10 @@ def _size(key: str, given: Any) -> tuple[float, float]:
             f"{key}: {values.brief(given)} is not a width and a height in inches, as in [5.5, 2.2]"
         )
     width, height = (values.number(key, part) for part in parts)
-    if not LEAST_INCHES <= min(width, height) <= max(width, height) <= MOST_INCHES:
+    if width < NARROWEST or height < LOWEST or max(width, height) > LARGEST:
         raise InputError(
-            f"{key}: {width:g} by {height:g} is not within {LEAST_INCHES} to {MOST_INCHES} inches"
+            f"{key}: {width:g} by {height:g} is not between {NARROWEST} by {LOWEST} and "
+            f"{LARGEST} by {LARGEST} inches"
         )
     return width, height
 

@@ -74,3 +74,16 @@ def test_what_casts_doubt_on_a_lead_stands_beside_it():
     warnings = [{"kind": "no_mixing", "message": ""}]
     found = answer(curve("a", 1, 1, checked="none", warnings=warnings), curve("b", 2, 2))
     assert found.endswith("Not checked against a reference: a. a mixes no tokens.")
+
+
+def test_many_cases_of_one_point_are_first_counted():
+    rows = [
+        row(point(series, workload="hyena", hidden_dim=width), ms)
+        for width, other in ((8, 2), (16, 3), (32, 1), (64, 0.5))
+        for series, ms in (("a", 1), ("b", other))
+    ]
+    first, *each = answers(panels_within_limits(table(rows), "seq_len"), [quantity_of("ms")])
+    assert len(each) == 4 and first.sentences == [
+        "Of 4 cases with a rival, a is fastest in 2; b is fastest in 1; "
+        "no series is clearly ahead in 1."
+    ]

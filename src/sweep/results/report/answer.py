@@ -4,6 +4,7 @@ It rests on measurements alone. A series leads only where it is clearly ahead of
 by the rule that `compare` follows.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -19,6 +20,7 @@ from sweep.results.rows import group_by, has_warning, mixing_faults
 
 MOST_STRETCHES = 3
 MOST_TIES = 2
+LEAST_CASES_TO_COUNT = 4
 
 
 @dataclass(frozen=True)
@@ -51,18 +53,41 @@ def answers(panels: Sequence[Panel], quantities: Sequence[Quantity]) -> list[Ans
     """None for a case without a measurement. Series on different devices are not ranked."""
     found = []
     for panel in panels:
-        by_device = group_by(panel.curves, lambda curve: curve.rows[0].get("device")).values()
         sentences = [
             text
             for quantity in quantities
-            for curves in by_device
+            for curves in _by_device(panel)
             for times in [times_for((row for c in curves for row in c.rows), quantity)]
             for one in times
-            if one.better and (text := _sentence(panel, curves, one, len(times) > 1))
+            if (text := _sentence(panel, curves, one, len(times) > 1))
         ]
         if sentences:
             found.append(Answer(panel.heading, sentences, " ".join(_caveats(panel, quantities))))
-    return found
+    bars = [panel for panel in panels if not panel.has_x_axis]
+    return [*_tally(bars, quantities[0]), *found]
+
+
+def _by_device(panel: Panel) -> list[list[Curve]]:
+    return list(group_by(panel.curves, lambda curve: curve.rows[0].get("device")).values())
+
+
+def _tally(bars: Sequence[Panel], quantity: Quantity) -> list[Answer]:
+    """Many cases of one point each are first summed up."""
+    contests = [curves for panel in bars for curves in _by_device(panel)]
+    times = times_for((row for panel in bars for row in panel.rows), quantity)
+    sentences = []
+    for one in times:
+        found = [
+            s for curves in contests for s in _standings(curves, one) if s.next or s.labels[1:]
+        ]
+        wins = Counter(s.labels[0] for s in found if len(s.labels) == 1).most_common()
+        if wins and len(found) >= LEAST_CASES_TO_COUNT:
+            parts = [f"{label} {_superlative(one)} in {count}" for label, count in wins]
+            if ties := len(found) - sum(count for _, count in wins):
+                parts.append(f"no series is clearly ahead in {ties}")
+            opening = f"For {one.of}, of" if len(times) > 1 else "Of"
+            sentences.append(f"{opening} {len(found)} cases with a rival, {'; '.join(parts)}.")
+    return [Answer("In all", sentences, "")] if sentences else []
 
 
 def _standings(curves: Sequence[Curve], quantity: Quantity) -> Iterator[_Standing]:

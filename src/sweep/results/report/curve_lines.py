@@ -25,7 +25,7 @@ from sweep.results.rows import group_by, is_launch_bound
 LINE_WIDTH, SECOND_WIDTH = 1.4, 0.9
 
 _PREDICTED: dict[str, Any] = {"linestyle": (0, (0.1, 2.2)), "dash_capstyle": "round", "lw": 1.3}
-_END: dict[str, Any] = {"marker": "o", "ms": 10.5, "mfc": "none", "mew": 0.8, "linestyle": ""}
+_END: dict[str, Any] = {"marker": "o", "mfc": "none", "mew": 0.8, "linestyle": ""}
 
 
 def predictions(curve: Curve, quantity: Quantity) -> list[tuple[float, float]]:
@@ -96,7 +96,7 @@ def draw_curve(axes: Axes, curve: Curve, quantity: Quantity, style: Style, sheet
         xs, ys = map(list, zip(*sorted(start + guesses), strict=True))
         axes.plot(xs, ys, color=colour, alpha=0.75, **_PREDICTED)
     if _ends_early(curve, quantity):
-        axes.plot(*last[0], color=colour, zorder=4, **_END | {"ms": _END["ms"] * scale})
+        axes.plot(*last[0], color=colour, zorder=4, ms=10.5 * scale, **_END)
 
 
 def _has_both_times(curves: Sequence[Curve], sheet: Sheet) -> bool:
@@ -135,7 +135,7 @@ def legends(
             [], [], ls="", marker="o", ms=4.4, color=GREY, mfc="white"
         )
     if any(_ends_early(curve, quantity) for curve in curves):
-        key["last measured"] = Line2D([], [], color=GREY, **_END | {"ms": 8})
+        key["last measured"] = Line2D([], [], color=GREY, ms=8, **_END)
     if any(predictions(curve, quantity) for curve in curves):
         key["predicted"] = Line2D([], [], color=GREY, **_PREDICTED)
     times = _times(rows, quantity) if _has_both_times(curves, sheet) else {}

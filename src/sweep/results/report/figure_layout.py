@@ -44,6 +44,12 @@ _SETTINGS: dict[Any, Any] = {
     **{f"{axis}tick.major.width": 0.6 for axis in "xy"},
     **{f"{axis}tick.major.size": 2.5 for axis in "xy"},
 }
+_ON_PAPER: dict[Any, Any] = {
+    "axes.labelpad": 2,
+    "axes.labelcolor": INK,
+    **{f"{axis}tick.major.pad": 1.5 for axis in "xy"},
+    **{f"{axis}tick.labelcolor": INK for axis in "xy"},
+}
 
 
 @contextmanager
@@ -51,12 +57,11 @@ def house_style(sheet: Sheet) -> Iterator[None]:
     """The user's own matplotlibrc, which may ask for LaTeX, has no say."""
     with matplotlib.rc_context(), warnings.catch_warnings():
         matplotlib.rcdefaults()
-        matplotlib.rcParams.update(_SETTINGS | {"font.size": sheet.points})
-        matplotlib.rc(("xtick", "ytick"), labelsize=sheet.points - 0.5)
-        if sheet.is_paper:
-            matplotlib.rc(("xtick.major", "ytick.major"), pad=1.5)
-            matplotlib.rc(("xtick", "ytick"), labelcolor=INK)
-            matplotlib.rc("axes", labelpad=2, labelcolor=INK)
+        matplotlib.rcParams.update(_SETTINGS)
+        matplotlib.rcParams.update(_ON_PAPER if sheet.is_paper else {})
+        matplotlib.rc("font", size=sheet.points)
+        matplotlib.rc("xtick", labelsize=sheet.points - 0.5)
+        matplotlib.rc("ytick", labelsize=sheet.points - 0.5)
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         yield
 
@@ -102,14 +107,19 @@ class FigureLayout:
             for text, colour in texts
             for line in textwrap.wrap(text, room, max_lines=6, break_on_hyphens=False)
         ]
-        titles = list(filter(None, [sheet.title] if paper else [sheet.title, title]))
+        size = 8.5 if paper else 11
+        letters = int((width - margin) / text_width("x", 1.1 * size))
+        titles = textwrap.wrap(sheet.title, letters, max_lines=2, placeholder="…")
+        bold = len(titles) or 1
+        titles += [] if paper else [title]
+        title_line = 0.16 if paper else 0.24
         legends = {heading: legend for heading, legend in legends.items() if legend}
         line, note_line = (0.135, 0.115) if paper else (0.17, 0.14)
         rows = [
             line * math.ceil(len(v) / self._columns(v)) + 0.04 * (not paper)
             for v in legends.values()
         ]
-        heading = len(titles) * (0.17 if paper else 0.25)
+        heading = len(titles) * title_line + 0.02
         self._top = margin + heading + sum(rows)
         rest = self._top + note_line * len(notes) + margin
         least, natural = heights
@@ -117,10 +127,10 @@ class FigureLayout:
         self._height = rest + self.body_height
         self.figure.set_size_inches(width, self._height)
         for index, text in enumerate(titles):
-            size = (8.5 if paper else 11) - 1.5 * index
-            place = self._at(margin, margin + 0.25 * index)
-            look: dict[str, Any] = {"size": size, "weight": "normal" if index else "bold"}
-            self.figure.text(*place, fit(text, width - margin, 1.1 * size), va="top", **look)
+            look: dict[str, Any] = (
+                {"size": size, "weight": "bold"} if index < bold else {"size": 9.5}
+            )
+            self.figure.text(*self._at(margin, margin + title_line * index), text, va="top", **look)
         for index, (name, legend) in enumerate(legends.items()):
             self._legend(name, legend, margin + heading + sum(rows[:index]))
         for index, (text, colour) in enumerate(notes):

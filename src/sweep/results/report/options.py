@@ -31,14 +31,16 @@ class Options(Report):
         if len({plan.experiment for plan in plans}) != 1:
             return shared
         last = plans[-1]
-        return replace(shared, **vars(last.report) | {"colors": shared.colors}, time=last.metric)
+        return replace(
+            cls(**vars(last.report)), colors=shared.colors, order=shared.order, time=last.metric
+        )
 
     def fitted_to(self, table: pa.Table) -> tuple[Self, list[str]]:
         """Without what no row has, and a notice for each such thing: every run gets a report."""
 
         def is_empty(column: str) -> bool:
             lacking = column not in table.schema.names or table[column].null_count == len(table)
-            return lacking and table["ms"].null_count < len(table)
+            return bool(lacking and table["ms"].null_count < len(table))
 
         x, metric, notices = self.x, self.metric, []
         time = metric if metric in METRICS else self.time

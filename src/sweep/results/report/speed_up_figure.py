@@ -1,6 +1,8 @@
 """Draws one series' speed-ups over the others, with a line for each case."""
 
 import math
+import textwrap
+from itertools import chain
 
 from matplotlib.lines import Line2D
 
@@ -11,7 +13,7 @@ from sweep.results.report.sheet import SCREEN, Sheet
 from sweep.results.report.speed_ups import SpeedUps
 from sweep.results.report.style import MARKERS, Style
 
-PLOT_WIDTH, WIDEST_LABEL, LINE, PAPER_LINE, THINNEST_LINE = 4.2, 5.6, 0.2, 0.16, 0.11  # inches
+PLOT_WIDTH, WIDEST_LABEL, TEXT_LINE = 4.2, 5.6, 0.12  # inches
 BELOW, RIGHT = 0.4, 0.2
 MOST_TICKS = 9
 
@@ -21,8 +23,10 @@ def draw_speed_ups(
 ) -> FigureLayout:
     panels = [panel for panel, _ in speed_ups.cases]
     widest = 0.55 * sheet.width if sheet.width else WIDEST_LABEL
-    labels = [fit(panel.title, widest, sheet.small) for panel in panels]
-    left = sheet.margin + 1.1 * max(text_width(label, sheet.small) for label in labels) + 0.1
+    room = int(widest / text_width("x", sheet.small))
+    wrapped = [textwrap.wrap(panel.title, room, max_lines=3, placeholder="…") for panel in panels]
+    labels, tallest = ["\n".join(lines) for lines in wrapped], max(map(len, wrapped))
+    left = sheet.margin + 1.1 * text_width(max(chain(*wrapped), key=len), sheet.small) + 0.1
     width = sheet.width - left - RIGHT if sheet.width else PLOT_WIDTH
     dots = {
         rival.label: [
@@ -38,14 +42,15 @@ def draw_speed_ups(
         for hue in [style.colours[rival.series]]
     }
     subject = fit(speed_ups.subject.label, 2)
-    pitch = PAPER_LINE if sheet.is_paper else LINE
+    least = TEXT_LINE * tallest
+    pitch = least + (0.04 if sheet.is_paper else 0.08)
     layout = FigureLayout(
         f"Speed-up of {subject}: {quantity.of} ({quantity.column})",
         {"Over": {f"{'over ' * sheet.is_paper}{label}": look for label, look in legend.items()}},
         panels,
         sheet,
         width=left + width + RIGHT,
-        heights=(THINNEST_LINE * len(panels) + BELOW, pitch * len(panels) + BELOW),
+        heights=(least * len(panels) + BELOW, pitch * len(panels) + BELOW),
     )
     axes = layout.axes(left, 0.05, width, layout.body_height - BELOW)
     if sheet.is_paper:

@@ -75,8 +75,11 @@ def write_report(
         ),
     ]
     # Tokens per second say which is fastest as well as the time does.
-    found = answers(panels, chosen[:1] if metric.time else chosen)
+    ranking = [one for one in (chosen[:1] if metric.time else chosen) if one.better]
+    found = answers(panels, ranking)
     stated = caption(panels)
+    columns = " and ".join(one.column for one in ranking)
+    basis = f"Ranked by {columns}, unless stated. {stated}" if found else stated
     gates = _filled([run_tables.gates(verdicts)])
     setting = _filled([conditions(panels, style)])
     findings = _filled(
@@ -95,7 +98,7 @@ def write_report(
         devices=run_tables.some_of(run_tables.distinct(table["device"])),
         counts=counts,
         answers=found,
-        stated=stated,
+        stated=basis,
         notices=notices,
         size=options.size,
         gates=gates,
@@ -107,7 +110,7 @@ def write_report(
     for name, data in files.items():
         with replacing(folder / name) as temporary:
             temporary.write_bytes(data)
-    opening = [description, *(answer.text for answer in found), stated, *notices]
+    opening = [description, *(answer.text for answer in found), basis, *notices]
     write_text(folder / MARKDOWN, markdown(title, opening, [*gates, *sections]))
     # In a paper, each table is read alone.
     captioned = [replace(one, note=f"{one.note} {stated}") for one in findings]
