@@ -55,13 +55,34 @@ def test_falling_to_plain_pytorch_on_a_gpu_warns_with_the_cause():
         ({}, A100, loads, "unsupported", "capability 9.0"),
         ({}, CPU, loads, "unsupported", "needs an NVIDIA GPU"),
         ({}, H100, without("fa4"), "unavailable", "it is missing; install it with `pip install"),
-        ({}, CPU, without("fa4"), "unavailable", "also needs an NVIDIA GPU"),
+        ({}, CPU, without("fa4"), "unavailable", "needs an NVIDIA GPU; also, it is missing"),
     ],
 )
 def test_a_backend_named_directly_never_falls_back(changes, device, load, status, cause):
     choice = choose_backend("attention", "fa4", POINT | changes, device, load)
     assert (choice.backend, choice.status) == (None, status)
     assert cause in choice.detail
+
+
+@pytest.mark.parametrize(
+    ("workload", "requested", "device", "missing", "advised"),
+    [
+        ("attention", "fa4", H100, ["fa4"], ["fa4"]),
+        ("attention", "fa4", CPU, ["fa4"], []),  # It could not run here.
+        ("attention", "auto", H100, ["fa4"], []),  # sdpa has kernels of its own.
+        ("hyena", "nvsubq", CPU, ["nvsubq"], ["nvsubq"]),
+        ("hyena", "subq_auto", CPU, ["subq_ops"], []),
+        ("fftconv", "mine", H100, ["native_tiled", "subq_ops", "cudnn"], ["subq_ops"]),
+    ],
+)
+def test_an_install_command_is_given_once_and_only_where_it_would_help(
+    workload, requested, device, missing, advised
+):
+    chains = {"mine": [*missing, "torch_fft"]}
+    point = POINT | {"causal": True}
+    choice = choose_backend(workload, requested, point, device, without(*missing), chains)
+    assert choice.detail.count("it is missing") == len(missing)
+    assert [one.backend for one in choice.rejected if "pip install" in one.reason] == advised
 
 
 def test_the_users_chain_resolves_like_a_built_in_one():

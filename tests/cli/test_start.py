@@ -28,6 +28,7 @@ def test_the_main_job_gives_105_rows_on_a_cpu(sweep):
     assert {row["backend"] for row in rows} == {"torch_fft", "sdpa", "torch"}
 
     assert "[105/105]" in done.stdout
+    assert done.stdout.partition("Run: ")[0].count("\n") < 20
     assert done.stdout.rstrip().endswith(str(run / "results.parquet"))
     assert (run / "report/index.html").is_file()
     table = pq.read_table(run / "results.parquet")
@@ -41,7 +42,8 @@ def test_what_is_not_installed_is_unavailable_and_is_looked_at_again(sweep):
         [str(sweep.cwd / "broken"), sweep.env.get("PYTHONPATH", "")]
     )
     for attempt in (1, 2):
-        sweep("+experiment=flash_hidden512", "max_seq_len=16", "output=run")
+        out = sweep("+experiment=flash_hidden512", "max_seq_len=16", "output=run").stdout
+        assert "half installed" in out and "pip install" not in out  # It would not run on a CPU.
         rows = {row["series"]: row for row in sweep.results("run")}
         assert {name: (row["status"], row["attempt"]) for name, row in rows.items()} == {
             "hyena/auto": ("ok", 1),
@@ -50,7 +52,7 @@ def test_what_is_not_installed_is_unavailable_and_is_looked_at_again(sweep):
             "attention/fa4": ("unavailable", attempt),
             "mamba/auto": ("ok", 1),
         }
-    assert "half installed; install it with `pip install" in rows["attention/fa4"]["detail"]
+    assert "half installed" in rows["attention/fa4"]["detail"]
 
 
 def test_the_same_output_measures_only_what_is_missing(sweep):

@@ -1,33 +1,74 @@
 """`sweep list`"""
 
 import argparse
+import shlex
+import textwrap
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from sweep.backends import FAMILIES, NEEDS_GPU, Backend
+from sweep.backends import FAMILIES
 from sweep.cli import text
-from sweep.core.errors import InputError
+from sweep.cli.workload_text import describe_workload
+from sweep.core.errors import InputError, suggest
+from sweep.core.resources import bundled
 from sweep.planning import search
 from sweep.planning.yaml_file import read_yaml
 from sweep.workloads.catalog import SPECS
-from sweep.workloads.spec import Parameter, Spec
+
+MOST_LINES = 40
+_COMMANDS = {
+    "experiment": ("sweep plan +experiment={}", "sweep +experiment={}"),
+    "cluster": ("sweep doctor cluster={}", "sweep +experiment=NAME cluster={}"),
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """It takes none."""
+    parser.add_argument(
+        "name", nargs="?", metavar="NAME", help="a workload, an experiment or a cluster"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
-    experiments = [
-        (name, _description(path)) for name, path in search.options("experiment").items()
-    ]
-    clusters = [(name, _comment(path)) for name, path in search.options("cluster").items()]
-    sections = [
-        f"Experiments (+experiment=NAME)\n{text.table(experiments, '  ')}",
-        *map(_workload, SPECS.values()),
-        f"Clusters (cluster=NAME)\n{text.table(clusters, '  ')}",
-    ]
-    print("\n\n".join(sections))
+    if args.name is None:
+        print(_overview())
+    elif found := list(_in_full(args.name)):
+        print("\n\n".join(found))
+    else:
+        raise InputError(f"no workload, experiment or cluster {args.name!r}. {_hint(args.name)}")
     return 0
+
+
+def _overview() -> str:
+    """Until it fits a screen, one section after another is cut to its names, from the last up."""
+    experiments = search.options("experiment")
+    ours = {name for name, path in experiments.items() if _is_bundled(path)}
+    described = {name: _description(path) for name, path in experiments.items()}
+    sections = {
+        "Your experiments": {name: about for name, about in described.items() if name not in ours},
+        "Experiments": {name: about for name, about in described.items() if name in ours},
+        "Workloads": {name: spec.summary for name, spec in SPECS.items()},
+        "Clusters": {name: _comment(path) for name, path in search.options("cluster").items()},
+    }
+    parts = {title: _lines(title, entries) for title, entries in sections.items() if entries}
+    hint = text.wrap("One in full: sweep list NAME. One of your own: sweep new NAME.")
+    for title in reversed(parts):
+        if "\n\n".join([*parts.values(), hint]).count("\n") >= MOST_LINES:
+            parts[title] = text.wrap(", ".join(sections[title]), f"{title}: ", "  ")
+    return "\n\n".join([*parts.values(), hint])
+
+
+def _lines(title: str, entries: Mapping[str, str]) -> str:
+    room = max(text.width() - max(map(len, entries)) - 4, text.NARROWEST // 2)
+    rows = [(name, _cut(about, room)) for name, about in entries.items()]
+    return f"{title}\n{text.table(rows, '  ')}"
+
+
+def _cut(about: str, room: int) -> str:
+    return textwrap.shorten(text.one_line(about), room, placeholder=" ...")
+
+
+def _is_bundled(path: Path) -> bool:
+    return path.resolve().is_relative_to(bundled("sweeps"))
 
 
 def _description(path: Path) -> str:
@@ -42,27 +83,40 @@ def _comment(path: Path) -> str:
     return first.lstrip("# ") if first.startswith("#") and "@package" not in first else ""
 
 
-def _workload(spec: Spec) -> str:
-    family = FAMILIES[spec.name]
-    backends = [(b.name, b.summary, _limits(b)) for b in family.backends]
-    chains = [(name, f"chain: {', '.join(members)}", "") for name, members in family.chains.items()]
-    return (
-        f"Workload {spec.name}: {spec.summary}\n"
-        f"  parameters\n{text.table([_parameter(p) for p in spec.parameters], '    ')}\n"
-        f"  backends\n{text.table([*backends, *chains], '    ')}"
-    )
+def _in_full(name: str) -> Iterator[str]:
+    if name in SPECS:
+        yield describe_workload(SPECS[name])
+    for group in _COMMANDS:
+        try:
+            path = search.find(group, name)
+        except InputError:
+            continue
+        yield _file(group, name, path)
 
 
-def _parameter(parameter: Parameter) -> tuple[str, str, str]:
-    if parameter.default is None:
-        default = "required"
-    else:
-        default = "varies" if callable(parameter.default) else str(parameter.default).lower()
-    choices = f" ({', '.join(map(str, parameter.choices))})" if parameter.choices else ""
-    return parameter.name, default, parameter.summary + choices
+def _file(group: str, name: str, path: Path) -> str:
+    """As it is written, so that it can be copied and changed."""
+    lines = [
+        f"{group.capitalize()} {name}: {path}",
+        "",
+        *(f"  {line}".rstrip() for line in path.read_text("utf-8-sig", "replace").splitlines()),
+        "",
+    ]
+    check, start = (command.format(shlex.quote(name)) for command in _COMMANDS[group])
+    try:
+        read_yaml(path)
+        lines += [f"Check it with: {check}", f"Use it with:   {start}"]
+    except InputError as error:
+        lines.append(f"It cannot be read: {error}")
+    return "\n".join(map(text.one_line, lines))
 
 
-def _limits(backend: Backend) -> str:
-    needs = [NEEDS_GPU] * backend.gpu_only + [limit.reason for limit in backend.limits]
-    needs += [f"in a chain, {limit.reason}" for limit in backend.chain_limits]
-    return "; ".join([*needs, *(f"needs {name}" for name in backend.distributions[:1])])
+def _hint(name: str) -> str:
+    owners = [
+        workload
+        for workload, family in FAMILIES.items()
+        if name in (*family.names, *family.chains, *(p.name for p in SPECS[workload].parameters))
+    ]
+    if owners:
+        return f"`sweep list WORKLOAD` shows it, for: {', '.join(owners)}."
+    return suggest(name, [*SPECS, *search.options("experiment"), *search.options("cluster")])

@@ -14,9 +14,10 @@ from sweep.core.errors import Handover, InputError, SweepError, describe_os_erro
 from sweep.core.gc_tuning import collect_rarely
 
 COMMANDS = {
+    "new": "write an experiment and a small layer to start from",
     "plan": "show each point's backend, time and memory; run nothing",
-    "list": "show the experiments, workloads, backends and clusters",
-    "status": "show a run's counts, jobs and time left",
+    "list": "show the experiments, workloads and clusters, or one in full",
+    "status": "show a run's counts, jobs and time left, or the runs in a folder",
     "resume": "measure what a run still lacks, with its frozen code",
     "cancel": "end a run's jobs and keep its rows",
     "collate": "join runs, JSONL and Parquet into one Parquet or CSV file",
@@ -100,8 +101,8 @@ def _hand_over(code: Path, arguments: Sequence[str]) -> NoReturn:
 def _usage() -> str:
     commands = "\n".join(f"  {name:<9}{summary}" for name, summary in COMMANDS.items())
     return (
-        f"usage: sweep +experiment=NAME [KEY=VALUE ...]    {START}\n"
-        "       sweep COMMAND ...                         see `sweep COMMAND --help`\n\n"
+        f"usage: sweep +experiment=NAME [KEY=VALUE ...]\n         {START}\n"
+        "       sweep COMMAND ...\n         see `sweep COMMAND --help`\n\n"
         f"commands:\n{commands}\n\n"
         "example: sweep +experiment=reach_hidden8 params.hidden_dim=8,64 max_seq_len=1M"
     )

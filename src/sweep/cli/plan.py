@@ -5,9 +5,11 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict
 
+from sweep.cli import text
 from sweep.cli.overrides import add_overrides
 from sweep.cli.plan_text import describe_plan
 from sweep.cli.waiting import describe_reuse
+from sweep.control.site_notes import site_notes
 from sweep.control.start import preview
 from sweep.core.plan import Plan
 from sweep.core.row import BACKEND, IDENTITY, Row
@@ -39,9 +41,12 @@ def run(args: argparse.Namespace) -> int:
         return 0
     reuse = describe_reuse(preview(experiment)) if plan.reuse else []
     forecasts = forecast(plan, plan.points, look_for_packages=shares_python)
-    print(_as_json(plan, forecasts) if args.json else describe_plan(plan, forecasts))
-    for line in reuse if not args.json else ():
-        print(line)
+    if args.json:
+        print(_as_json(plan, forecasts))
+        return 0
+    print("\n".join([describe_plan(plan, forecasts), *reuse]), flush=True)
+    for note in site_notes(plan.cluster):  # last, since Slurm may be slow to answer
+        print(f"\n{text.wrap(note)}")
     return 0
 
 

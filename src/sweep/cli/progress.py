@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
+from sweep.backends.shared.choice import split_install
 from sweep.cli import text
 from sweep.control.follow import follow
 from sweep.control.start import Started
@@ -60,6 +61,7 @@ def _outcome(row: Row) -> str:
     parts = [f"{row['status']:<8}"]
     if row.get("ms") is not None:
         parts += [f"{format_ms(row['ms']):>10}", row["backend"]]
-    if detail := row.get("detail"):
+    detail, _ = split_install(row.get("detail") or "")
+    if detail:
         parts.append(detail if len(detail) <= LONGEST_DETAIL else f"{detail[:LONGEST_DETAIL]}...")
     return "  ".join(parts)

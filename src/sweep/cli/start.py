@@ -3,7 +3,7 @@
 import argparse
 
 from sweep.cli.overrides import add_overrides
-from sweep.cli.plan_text import describe_plan
+from sweep.cli.plan_text import outline_plan, planned_installs
 from sweep.cli.waiting import wait_and_summarise
 from sweep.control.start import start
 from sweep.planning.compose import compose
@@ -23,5 +23,6 @@ def run(args: argparse.Namespace) -> int:
     experiment = read_experiment(config)
     plan = experiment.plan
     forecasts = forecast(plan, plan.points, look_for_packages=experiment.launcher.shares_python)
-    print(describe_plan(plan, forecasts), end="\n\n", flush=True)
-    return wait_and_summarise(start(experiment), wait=experiment.wait)
+    print(outline_plan(plan, forecasts), end="\n\n", flush=True)
+    advised = planned_installs(forecasts)
+    return wait_and_summarise(start(experiment), wait=experiment.wait, advised=advised)

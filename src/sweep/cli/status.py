@@ -4,10 +4,14 @@ import argparse
 import json
 import shlex
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict
+from pathlib import Path
 
 from sweep.cli import text
+from sweep.cli.run_list import RunList, describe_runs
+from sweep.control.runs import runs_in
 from sweep.control.status import RunStatus, run_status
 from sweep.core.run_folder import RunFolder
 from sweep.core.units import format_ms
@@ -16,27 +20,58 @@ WATCH_PAUSE_S = (2.0, 30.0)  # the first and the longest: squeue loads the contr
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", metavar="RUN", help="the run folder")
+    parser.add_argument("run", metavar="RUN", help="a run folder, or a folder of runs")
     parser.add_argument("--watch", action="store_true", help="print each change until the end")
     parser.add_argument("--json", action="store_true", help="print JSON, one object a line")
 
 
 def run(args: argparse.Namespace) -> int:
-    folder = RunFolder.open(args.run)
-    pause, longest = WATCH_PAUSE_S
+    path = Path(args.run).expanduser()
+    if not RunFolder(path).exists() and runs_in(path):
+        return _show_runs(RunList(path), args)
+    return _show_run(RunFolder.open(args.run), args)
+
+
+def _show_run(folder: RunFolder, args: argparse.Namespace) -> int:
     shown = None
-    while True:
+    for _ in _looks(args.watch):
         status = run_status(folder)
         if status != shown:
             gap = "" if shown is None else "\n"
-            print(json.dumps(asdict(status)) if args.json else gap + _describe(status), flush=True)
+            print(_as_json(status) if args.json else gap + _describe(status), flush=True)
             shown = status
-        if status.jobs == [] and not folder.results_file.exists():
-            _collate_here(folder)
-        if not args.watch or status.jobs == []:
-            return 0 if status.jobs is not None else 1
+        if status.jobs == []:
+            if not folder.results_file.exists():
+                _collate_here(folder)
+            break
+    return int(status.jobs is None)
+
+
+def _show_runs(listing: RunList, args: argparse.Namespace) -> int:
+    shown: list[RunStatus] = []
+    for _ in _looks(args.watch):
+        runs = listing.refresh()
+        if changed := [run.status for run in runs if run.status not in shown]:
+            table = ("\n" if shown else "") + describe_runs(runs)
+            print("\n".join(map(_as_json, changed)) if args.json else table, flush=True)
+        shown = [run.status for run in runs]
+        if all(status.jobs == [] for status in shown):
+            break
+    return int(bool(listing.unreadable) or any(status.jobs is None for status in shown))
+
+
+def _looks(watch: bool) -> Iterator[None]:
+    """One, or as many as are taken, with growing pauses."""
+    pause, longest = WATCH_PAUSE_S
+    yield
+    while watch:
         time.sleep(pause)
         pause = min(1.2 * pause, longest)
+        yield
+
+
+def _as_json(status: RunStatus) -> str:
+    return json.dumps(asdict(status))
 
 
 def _collate_here(folder: RunFolder) -> None:

@@ -1,22 +1,23 @@
 """The short table that ends a run."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from sweep.cli import text
+from sweep.cli.installs import describe_installs, installs
 from sweep.control.finish import Finished
 from sweep.control.status import count_statuses, other_cards
 from sweep.core.plan import Plan
 from sweep.core.point import Point
 from sweep.core.row import Row
 from sweep.core.status import FAILURES, Status
-from sweep.core.units import format_ms
+from sweep.core.units import format_memory, format_ms
 from sweep.planning.causality import causality_note
 
 MOST_CURVES = 40
 MOST_FAILURES = 10
 _FIGURES = ["ms", "device_ms", "mem_gb", "rel_err"]
-_COLUMNS = ["point_id", "status", "detail", "backend", "device", "warnings", *_FIGURES]
+_COLUMNS = ["point_id", "status", "detail", "backend", "rejected", "device", "warnings", *_FIGURES]
 
 
 def has_failures(finished: Finished) -> bool:
@@ -24,19 +25,24 @@ def has_failures(finished: Finished) -> bool:
     return failed_gate or not FAILURES.isdisjoint(finished.table["status"].unique().to_pylist())
 
 
-def summarise(plan: Plan, finished: Finished) -> str:
+def summarise(plan: Plan, finished: Finished, advised: Container[str] = ()) -> str:
+    """`advised` are the install commands that have been printed already."""
     rows = {row["point_id"]: row for row in finished.table.select(_COLUMNS).to_pylist()}
     labels = text.Labels(plan.points)
     kinds = Counter(w["kind"] for row in rows.values() for w in row["warnings"] or ())
+    missing = installs(
+        (one["backend"], one["reason"]) for row in rows.values() for one in row["rejected"] or ()
+    )
     lines = [
         _longest_points(plan, rows, labels),
         "",
         f"{text.plural(len(plan.points), 'point')}: {text.counts(count_statuses(plan, rows))}",
         *([f"Warnings, explained in the report: {text.counts(kinds)}"] if kinds else []),
-        *([text.one_line(note)] if (note := causality_note(plan.points)) else []),
+        *([text.sentences(note)] if (note := causality_note(plan.points)) else []),
         *other_cards(plan, rows),
         *_failures(plan.points, rows, labels),
         *(text.one_line(f"Gate {v.name} {v.outcome}: {v.message}") for v in finished.verdicts),
+        *describe_installs({key: name for key, name in missing.items() if key not in advised}),
     ]
     return "\n".join(lines)
 
@@ -46,10 +52,9 @@ def _longest_points(plan: Plan, rows: Mapping[str, Row], labels: text.Labels) ->
     curves: dict[object, list[Point]] = defaultdict(list)
     for point in plan.points:
         curves[point.curve if point.seq_len else point.id].append(point)
-    longest = "longest" if any(point.seq_len for point in plan.points) else ""
     on_device = plan.metric == "device_ms" and any(row["device_ms"] for row in rows.values())
     metric, time = ("device_ms", "device time") if on_device else ("ms", "time")
-    table = [["series", "case", longest, time, "GiB", "rel_err", "backend", "then"]]
+    table = [["series", "case", "longest", time, "memory", "rel_err", "backend", "then"]]
     for curve in list(curves.values())[:MOST_CURVES]:
         curve.sort(key=lambda point: point.seq_len)
         reached = max(
@@ -60,14 +65,15 @@ def _longest_points(plan: Plan, rows: Mapping[str, Row], labels: text.Labels) ->
         then = rows[curve[reached + 1].id]["status"] if reached + 1 < len(curve) else ""
         table.append([curve[0].series, labels(curve[0]), *measured, then])
     more = len(curves) - MOST_CURVES
-    return text.table(table) + (f"\n... and {more:,} more in the report" if more > 0 else "")
+    shown = text.table(text.without_empty_columns(table))
+    return shown + (f"\n... and {more:,} more in the report" if more > 0 else "")
 
 
 def _measured(point: Point, row: Row, metric: str) -> list[str]:
     return [
         text.shape(point.params),
         "" if row[metric] is None else format_ms(row[metric]),
-        "" if row["mem_gb"] is None else f"{row['mem_gb']:.3f}",
+        "" if row["mem_gb"] is None else format_memory(row["mem_gb"]),
         "unchecked" if row["rel_err"] is None else f"{row['rel_err']:.1e}",
         row["backend"],
     ]

@@ -1,10 +1,37 @@
 """Plain text for a terminal or a log."""
 
+import shutil
+import textwrap
 from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 from sweep.core.point import LENGTH_PARAMS, Point
 from sweep.core.units import format_size
+
+NARROWEST, WIDEST = 40, 100
+
+
+def width() -> int:
+    """Of a line of prose: the terminal's, within what reads well. A file gets the widest."""
+    return min(max(shutil.get_terminal_size((WIDEST, 0)).columns, NARROWEST), WIDEST)
+
+
+def wrap(prose: str, first: str = "", rest: str | None = None) -> str:
+    """`first` opens the first line, and `rest` the others: by default, spaces as wide."""
+    lines = textwrap.wrap(
+        one_line(prose),
+        width(),
+        initial_indent=first,
+        subsequent_indent=" " * len(first) if rest is None else rest,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    return "\n".join(lines) or first.rstrip()
+
+
+def sentences(prose: str) -> str:
+    """Each starts a line."""
+    return "\n".join(map(wrap, prose.replace(". ", ".\n").splitlines()))
 
 
 def table(rows: Sequence[Sequence[str]], indent: str = "", right: Container[int] = ()) -> str:
@@ -14,6 +41,13 @@ def table(rows: Sequence[Sequence[str]], indent: str = "", right: Container[int]
     forms = {i: f"{'>' if i in right else '<'}{width}" for i, width in enumerate(widths) if width}
     lines = ("  ".join(format(row[i], form) for i, form in forms.items()) for row in cells)
     return "\n".join(indent + line.rstrip() for line in lines)
+
+
+def without_empty_columns(rows: Sequence[Sequence[str]]) -> list[Sequence[str]]:
+    """The first row is the header, which alone keeps no column."""
+    return list(
+        zip(*(column for column in zip(*rows, strict=True) if any(column[1:])), strict=True)
+    )
 
 
 def one_line(text: str) -> str:

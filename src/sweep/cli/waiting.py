@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from collections.abc import Container
 
 from sweep.cli import text
 from sweep.cli.progress import show_progress
@@ -10,8 +11,11 @@ from sweep.control.start import Started
 from sweep.core.run_folder import LatestRows
 
 
-def wait_and_summarise(started: Started, *, wait: bool) -> int:
-    """Returns the command's exit status. Without `wait`, a cluster's jobs are left to run."""
+def wait_and_summarise(started: Started, *, wait: bool, advised: Container[str] = ()) -> int:
+    """Returns the command's exit status. Without `wait`, a cluster's jobs are left to run.
+
+    `advised` are the install commands that have been printed already.
+    """
     print(_opening(started), flush=True)
     if started.launcher.detached and started.awaited and not wait:
         print(f"Follow it with: sweep status {_quoted(started)} --watch")
@@ -30,7 +34,7 @@ def wait_and_summarise(started: Started, *, wait: bool) -> int:
         advice = f"Finish the results with: sweep resume {_quoted(started)}"
         print(f"\nInterrupted. All rows are kept. {advice}", file=sys.stderr)
         raise
-    print(f"\n{summarise(started.plan, finished)}\n")
+    print(f"\n{summarise(started.plan, finished, advised)}\n")
     print(f"Report:  {finished.report}\nResults: {started.run.results_file}", flush=True)
     return int(stopped_short(started) | has_failures(finished))
 

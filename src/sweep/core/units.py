@@ -16,5 +16,13 @@ def format_ms(ms: float) -> str:
     return f"{ms:.3g} ms"
 
 
+def format_memory(gib: float) -> str:
+    """In the largest unit of which there is one."""
+    units = (("TiB", 2**10), ("GiB", 1), ("MiB", 2**-10), ("KiB", 2**-20), ("B", 2**-30))
+    name, unit = next((found for found in units if gib >= found[1]), units[-1])
+    amount = gib / unit
+    return f"{amount:.0f} {name}" if amount >= 100 else f"{amount:.3g} {name}"
+
+
 def rounded_up(count: int, step: int) -> int:
     return -(-count // step) * step

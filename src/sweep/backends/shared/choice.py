@@ -1,9 +1,10 @@
 """Chooses a point's backend. The plan, the worker and the layers all call this one function."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from sweep.backends.shared.backend import Backend, Limit
+from sweep.backends.shared.backend import Backend, Family, Limit
 from sweep.backends.shared.catalog import FAMILIES
 from sweep.core.device import Device
 from sweep.core.errors import InputError, suggest
@@ -16,6 +17,7 @@ Load = Callable[[Backend], str | None]
 Chains = Mapping[str, Sequence[str]]
 
 NEEDS_GPU = "needs an NVIDIA GPU"
+_INSTALL = re.compile("; install it with `([^`]*)`")
 
 
 class BackendError(RuntimeError):
@@ -82,15 +84,24 @@ def choose_backend(
     chains: Chains | None = None,
 ) -> Choice:
     """The first candidate that supports the point and loads."""
+    family = FAMILIES[workload]
     rejected: list[Rejection] = []
     for backend in candidates(workload, requested, chains):
         chained = backend.chain_limits if backend.name != requested else ()
-        limits = (*FAMILIES[workload].limits, *chained, *backend.limits)
+        limits = (*family.limits, *chained, *backend.limits)
         rejection = _reject(backend, limits, params, device, load)
         if rejection is None:
+            if backend.plain:
+                rejected = _with_install(family, rejected, device)
             return Choice(backend.name, tuple(rejected), _fallback(backend, rejected, device))
         rejected.append(rejection)
-    return Choice(None, tuple(rejected))
+    return Choice(None, tuple(_with_install(family, rejected, device)))
+
+
+def split_install(reason: str) -> tuple[str, str | None]:
+    """A rejection's reason or a row's detail without its install command, and that command."""
+    found = _INSTALL.search(reason)
+    return _INSTALL.sub("", reason), found[1] if found else None
 
 
 def _reject(
@@ -103,10 +114,20 @@ def _reject(
     # Without a GPU nothing is built, but a missing package is still worth telling of.
     failure = None if lacks_gpu and not backend.imports else load(backend)
     if failure is not None:
-        reason = f"{failure}; install it with `{backend.install}`" if backend.install else failure
-        reason += f"; also {NEEDS_GPU}" if lacks_gpu else ""
+        reason = f"{NEEDS_GPU}; also, {failure}" if lacks_gpu else failure
         return Rejection(backend.name, reason, Status.UNAVAILABLE)
     return Rejection(backend.name, NEEDS_GPU, Status.UNSUPPORTED) if lacks_gpu else None
+
+
+def _with_install(family: Family, rejected: list[Rejection], device: Device) -> list[Rejection]:
+    """Gives its command to the one backend that would be chosen here once it is installed."""
+    for index, rejection in enumerate(rejected):
+        backend = family[rejection.backend]
+        could_run = device.kind == "cuda" or not backend.gpu_only
+        if rejection.status is Status.UNAVAILABLE and backend.install and could_run:
+            reason = f"{rejection.reason}; install it with `{backend.install}`"
+            return [*rejected[:index], replace(rejection, reason=reason), *rejected[index + 1 :]]
+    return rejected
 
 
 def _fallback(backend: Backend, rejected: Sequence[Rejection], device: Device) -> str | None:
