@@ -32,7 +32,7 @@ def test_each_run_has_a_line_from_the_oldest_on_and_nothing_is_written(runs, cap
     assert main(["status", "runs"]) == 0
     _, old, late = capsys.readouterr().out.splitlines()
     assert re.fullmatch(r"demo/old +first try +2026-02-1\d \d\d:\d\d +2 ok", old)
-    assert re.fullmatch(r"a_late +demo +2026-03-1\d \d\d:\d\d +stopped: 1 ok, 1 pending", late)
+    assert re.fullmatch(r"a_late \(demo\) +2026-03-1\d \d\d:\d\d +stopped: 1 ok, 1 pending", late)
     assert set(runs.rglob("*")) == before
 
 

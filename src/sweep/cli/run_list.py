@@ -51,11 +51,10 @@ class RunList:
 
 
 def describe_runs(runs: Sequence[Listed]) -> str:
-    rows = [("run", "experiment", "tag", "began", "points")]
+    rows = [("run", "tag", "began", "points")]
     rows += [
         (
-            str(run.name),
-            "" if _names_its_experiment(run) else run.status.experiment,
+            _label(run),
             run.tag or "",
             f"{run.began.astimezone():%Y-%m-%d %H:%M}",
             _state(run.status) + text.counts(run.status.counts),
@@ -65,9 +64,11 @@ def describe_runs(runs: Sequence[Listed]) -> str:
     return text.table(text.without_empty_columns(rows))
 
 
-def _names_its_experiment(run: Listed) -> bool:
-    """As the default `output` does."""
-    return Path(run.status.run).parent.name == run.status.experiment
+def _label(run: Listed) -> str:
+    """With its experiment, unless the path names it, as the default `output` does."""
+    experiment = run.status.experiment
+    is_named = experiment in Path(run.status.run).parts[-2:]
+    return str(run.name) if is_named else f"{run.name} ({experiment})"
 
 
 def _state(status: RunStatus) -> str:
