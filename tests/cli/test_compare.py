@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from support.rows import PUBLISHED, point, row, write_jsonl
+from support.rows import PUBLISHED, nights, point, row, write_jsonl, write_run
 from sweep.cli.main import main
 
 
@@ -69,3 +69,30 @@ def test_a_layer_that_mixes_no_tokens_is_not_just_called_faster(workdir, capsys)
     write_jsonl(workdir / "a.jsonl", rows)
     assert main(["compare", "a.jsonl", "a.jsonl", "--series", "hyena/auto", "mine"]) == 0
     assert "mine mixes no tokens. If that is not meant" in capsys.readouterr().out
+
+
+def write_history(folder, *times):
+    for one in nights(*times):
+        write_run(folder / one["run_name"], [point()], [one], run_id=one["run_id"])
+
+
+def test_a_run_is_gated_against_the_earlier_ones_in_its_folder(workdir, capsys):
+    write_history(workdir / "runs", 1.0, 1.02, (0.3, {"device": "B200"}), 0.98, 1.5, 1.5)
+    assert main(["compare", "runs", "runs/night4", "--fail-on-slower"]) == 0
+    capsys.readouterr()
+    assert main(["compare", "runs", "runs/night5", "--fail-on-slower"]) == 1
+    text = capsys.readouterr().out
+    assert "A: 3 runs, from night1 (2026-03-01 02:00 UTC, 01abcde) to night4 (" in text
+    assert "Left out of A: B itself; 1 later run; 1 run on B200." in text
+    assert "id0" not in text
+    main(["compare", "runs", "runs/night5", "--json"])
+    [found] = json.loads(capsys.readouterr().out)
+    assert (found["ratio"], found["sides"]["a"]["run_ids"]) == (1.5, ["id01", "id02", "id04"])
+    main(["compare", "runs", "runs/night6"])
+    assert "1 point had already changed within A" in capsys.readouterr().out
+
+
+def test_the_first_run_of_a_folder_passes_and_is_told_that_it_met_itself(workdir, capsys):
+    write_history(workdir / "runs", 1.0)
+    assert main(["compare", "runs", "runs/night1", "--fail-on-slower"]) == 0
+    assert "each row was set against itself" in capsys.readouterr().out

@@ -134,6 +134,6 @@ def test_our_rows_pair_with_published_ones_that_lack_a_parameter():
     assert {one.note for one in found[:3]} == {"no interval in A"}
 
 
-def test_two_runs_of_a_point_on_one_side_are_refused():
-    with pytest.raises(InputError, match=r"A holds two runs \(x, y\)"):
-        compared([row(point(), run_id="x"), row(point(), run_id="y")], [row(point())])
+def test_two_runs_of_a_point_in_b_are_refused_by_name():
+    with pytest.raises(InputError, match=r"B holds two runs \(old and new\)"):
+        compared([row(point())], [row(point(), run_id=n[0], tag=n) for n in ("old", "new")])

@@ -74,3 +74,29 @@ def write_run(folder, points, rows, **settings):
     run.write_plan(plan(points, **settings))
     write_jsonl(run.rows / "worker.jsonl", rows)
     return run
+
+
+def night(day, ms=1.0, of=None, **columns):
+    """A row of the run of that day in March."""
+    run = {
+        "run_id": f"id{day:02}",
+        "run_name": f"night{day}",
+        "commit": f"{day:02}abcde" + "f" * 33,
+    }
+    started = {"started_at": f"2026-03-{day:02}T02:00:00+00:00"}
+    return row(of or point(), ms, **run | started | columns)
+
+
+def nights(*times, of=None):
+    """From the first of March. Each is a time, a failure's status, or a time and other columns."""
+    rows = []
+    for day, given in enumerate(times, 1):
+        ms, columns = given if isinstance(given, tuple) else (given, {})
+        if isinstance(ms, str):
+            ms, columns = None, {"status": ms}
+        rows.append(night(day, ms, of, **columns))
+    return rows
+
+
+def reused_from(day):
+    return {"reused_from": f"id{day:02}", "started_at": night(day)["started_at"]}

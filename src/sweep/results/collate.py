@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sweep.core.errors import InputError
 from sweep.core.run_folder import RunFolder
@@ -33,7 +34,25 @@ def load(*sources: Source | Iterable[Source]) -> pa.Table:
 
 def collate(sources: Iterable[Source]) -> pa.Table:
     """As `load`, for sweep's own use: modules' axes stand only in `module_axes`."""
-    table = upgraded(_joined(read_all(sources)))
+    return _collated(read_all(sources))
+
+
+def collate_named(sources: Iterable[Source]) -> pa.Table:
+    """As `collate`, but a run that recorded no name, as in release 0.1, gets its folder's."""
+    tables = read_all(sources)
+    folders = sorted((path.resolve().name, path) for path in tables if path.is_dir())
+    names = {i: name for name, path in folders for i in tables[path]["run_id"].unique().to_pylist()}
+    table = _collated(tables)
+    places = pc.index_in(table["run_id"], pa.array(names, pa.string()))
+    filled = pc.coalesce(table["run_name"], pa.array(names.values(), pa.string()).take(places))
+    return table.set_column(table.schema.get_field_index("run_name"), "run_name", filled)
+
+
+def _collated(tables: dict[Path, pa.Table]) -> pa.Table:
+    """Empties `tables`, so that their memory is free before the rows are sorted."""
+    table = _joined(tables)
+    tables.clear()
+    table = upgraded(table)
     kept, schema, columns = kept_in_order(table), table.schema, table.columns
     # Reordering column by column holds one copy of the rows in memory, not two.
     del table

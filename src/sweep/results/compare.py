@@ -8,7 +8,16 @@ from typing import Any, Literal
 
 from sweep.core.errors import InputError, suggest
 from sweep.core.row import Row
-from sweep.core.status import FAILURES, Status
+from sweep.core.status import Status
+from sweep.results.baseline import (
+    BROKEN,
+    baseline,
+    earlier_runs,
+    in_order,
+    measurement_key,
+    point_key,
+    repeated,
+)
 from sweep.results.pairing import counterparts
 from sweep.results.ratio import Ratio, host_ratio, interval, ratio, within_reach_of_host
 from sweep.results.reading.imported import NEVER_ASSUMED
@@ -20,6 +29,7 @@ from sweep.results.rows import (
     module_axes,
     parameters,
 )
+from sweep.results.runs import runs_of
 
 Outcome = Literal["faster", "slower", "same", "inconclusive", "not comparable"]
 Pair = tuple[Row | None, Row | None]
@@ -35,7 +45,6 @@ CIRCUMSTANCES = (
     "commit",
     "image",
 )
-BROKEN = FAILURES | {Status.OOM, Status.TIMEOUT}
 # Two times are the same only if the range of their ratio ends within this much of the threshold.
 MOST_DOUBT = 0.15
 
@@ -79,7 +88,7 @@ class Comparison:
 
 
 def compare(pairs: Sequence[Pair], metric: str, least: float) -> list[Comparison]:
-    return [_judge(a, b, metric, least) for a, b in pairs]
+    return [judge(a, b, metric, least) for a, b in pairs]
 
 
 def pair_points(a: Sequence[Row], b: Sequence[Row]) -> list[Pair]:
@@ -111,30 +120,49 @@ def _series(rows: Sequence[Row], name: str, side: str) -> list[Row]:
 
 
 def _pairs(a: Sequence[Row], b: Sequence[Row], matches: Sequence[Sequence[Row]]) -> list[Pair]:
-    _refuse_repeats(a, "A")
-    _refuse_repeats(b, "B")
+    _refuse_repeats(b)
     paired = {id(row) for found in matches for row in found}
+    unpaired = [row for row in a if id(row) not in paired]
+    if repeated(a):
+        matches, unpaired = _baselines(a, b, matches, unpaired)
 
     def pairs() -> Iterator[Pair]:
         for row, found in zip(b, matches, strict=True):
             yield from ((match, row) for match in found) if found else [(None, row)]
-        yield from ((row, None) for row in a if id(row) not in paired)
+        yield from ((row, None) for row in unpaired)
 
     return list(pairs())
 
 
-def _refuse_repeats(rows: Sequence[Row], side: str) -> None:
-    runs: dict[tuple[Any, ...], str] = {}
-    for row in rows:
-        first = runs.setdefault((row["series"], frozenset(parameters(row).items())), row["run_id"])
-        if first != row["run_id"]:
-            raise InputError(
-                f"{side} holds two runs ({first}, {row['run_id']}) of {row['series']} at "
-                f"{format_settings(parameters(row))}. Give one run on each side."
-            )
+def _baselines(
+    a: Sequence[Row], b: Sequence[Row], matches: Sequence[Sequence[Row]], unpaired: Sequence[Row]
+) -> tuple[list[list[Row]], list[Row]]:
+    """A is a history. Runs on other cards count only if none was on B's."""
+    runs = earlier_runs(a, b)
+    cards = {row.get("device") for row in a if row["run_id"] in runs}
+    cards &= {row["device"] for row in b if "device" in row}
+
+    def of(rows: Sequence[Row], judged: Row | None) -> list[Row]:
+        card = (judged or {}).get("device")
+        wanted = cards & {card} if card else cards
+        kept = (row for row in rows if not wanted or row.get("device") in {None, *wanted})
+        points = group_by(in_order(kept, runs), point_key)
+        return [baseline(point, judged) for point in points.values()]
+
+    return [of(found, row) for row, found in zip(b, matches, strict=True)], of(unpaired, None)
 
 
-def _judge(a: Row | None, b: Row | None, metric: str, least: float) -> Comparison:
+def _refuse_repeats(b: Sequence[Row]) -> None:
+    if twice := repeated(b):
+        runs, row = runs_of(b), twice[0]
+        raise InputError(
+            f"B holds two runs ({' and '.join(runs[one['run_id']].label for one in twice)}) of "
+            f"{row['series']} at {format_settings(parameters(row))}. Give one run as B. "
+            "Only A may be a folder of earlier runs."
+        )
+
+
+def judge(a: Row | None, b: Row | None, metric: str, least: float) -> Comparison:
     if a is None or b is None:
         return Comparison(a, b, "not comparable", None, f"only in {'A' if a else 'B'}")
     sides = {"A": a, "B": b}
@@ -183,10 +211,7 @@ def slower_host(host: float) -> str:
 
 
 def _is_reused(a: Row, b: Row) -> bool:
-    def source(row: Row) -> tuple[Any, ...]:
-        return row.get("reused_from", row["run_id"]), row["point_id"], row.get("started_at")
-
-    return a["run_id"] != b["run_id"] and source(a) == source(b)
+    return a["run_id"] != b["run_id"] and measurement_key(a) == measurement_key(b)
 
 
 def _call(row: Row | None) -> dict[str, Any]:

@@ -6,6 +6,7 @@ measurements for the same attempt of a point. A copy that is merely older has no
 
 import hashlib
 import logging
+import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from pathlib import Path
@@ -44,6 +45,11 @@ def told_apart(tables: Mapping[Path, pa.Table]) -> dict[Path, pa.Table]:
                     *(lines[run_id][0], path, run_id, name),
                 )
     return renamed
+
+
+def original_id(run_id: str) -> str:
+    """Without the suffix that `told_apart` gave it."""
+    return re.sub(r"-[0-9a-f]{6}$", "", run_id)
 
 
 def _contested(tables: Mapping[Path, pa.Table]) -> dict[str, dict[Path, Claims]]:

@@ -1,0 +1,127 @@
+"""What `sweep compare` prints: a line for each point, the runs on each side, and a summary."""
+
+import statistics
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from sweep.cli import text
+from sweep.core.row import Row
+from sweep.core.units import format_ms
+from sweep.results.baseline import earlier_runs, members
+from sweep.results.compare import Comparison, slower_host
+from sweep.results.copies import original_id
+from sweep.results.history import changes
+from sweep.results.rows import format_point, measured, mixing_notes, point_names
+from sweep.results.runs import MINUTE, Run, runs_of, short_commit
+
+
+def table(comparisons: Sequence[Comparison], metric: str) -> str:
+    names = point_names([comparison.row for comparison in comparisons])
+    lines = [["series", "point", f"A {metric}", f"B {metric}", "B/A", "range", "verdict"]]
+    counts = ["runs in A"]
+    for comparison in comparisons:
+        row, ratio = comparison.row, comparison.ratio
+        times = (side and measured(side, metric) for side in (comparison.a, comparison.b))
+        lines.append(
+            [
+                row["series"],
+                format_point(row, names),
+                *(format_ms(time) if time else "-" for time in times),
+                f"{ratio.value:#.3g}".removesuffix(".") if ratio else "-",
+                f"{ratio.low:.3g} to {ratio.high:.3g}" if ratio and ratio.has_intervals else "-",
+                comparison.verdict + (f" ({comparison.note})" if comparison.note else ""),
+            ]
+        )
+        counts.append(str(len(_measurements(comparison, metric))))
+    if any(len(_measurements(one, metric)) > 1 for one in comparisons):
+        lines = [[*line[:2], count, *line[2:]] for line, count in zip(lines, counts, strict=True)]
+    return text.table(lines, right=range(2, len(lines[0]) - 1))
+
+
+def _measurements(comparison: Comparison, metric: str) -> list[Row]:
+    return [row for row in members(comparison.a) if measured(row, metric)] if comparison.a else []
+
+
+def sides(a: Sequence[Row], b: Sequence[Row], comparisons: Sequence[Comparison]) -> list[str]:
+    """Names the runs that were compared, and says why others of A were not."""
+    runs, ours = runs_of([*a, *b]), {row["run_id"] for row in b}
+    rows = [row for one in comparisons if one.a for row in members(one.a)]
+    used = {row["run_id"] for row in rows}
+    lines = [
+        f"{side}: {_some_runs([run for run in runs.values() if run.id in ids])}."
+        for side, ids in (("A", used), ("B", ours))
+    ]
+    if any(len(members(one.a)) > 1 for one in comparisons if one.a):
+        lines[0] += " A time is their median, with their spread as its interval."
+    if reasons := list(_left_out(a, b, rows)):
+        lines.append(f"Left out of A: {'; '.join(reasons)}.")
+    if comparisons and all(one.a == one.b for one in comparisons):
+        lines.append("A holds no other run than B, so each row was set against itself.")
+    return list(map(text.one_line, lines))
+
+
+def _some_runs(runs: Sequence[Run]) -> str:
+    if len(runs) > 1:
+        return f"{len(runs)} runs, from {_one_run(runs[0])} to {_one_run(runs[-1])}"
+    return _one_run(runs[0]) if runs else "no earlier run"
+
+
+def _one_run(run: Run) -> str:
+    date = run.date and run.date.strftime(MINUTE)
+    facts = [date and date not in run.label and f"{date} UTC", short_commit(run.commit or "")]
+    return f"{run.label} ({', '.join(f for f in facts if f)})" if any(facts) else run.label
+
+
+def _left_out(a: Sequence[Row], b: Sequence[Row], used: Sequence[Row]) -> Iterator[str]:
+    unused = {row["run_id"] for row in a} - {row["run_id"] for row in used}
+    ids, earlier = {original_id(row["run_id"]) for row in b}, earlier_runs(a, b).keys()
+    if ours := {run_id for run_id in unused if original_id(run_id) in ids}:
+        yield "B itself"
+    if later := unused - ours - earlier:
+        yield text.plural(len(later), "later run")
+    unused &= set(earlier)
+    cards = {row.get("device") for row in used} | {None}
+    others = [row for row in a if row["run_id"] in unused and row.get("device") not in cards]
+    if elsewhere := {row["run_id"] for row in others}:
+        names = ", ".join(sorted({row["device"] for row in others}))
+        yield f"{text.plural(len(elsewhere), 'run')} on {names}"
+    if rest := unused - elsewhere:
+        yield f"{text.plural(len(rest), 'run')} with no new measurement that is comparable"
+
+
+def _from_to(name: str, old: object, new: object) -> str:
+    if name == "commit" and short_commit(str(old)) != short_commit(str(new)):
+        old, new = short_commit(str(old)), short_commit(str(new))
+    return f"from {'unset' if old is None else old} to {'unset' if new is None else new}"
+
+
+def summary(comparisons: Sequence[Comparison], metric: str, least: float) -> list[str]:
+    verdicts = Counter(comparison.verdict for comparison in comparisons)
+    counts = ", ".join(f"{count} {verdict}" for verdict, count in sorted(verdicts.items()))
+    lines = [f"B against A: {counts or 'no points'}. The least difference is {100 * least:g}%."]
+    others = Counter(item for comparison in comparisons for item in comparison.changed.items())
+    lines += [
+        text.one_line(f"Also changed: {name}, {_from_to(name, *values)}, at {count} of the points")
+        for (name, values), count in others.items()
+    ]
+    rows = (side for one in comparisons for side in (one.a, one.b) if side)
+    lines += map(text.one_line, mixing_notes(rows))
+    hosts = [found for comparison in comparisons if (found := comparison.host_ratio)]
+    host = statistics.median(hosts) if hosts and metric == "ms" else 1.0
+    if max(host, 1 / host) > 1 + least:
+        lines.append(f"At the median point, {slower_host(host)}. No time is corrected for that.")
+    unsettled = (_measurements(one, metric) for one in comparisons if one.verdict != "same")
+    if mixed := sum(any(c.lasted for c in changes(some, metric, least)) for some in unsettled):
+        lines.append(
+            f"{text.plural(mixed, 'point')} had already changed within A, so the median and the "
+            "spread mix the times before and after. To see when: sweep report A --history"
+        )
+    if doubtful := [one.row for one in comparisons if one.verdict == "inconclusive"]:
+        kernels = metric == "ms" and any("device_ms" in row for row in doubtful)
+        lines.append(
+            "To settle the inconclusive points, measure on a quieter host, or raise "
+            f"measure.repeats or measure.budget_s.{' Or use --metric device_ms.' * kernels}"
+        )
+    if any(one.a for one in comparisons) and not any(one.a and one.b for one in comparisons):
+        lines.append("No point is in both. To pair series of different names, use --series.")
+    return lines
