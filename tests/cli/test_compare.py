@@ -82,7 +82,7 @@ def test_a_run_is_gated_against_the_earlier_ones_in_its_folder(workdir, capsys):
     capsys.readouterr()
     assert main(["compare", "runs", "runs/night5", "--fail-on-slower"]) == 1
     text = capsys.readouterr().out
-    assert "A: 3 runs, from night1 (2026-03-01 02:00 UTC, 01abcde) to night4 (" in text
+    assert "A: 3 runs, from night1 (2026-03-01, 01abcde) to night4 (" in text
     assert "Left out of A: B itself; 1 later run; 1 run on B200." in text
     assert "id0" not in text
     main(["compare", "runs", "runs/night5", "--json"])

@@ -12,7 +12,7 @@ from sweep.results.compare import Comparison, slower_host
 from sweep.results.copies import original_id
 from sweep.results.history import changes
 from sweep.results.rows import format_point, measured, mixing_notes, point_names
-from sweep.results.runs import MINUTE, Run, runs_of, short_commit
+from sweep.results.runs import Run, runs_of, short_commit
 
 
 def table(comparisons: Sequence[Comparison], metric: str) -> str:
@@ -33,9 +33,13 @@ def table(comparisons: Sequence[Comparison], metric: str) -> str:
             ]
         )
         counts.append(str(len(_measurements(comparison, metric))))
-    if any(len(_measurements(one, metric)) > 1 for one in comparisons):
+    if _has_median(comparisons):
         lines = [[*line[:2], count, *line[2:]] for line, count in zip(lines, counts, strict=True)]
     return text.table(lines, right=range(2, len(lines[0]) - 1))
+
+
+def _has_median(comparisons: Sequence[Comparison]) -> bool:
+    return any(len(members(one.a)) > 1 for one in comparisons if one.a)
 
 
 def _measurements(comparison: Comparison, metric: str) -> list[Row]:
@@ -51,7 +55,7 @@ def sides(a: Sequence[Row], b: Sequence[Row], comparisons: Sequence[Comparison])
         f"{side}: {_some_runs([run for run in runs.values() if run.id in ids])}."
         for side, ids in (("A", used), ("B", ours))
     ]
-    if any(len(members(one.a)) > 1 for one in comparisons if one.a):
+    if _has_median(comparisons):
         lines[0] += " A time is their median, with their spread as its interval."
     if reasons := list(_left_out(a, b, rows)):
         lines.append(f"Left out of A: {'; '.join(reasons)}.")
@@ -67,9 +71,7 @@ def _some_runs(runs: Sequence[Run]) -> str:
 
 
 def _one_run(run: Run) -> str:
-    date = run.date and run.date.strftime(MINUTE)
-    facts = [date and date not in run.label and f"{date} UTC", short_commit(run.commit or "")]
-    return f"{run.label} ({', '.join(f for f in facts if f)})" if any(facts) else run.label
+    return f"{run.label} ({run.details})" if run.details else run.label
 
 
 def _left_out(a: Sequence[Row], b: Sequence[Row], used: Sequence[Row]) -> Iterator[str]:
@@ -100,8 +102,11 @@ def summary(comparisons: Sequence[Comparison], metric: str, least: float) -> lis
     counts = ", ".join(f"{count} {verdict}" for verdict, count in sorted(verdicts.items()))
     lines = [f"B against A: {counts or 'no points'}. The least difference is {100 * least:g}%."]
     others = Counter(item for comparison in comparisons for item in comparison.changed.items())
+    since = " since A's last run" * _has_median(comparisons)
     lines += [
-        text.one_line(f"Also changed: {name}, {_from_to(name, *values)}, at {count} of the points")
+        text.one_line(
+            f"Also changed{since}: {name}, {_from_to(name, *values)}, at {count} of the points"
+        )
         for (name, values), count in others.items()
     ]
     rows = (side for one in comparisons for side in (one.a, one.b) if side)
@@ -110,13 +115,20 @@ def summary(comparisons: Sequence[Comparison], metric: str, least: float) -> lis
     host = statistics.median(hosts) if hosts and metric == "ms" else 1.0
     if max(host, 1 / host) > 1 + least:
         lines.append(f"At the median point, {slower_host(host)}. No time is corrected for that.")
-    unsettled = (_measurements(one, metric) for one in comparisons if one.verdict != "same")
-    if mixed := sum(any(c.lasted for c in changes(some, metric, least)) for some in unsettled):
+    unsettled = (one for one in comparisons if one.ratio and one.verdict != "same")
+    mixed = {
+        id(one)
+        for one in unsettled
+        if any(change.lasted for change in changes(_measurements(one, metric), metric, least))
+    }
+    if mixed:
         lines.append(
-            f"{text.plural(mixed, 'point')} had already changed within A, so the median and the "
-            "spread mix the times before and after. To see when: sweep report A --history"
+            f"{text.plural(len(mixed), 'point')} had already changed within A, so the median and "
+            "the spread mix the times before and after. To see when: sweep report A --history"
         )
-    if doubtful := [one.row for one in comparisons if one.verdict == "inconclusive"]:
+    if doubtful := [
+        c.row for c in comparisons if c.verdict == "inconclusive" and id(c) not in mixed
+    ]:
         kernels = metric == "ms" and any("device_ms" in row for row in doubtful)
         lines.append(
             "To settle the inconclusive points, measure on a quieter host, or raise "

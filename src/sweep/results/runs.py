@@ -29,6 +29,13 @@ class Run:
     date: datetime | None  # of its first measurement. Imported rows have none
     label: str = ""  # unlike that of any run that it was read with
 
+    @property
+    def details(self) -> str:
+        """Its date, unless the label has it, and its commit."""
+        day = self.date.strftime(DAY) if self.date else ""
+        facts = ("" if day in self.label else day, short_commit(self.commit or ""))
+        return ", ".join(filter(None, facts))
+
 
 def runs_of(rows: Sequence[Row]) -> dict[str, Run]:
     """By id, from the earliest to the latest. Those without a date come first."""
