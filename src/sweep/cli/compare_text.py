@@ -8,11 +8,11 @@ from sweep.cli import text
 from sweep.core.row import Row
 from sweep.core.units import format_ms
 from sweep.results.baseline import earlier_runs, members
-from sweep.results.compare import Comparison, slower_host
+from sweep.results.compare import Comparison, in_words, slower_host
 from sweep.results.copies import original_id
 from sweep.results.history import changes
 from sweep.results.rows import format_point, measured, mixing_notes, point_names
-from sweep.results.runs import Run, runs_of, short_commit
+from sweep.results.runs import Run, runs_of
 
 
 def table(comparisons: Sequence[Comparison], metric: str) -> str:
@@ -66,12 +66,8 @@ def sides(a: Sequence[Row], b: Sequence[Row], comparisons: Sequence[Comparison])
 
 def _some_runs(runs: Sequence[Run]) -> str:
     if len(runs) > 1:
-        return f"{len(runs)} runs, from {_one_run(runs[0])} to {_one_run(runs[-1])}"
-    return _one_run(runs[0]) if runs else "no earlier run"
-
-
-def _one_run(run: Run) -> str:
-    return f"{run.label} ({run.details})" if run.details else run.label
+        return f"{len(runs)} runs, from {runs[0].heading} to {runs[-1].heading}"
+    return runs[0].heading if runs else "no earlier run"
 
 
 def _left_out(a: Sequence[Row], b: Sequence[Row], used: Sequence[Row]) -> Iterator[str]:
@@ -91,12 +87,6 @@ def _left_out(a: Sequence[Row], b: Sequence[Row], used: Sequence[Row]) -> Iterat
         yield f"{text.plural(len(rest), 'run')} with no new measurement that is comparable"
 
 
-def _from_to(name: str, old: object, new: object) -> str:
-    if name == "commit" and short_commit(str(old)) != short_commit(str(new)):
-        old, new = short_commit(str(old)), short_commit(str(new))
-    return f"from {'unset' if old is None else old} to {'unset' if new is None else new}"
-
-
 def summary(comparisons: Sequence[Comparison], metric: str, least: float) -> list[str]:
     verdicts = Counter(comparison.verdict for comparison in comparisons)
     counts = ", ".join(f"{count} {verdict}" for verdict, count in sorted(verdicts.items()))
@@ -104,9 +94,7 @@ def summary(comparisons: Sequence[Comparison], metric: str, least: float) -> lis
     others = Counter(item for comparison in comparisons for item in comparison.changed.items())
     since = " since A's last run" * _has_median(comparisons)
     lines += [
-        text.one_line(
-            f"Also changed{since}: {name}, {_from_to(name, *values)}, at {count} of the points"
-        )
+        text.one_line(f"Also changed{since}: {in_words(name, *values)}, at {count} of the points")
         for (name, values), count in others.items()
     ]
     rows = (side for one in comparisons for side in (one.a, one.b) if side)

@@ -29,7 +29,7 @@ from sweep.results.rows import (
     module_axes,
     parameters,
 )
-from sweep.results.runs import runs_of
+from sweep.results.runs import runs_of, short_commit
 
 Outcome = Literal["faster", "slower", "same", "inconclusive", "not comparable"]
 Pair = tuple[Row | None, Row | None]
@@ -204,6 +204,13 @@ def _doubt(a: Row, b: Row, found: Ratio, metric: str, least: float) -> str | Non
     # A slower host can hide a faster layer.
     gain, loss = within_reach_of_host(b, host), within_reach_of_host(a, 1 / host)
     return slower_host(host) if max(found.high * loss, gain / found.low) > widest else None
+
+
+def in_words(name: str, old: object, new: object) -> str:
+    """One item of a comparison's `changed`."""
+    if name == "commit" and short_commit(str(old)) != short_commit(str(new)):
+        old, new = short_commit(str(old)), short_commit(str(new))
+    return f"{name}, from {'unset' if old is None else old} to {'unset' if new is None else new}"
 
 
 def slower_host(host: float) -> str:

@@ -16,7 +16,7 @@ from sweep.results.baseline import (
     pooled,
 )
 from sweep.results.compare import Comparison, judge
-from sweep.results.ratio import LEAST_DIFFERENCE, interval
+from sweep.results.ratio import LEAST_DIFFERENCE, Ratio, interval
 from sweep.results.rows import group_by, measured
 from sweep.results.runs import Run
 
@@ -32,6 +32,15 @@ class Change:
     comparison: Comparison
     lasted: bool = True  # as far as later runs can tell
 
+    @property
+    def ratio(self) -> Ratio | None:
+        """None where the point began or ceased to fail."""
+        return self.comparison.ratio
+
+    @property
+    def factor(self) -> float | None:
+        return max(self.ratio.value, 1 / self.ratio.value) if self.ratio else None
+
 
 @dataclass(frozen=True)
 class Track:
@@ -41,9 +50,16 @@ class Track:
     repeats: Sequence[Row]  # rows that only took one of those over
     changes: Sequence[Change]
 
+    @property
+    def latest(self) -> Row:
+        """A measurement if there is one, since a failed row says less of how it ran."""
+        return next((row for row in self.rows[::-1] if row["status"] == Status.OK), self.rows[-1])
 
-def tracks(rows: Iterable[Row], runs: Mapping[str, Run], metric: str) -> list[Track]:
-    """Of the points that these runs tried."""
+
+def tracks(
+    rows: Iterable[Row], runs: Mapping[str, Run], metric: str, beside: Sequence[str] = ()
+) -> list[Track]:
+    """Of the points that these runs tried. A change also has the median of the columns `beside`."""
     tried = (row for row in rows if row["status"] in BROKEN or measured(row, metric))
     found = []
     for point in group_by(in_order(tried, runs), point_key).values():
@@ -51,14 +67,19 @@ def tracks(rows: Iterable[Row], runs: Mapping[str, Run], metric: str) -> list[Tr
             alike = group_by(part, measurement_key).values()
             own = [same[0] for same in alike]
             repeats = [row for same in alike for row in same[1:]]
-            found.append(Track(own, repeats, changes(own, metric)))
+            found.append(Track(own, repeats, changes(own, metric, beside=beside)))
     return found
 
 
-def changes(rows: Sequence[Row], metric: str, least: float = LEAST_DIFFERENCE) -> list[Change]:
+def changes(
+    rows: Sequence[Row], metric: str, least: float = LEAST_DIFFERENCE, beside: Sequence[str] = ()
+) -> list[Change]:
     """`rows` are one point's, in the order of their runs."""
     timed = [row for row in rows if measured(row, metric)]
-    return [*_of_time(timed, metric, least), *_of_status(rows, metric, least)]
+    return [
+        *_of_time(timed, metric, least, {metric, *METRICS, *beside}),
+        *_of_status(rows, metric, least),
+    ]
 
 
 def _of_status(rows: Sequence[Row], metric: str, least: float) -> Iterator[Change]:
@@ -67,7 +88,7 @@ def _of_status(rows: Sequence[Row], metric: str, least: float) -> Iterator[Chang
             yield Change(before, row, row["status"], judge(before, row, metric, least))
 
 
-def _of_time(rows: Sequence[Row], metric: str, least: float) -> Iterator[Change]:
+def _of_time(rows: Sequence[Row], metric: str, least: float, columns: set[str]) -> Iterator[Change]:
     """Sets each run against those since the last change, as `compare` would.
 
     A run that is off their level joins them only once a later one is back at it. Otherwise a
@@ -75,7 +96,7 @@ def _of_time(rows: Sequence[Row], metric: str, least: float) -> Iterator[Change]
     """
     level, waiting = list(rows[:1]), []
     for index, row in enumerate(rows[1:], 1):
-        before = pooled(level[-MOST_RECENT:], {metric, *METRICS})
+        before = pooled(level[-MOST_RECENT:], columns)
         found = judge(before, row, metric, least)
         side = _side(found, metric)
         if side == "same":

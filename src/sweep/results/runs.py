@@ -30,11 +30,11 @@ class Run:
     label: str = ""  # unlike that of any run that it was read with
 
     @property
-    def details(self) -> str:
-        """Its date, unless the label has it, and its commit."""
+    def heading(self) -> str:
+        """Its label, with its date and commit."""
         day = self.date.strftime(DAY) if self.date else ""
         facts = ("" if day in self.label else day, short_commit(self.commit or ""))
-        return ", ".join(filter(None, facts))
+        return f"{self.label} ({', '.join(filter(None, facts))})" if any(facts) else self.label
 
 
 def runs_of(rows: Sequence[Row]) -> dict[str, Run]:
