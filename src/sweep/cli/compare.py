@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from sweep.cli import compare_text
-from sweep.cli.selection import add_options, select
+from sweep.cli.selection import add_where, select
 from sweep.core.errors import InputError
-from sweep.core.row import Row
+from sweep.core.row import METRICS, Row
 from sweep.results.baseline import members
 from sweep.results.collate import collate_named
 from sweep.results.compare import Comparison, compare, pair_points, pair_series
@@ -30,7 +30,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar=("IN_A", "IN_B"),
         help="pair these two series, instead of each with its namesake",
     )
-    add_options(parser)
+    add_where(parser)
+    parser.add_argument("--metric", choices=METRICS, help="default: the run's own, else ms")
     parser.add_argument(
         "--threshold",
         type=_percent,

@@ -2,6 +2,7 @@
 
 import argparse
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,11 +12,12 @@ from sweep.cli.selection import add_where, select
 from sweep.core.errors import InputError
 from sweep.core.run_folder import RunFolder
 from sweep.planning.report import read_metric, read_x
-from sweep.results.collate import collate
+from sweep.results.collate import collate_named
 from sweep.results.gates import evaluate
 from sweep.results.reading.sources import KINDS, find, only_run
-from sweep.results.report import PAGE, Options, is_report, write_report
+from sweep.results.report import PAGE, Options, is_report, write_history, write_report
 from sweep.results.report.x_axis import numeric_parameters
+from sweep.results.runs import runs_in
 
 DEFAULT_FOLDER = Path("report")
 
@@ -30,7 +32,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="where to write (default: a single run's report/, else ./report)",
     )
     add_where(parser)
-    parser.add_argument(
+    axis = parser.add_mutually_exclusive_group()
+    axis.add_argument(
+        "--history",
+        action="store_true",
+        help="draw each point against the dates of its runs, and mark where it changed",
+    )
+    axis.add_argument(
         "--x", metavar="PARAMETER", help="a numeric one for the x axis (default: the run's own)"
     )
     parser.add_argument(
@@ -42,11 +50,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    table = collate(args.sources)
-    source = only_run(args.sources)
-    # A run's folder is named after its start, so the newest comes last.
-    runs = sorted(path.resolve() for path in find(args.sources) if path.is_dir())
-    plans = [RunFolder(path).read_plan() for path in runs]
+    table = collate_named(args.sources)
+    # A history does not take the place of a run's own report.
+    source = None if args.history else only_run(args.sources)
+    ranks = {run_id: rank for rank, run_id in enumerate(runs_in(table))}
+    plans = [RunFolder(path).read_plan() for path in find(args.sources) if path.is_dir()]
+    plans.sort(key=lambda plan: ranks.get(plan.run_id, -1))
     plan = plans[0] if source else None
     shown = select(table, args.where)
     options = _with_flags(Options.of(plans), args, shown)
@@ -62,13 +71,13 @@ def run(args: argparse.Namespace) -> int:
     # A gate is about the whole run, whatever part of it is shown.
     verdicts = evaluate(plan.gates, table) if plan else []
     choice = f"(only {' and '.join(args.where)})" if args.where else ""
+    write = write_history if args.history else partial(write_report, verdicts=verdicts)
     with naming_the_way_out(folder):
-        page = write_report(
+        page = write(
             shown,
             folder,
             options,
             description=f"{plan.description if plan else ''} {choice}".strip(),
-            verdicts=verdicts,
             whole=table,
         )
     for verdict in verdicts:
@@ -78,6 +87,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _with_flags(options: Options, args: argparse.Namespace, table: pa.Table) -> Options:
+    if args.history:  # It follows the time that `compare` does, whatever a run's own figure shows.
+        options = replace(options, x=None, metric=None)
     if args.title is not None:
         options = replace(options, title=args.title)
     if args.x is not None:

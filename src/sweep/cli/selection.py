@@ -1,4 +1,4 @@
-"""The options that `report` and `compare` share: which rows, and which time."""
+"""`--where`, which `collate`, `report` and `compare` share: which rows."""
 
 import argparse
 from collections.abc import Callable, Sequence
@@ -9,7 +9,6 @@ import pyarrow.compute as pc
 
 from sweep.core.errors import InputError, suggest
 from sweep.core.point import Scalar
-from sweep.core.row import METRICS
 from sweep.planning import values
 from sweep.planning.axes import axis
 from sweep.results.axis_columns import axis_values, having
@@ -20,11 +19,6 @@ from sweep.workloads.catalog import PARAMETERS
 MOST_VALUES_LISTED = 12
 
 Test = Callable[[Any], bool]
-
-
-def add_options(parser: argparse.ArgumentParser) -> None:
-    add_where(parser)
-    parser.add_argument("--metric", choices=METRICS, help="default: the run's own, else ms")
 
 
 def add_where(parser: argparse.ArgumentParser) -> None:

@@ -28,7 +28,7 @@ def point_key(row: Row) -> Hashable:
 
 def measurement_key(row: Row) -> Hashable:
     """Equal for a row, its reuses, and its twins in copies of its run."""
-    source = original_id(row.get("reused_from", row["run_id"]))
+    source = original_id(row.get("reused_from") or row["run_id"])
     return source, row["point_id"], row.get("started_at")
 
 

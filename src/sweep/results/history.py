@@ -94,7 +94,8 @@ def _of_time(rows: Sequence[Row], metric: str, least: float, columns: set[str]) 
     A run that is off their level joins them only once a later one is back at it. Otherwise a
     slowdown that first showed on a busy host would widen the spread, and so hide itself.
     """
-    level, waiting = list(rows[:1]), []
+    level = list(rows[:1])
+    waiting: list[Row] = []
     for index, row in enumerate(rows[1:], 1):
         before = pooled(level[-MOST_RECENT:], columns)
         found = judge(before, row, metric, least)

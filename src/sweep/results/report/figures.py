@@ -75,7 +75,7 @@ def _batches(panels: Sequence[Panel], size: int) -> Iterator[Sequence[Panel]]:
     return (panels[start : start + size] for start in range(0, len(panels), size))
 
 
-def _drawing(
+def drawing(
     stem: str,
     description: str,
     lay_out: Callable[[Sheet], "FigureLayout"],
@@ -104,7 +104,7 @@ def _of_panels(
 
     lay_out = partial(draw_curves if panels[0].has_x_axis else draw_bars, panels, quantity, style)
     description = f"{quantity.title}: {'; '.join(p.title for p in panels)}. {caption(panels)}"
-    return _drawing(stem, description, lay_out, _data(panels, quantity), paper)
+    return drawing(stem, description, lay_out, _data(panels, quantity), paper)
 
 
 def _of_speed_ups(
@@ -123,7 +123,7 @@ def _of_speed_ups(
     ]
     description = f"Speed-ups of {speed_ups.subject.label} over the other series, for {time.of}"
     lay_out = partial(draw_speed_ups, speed_ups, time, style)
-    return _drawing(stem, description, lay_out, pa.Table.from_pylist(lines), paper)
+    return drawing(stem, description, lay_out, pa.Table.from_pylist(lines), paper)
 
 
 def _data(panels: Sequence[Panel], quantity: Quantity) -> pa.Table:

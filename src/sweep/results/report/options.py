@@ -8,7 +8,12 @@ import pyarrow as pa
 
 from sweep.core.plan import Plan, Report
 from sweep.core.row import METRICS
+from sweep.results.order import groups, natural
+from sweep.results.report.run_tables import distinct, some_of
+from sweep.results.report.sheet import TEXT_WIDTH, Sheet
+from sweep.results.report.style import series_colours
 from sweep.results.report.x_axis import numeric_parameters
+from sweep.results.rows import to_rows
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,20 @@ class Options(Report):
         return replace(
             cls(**vars(last.report)), colors=shared.colors, order=shared.order, time=last.metric
         )
+
+    @property
+    def paper(self) -> Sheet:
+        return Sheet(self.title, *self.size or (TEXT_WIDTH, None))
+
+    def title_for(self, table: pa.Table) -> str:
+        return self.title or some_of(distinct(table["experiment"])) or "Results"
+
+    def colours_of(self, table: pa.Table) -> dict[str, str]:
+        first, _ = groups(table, ["series"])
+        ranks = {name: rank for rank, name in enumerate(self.order)}
+        rows = to_rows(table.take(first), ("series", "workload", "requested", "module"))
+        rows.sort(key=lambda row: (ranks.get(row["series"], len(ranks)), natural(row["series"])))
+        return series_colours(rows, self.colors)
 
     def fitted_to(self, table: pa.Table) -> tuple[Self, list[str]]:
         """Without what no row has, and a notice for each such thing: every run gets a report."""

@@ -32,9 +32,12 @@ from sweep.results.rows import (
     parameters,
     varying,
 )
+from sweep.results.runs import Run, runs_of
 
 # Rows that differ in one of these were not measured alike, and never share a curve.
 ORIGIN = ("device", "code_hash", "image", "cache_mode")
+# Curves are told apart by the first of these that can: a run's name says more than a hash.
+_TELLING = ("device", "cache_mode", "run_id", "image", "code_hash")
 WORKED_OUT = "worked out"
 
 _PASSES = {False: "forward", True: "forward and backward"}
@@ -50,14 +53,15 @@ class Curve:
     rows: Sequence[Row]  # from left to right
     rank: int = 0  # of its series, in the experiment's order
     level: bool = False  # it does not take the x axis's parameter: its one row stands at each value
+    run_rank: int = 0  # by date, where its run is named
 
     @property
     def label(self) -> str:
         return f"{self.series} ({self.qualifier})" if self.qualifier else self.series
 
     @property
-    def order(self) -> tuple[int, list[Any]]:
-        return self.rank, natural(self.label)
+    def order(self) -> tuple[int, int, list[Any]]:
+        return self.rank, self.run_rank, natural(self.label)
 
     @property
     def points(self) -> Sequence[Row]:
@@ -109,7 +113,7 @@ def arrange(rows: Sequence[Row], order: Sequence[str] = ()) -> list[Panel]:
     groups = [group for key in sorted(families) for group in _panel_rows(families[key])]
     shared = [_shared_settings(group) for group in groups]
     curves = [_curves(group) for group in groups]
-    distinguishing = _distinguishing_traits(curves)
+    distinguishing, runs = _distinguishing_traits(curves), runs_of(rows)
     differing = {*varying(shared)} & {*distinguishing_names(rows), "resolution"} - _IN_WORDS
     by_workload = len({workload for workload, _ in families}) > 1
     named = {key: differing - _unused(members) for key, members in families.items()}
@@ -118,7 +122,7 @@ def arrange(rows: Sequence[Row], order: Sequence[str] = ()) -> list[Panel]:
             _title(group, one, named[_family(group[0])], by_workload),
             _case_names(group),
             sorted(
-                (_curve(part, distinguishing, order, _positions(group)) for part in parts),
+                (_curve(part, distinguishing, runs, order, _positions(group)) for part in parts),
                 key=lambda curve: curve.order,
             ),
             [name for name in one if name in named[_family(group[0])]],
@@ -256,7 +260,7 @@ def _distinguishing_traits(panels: Sequence[Sequence[Sequence[Row]]]) -> dict[st
             firsts = [curve[0] for curve in alike]
             differing = varying([_settings(row) for row in firsts])
             names += [n for n in differing if n not in names and not left_at_default(firsts, n)]
-            for name in (*ORIGIN, "run_id"):
+            for name in _TELLING:
                 if _distinct(traits, [*names, name]) > _distinct(traits, names):
                     names.append(name)
     return distinguishing
@@ -269,6 +273,7 @@ def _distinct(traits: Sequence[Settings], names: Sequence[str]) -> int:
 def _curve(
     rows: Sequence[Row],
     distinguishing: Mapping[str, Sequence[str]],
+    runs: Mapping[str, Run],
     order: Sequence[str],
     positions: Sequence[float],
 ) -> Curve:
@@ -279,11 +284,13 @@ def _curve(
     level = len(positions) > 1 and not has_position(rows[0])
     if level and (x := x_of(rows[0])) in traits:  # Its value there is no number.
         shown[x] = traits[x]
-    parts = (shown.pop("device", "").removeprefix("NVIDIA "), format_settings(shown))
+    run = runs[shown.pop("run_id")].label if "run_id" in shown else ""
+    parts = (shown.pop("device", "").removeprefix("NVIDIA "), run, format_settings(shown))
     return Curve(
         series,
         ", ".join(filter(None, parts)),
         [moved_to(rows[0], at) for at in positions] if level else sorted(rows, key=position),
         order.index(series) if series in order else len(order),
         level,
+        list(runs).index(traits["run_id"]) if run else 0,
     )

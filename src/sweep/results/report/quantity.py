@@ -63,7 +63,7 @@ class Quantity:
 
 
 def _time_under(row: Row, rate: Quantity) -> str | None:
-    if rate.column in _DEVICE_RATES:
+    if rate.column in DEVICE_RATES:
         return "device_ms" if "device_ms" in row else "ms"
     return rate.time
 
@@ -113,7 +113,7 @@ TIMES = {time.column: time for time in (EAGER, KERNELS)}
 
 _PAIRS = {pair[0].stem: pair for pair in ((KERNELS, EAGER), (KERNEL_RATE, EAGER_RATE))}
 _KNOWN = {one.column: one for one in (EAGER, KERNELS, EAGER_RATE, MEMORY, STATE)}
-_DEVICE_RATES = ("tflops", "gbps", "roofline_fraction")
+DEVICE_RATES = ("tflops", "gbps", "roofline_fraction")
 _LOWER_IS_BETTER = (
     *("ms_low", "ms_high", "device_ms_low", "device_ms_high", "setup_s"),
     *("rel_err", "max_abs", "mean_abs", "p99_abs", "mse"),

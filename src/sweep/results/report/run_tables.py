@@ -18,6 +18,7 @@ from sweep.results.gates import Verdict
 from sweep.results.order import Integers, groups, natural
 from sweep.results.report.table import Cell, Section, Table, cells
 from sweep.results.rows import PointName, format_point, group_by, point_names, to_rows
+from sweep.results.runs import runs_in
 from sweep.workloads.catalog import PARAMETER_COLUMNS
 
 MOST_NAMES = 6
@@ -82,13 +83,14 @@ def warnings(table: pa.Table) -> Section:
 
 
 def provenance(table: pa.Table) -> Section:
-    first, run = groups(table, ["run_id"])
-    tables = []
-    for number in range(min(len(first), 4 * MOST_NAMES)):
-        rows = table.select(_PROVENANCE).filter(run == number)
-        lines = [cells(name, text) for name, text in _facts(rows).items() if text]
-        tables.append(Table(cells("Run", rows["run_id"][0].as_py()), "lp", lines))
-    note = f"The first {len(tables)} of {len(first)} runs." if len(first) > len(tables) else ""
+    runs, tables = runs_in(table), []
+    for run in list(runs.values())[-4 * MOST_NAMES :]:
+        rows = table.select(_PROVENANCE).filter(pc.field("run_id") == run.id)
+        sources = [runs[i].label if i in runs else i for i in distinct(rows["reused_from"])]
+        facts = _facts(rows) | {"Reused from": some_of(sources), "Id": run.id}
+        lines = [cells(name, text) for name, text in facts.items() if text]
+        tables.append(Table(cells("Run", run.label), "lp", lines))
+    note = f"The latest {len(tables)} of {len(runs)} runs." if len(runs) > len(tables) else ""
     return Section("Provenance", note, tables)
 
 
@@ -102,7 +104,6 @@ _LISTED = {
     "Image": "image",
     "Code": "code_hash",
     "Commit": "commit",
-    "Reused from": "reused_from",
     "Backends": "backend",
     "Kernels from": "kernel_origin",
     "Cache": "cache_mode",
@@ -110,6 +111,7 @@ _LISTED = {
 _PROVENANCE = [
     *_LISTED.values(),
     "run_id",
+    "reused_from",
     "versions",
     "started_at",
     "status",
