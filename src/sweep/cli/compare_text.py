@@ -67,7 +67,7 @@ def sides(a: Sequence[Row], b: Sequence[Row], comparisons: Sequence[Comparison])
 def _some_runs(runs: Sequence[Run]) -> str:
     if len(runs) > 1:
         return f"{len(runs)} runs, from {runs[0].heading} to {runs[-1].heading}"
-    return runs[0].heading if runs else "no earlier run"
+    return runs[0].heading if runs else "no run"
 
 
 def _left_out(a: Sequence[Row], b: Sequence[Row], used: Sequence[Row]) -> Iterator[str]:
