@@ -88,7 +88,7 @@ SUBQ_OPS = Backend(
     imports=("subquadratic_ops_torch.causal_conv1d", "sweep.ops.short_conv.subq"),
     distributions=(*SUBQ_FFT.distributions, "nvidia-cudnn-frontend"),
     install="pip install subquadratic-ops-torch-cu13==0.3.1",
-    compiles=True,
+    compiles=True,  # for up to 15 s at each shape
 )
 
 FAMILY = Family(

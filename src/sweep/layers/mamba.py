@@ -92,7 +92,7 @@ class Mamba(nn.Module):
     def prefill(self, x: Tensor, max_length: int) -> tuple[Tensor, MambaState]:
         """The output for the context `[B, L, C]`, and the state from which `step` goes on."""
         check_prefill("Mamba", self.causal, x, self.hidden_dim, max_length)
-        carry = Carry()
+        carry = Carry()  # The fused backends do not hand out their state, so PyTorch reads `x`.
         y = torch.cat(list(self._outputs(x, carry)), dim=1)
         return y, _state(carry, x.shape[1], max_length)
 

@@ -1,4 +1,12 @@
-"""The tiles of `native_fused`: which one holds a convolution, and what it takes of a card."""
+"""The tiles of `native_fused`: which one holds a convolution, and what it takes of a card.
+
+A card's shared memory leaves it these tiles:
+
+    compute capability   forwards                    with gradients
+    9.0 to 11.0          all                         all
+    8.0                  all                         all but 128 x 128, and 16K in 1D
+    8.6, 8.9, 12.0       all in 2D, to 16K in 1D     to 8192 points in 2D, and 6144 in 1D
+"""
 
 import math
 from collections.abc import Sequence

@@ -29,7 +29,11 @@ class FilterCache:
     def get(
         self, key: Hashable, weights: Sequence[Tensor], generate: Callable[[], Tensor]
     ) -> Tensor:
-        """The filter for `key`, generated again if any of the weights has changed."""
+        """The filter for `key`, generated again if any of the weights has changed.
+
+        On a GPU the comparison waits for the device. A CUDA graph cannot make it, so capture again
+        after changing the weights.
+        """
         first = weights[0]
         versions = tuple(0 if weight.is_inference() else weight._version for weight in weights)
         key = (key, first.device, first.dtype, torch.is_inference_mode_enabled(), versions)

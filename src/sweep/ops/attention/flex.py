@@ -2,6 +2,10 @@
 
 With a window in 2D or 3D, tokens are put in the order of their tiles, so that a block of queries is
 a box, and needs few blocks of keys. In raster order it would be a line.
+
+A window's tables are kept for each shape until the process ends: 2 MiB at 256K tokens with a window
+of 4K. A causal call with no window writes its own each time: up to three of (L / 128)² int32
+values, which is 0.25 GiB each at 1M tokens.
 """
 
 import functools

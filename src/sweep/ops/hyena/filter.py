@@ -1,4 +1,9 @@
-"""The filter network's kernels, forwards and backwards."""
+"""The filter network's kernels, forwards and backwards.
+
+Every channel's filter is generated, and then transformed. Applying the network's last layer after
+the transform would leave only 34 transforms, but in bf16 that is up to 10% off for a filter whose
+features cancel.
+"""
 
 import math
 

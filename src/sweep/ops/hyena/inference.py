@@ -1,4 +1,8 @@
-"""The whole layer where no gradient is needed."""
+"""The whole layer where no gradient is needed.
+
+The gates and the filter network are passes of their own. They need all channels of a few tokens,
+where a transform needs many tokens of one channel.
+"""
 
 import torch
 from torch import Tensor

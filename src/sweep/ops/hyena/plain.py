@@ -119,7 +119,11 @@ def gaussian_bounds(step: float) -> tuple[float, float]:
 
 
 def bounded(std: Tensor, bounds: tuple[float, float]) -> Tensor:
-    """Past a bound it keeps the gradient that it has at the bound, so that it can come back."""
+    """Past a bound it keeps the gradient that it has at the bound, so that it can come back.
+
+    nvSubquadratic also overwrites the weight with the bound. Our bounds can depend on the input, so
+    the weight is left alone.
+    """
     if not (torch.is_grad_enabled() or in_forward_mode()):
         return std.clamp(*bounds)
     return std.detach().clamp(*bounds) + (std - std.detach())

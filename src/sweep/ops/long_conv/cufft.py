@@ -1,7 +1,8 @@
 """fftconv's backend `native_cufft`: cuFFT's transforms, and the product of csrc/long_conv/cufft.
 
 It works in place on planes, which are fp32 of `[pairs, batch, *size, 2]`: two real channels as the
-real and imaginary part of one complex signal, padded to the size of the transform.
+real and imaginary part of one complex signal, padded to the size of the transform. So a channel's
+rounding error is relative to the larger of the pair, and a NaN in one reaches the other.
 """
 
 import functools

@@ -50,7 +50,11 @@ def gradients_fused(
     window: Window,
     needed: Sequence[bool],
 ) -> Gradients:
-    """`LongConv.gradients`. Groups that share a filter give parts in fp32, which are added up."""
+    """`LongConv.gradients`. Groups that share a filter give parts in fp32, which are added up.
+
+    The kernel uses no atomics, so results repeat to the bit. It computes the filter's gradient even
+    where that is not needed.
+    """
     u, h, shortcut = _readable(u, h, shortcut)
     constants, group_size, groups = _launch(u.shape, h.shape, window, u.dtype, h.dtype, u.device)
     grad_u = torch.empty_like(u) if needed[0] else None

@@ -1,6 +1,7 @@
 """fftconv on NVIDIA's subquadratic-ops: the backends `subq_ops_fused` and `subq_ops`.
 
-The package's functions have their own gradients and fakes, and none takes a shortcut.
+The package's functions have their own gradients and fakes, and none takes a shortcut. Their size
+limits in backends/fftconv.py are taken from the package's own checks and messages.
 """
 
 from collections.abc import Sequence

@@ -50,11 +50,16 @@ def fp8_conv(
     `bias` is `[Co]` in bf16. All tensors are contiguous. `stride`, `padding` and `dilation` are as
     in `F.conv3d`. `cached_frames` come before those of `x`, and the padding goes around both. They
     must have been quantised with the scale of `x`, which two calls of `quantize_fp8` do not share.
+    To use the cache's scale: `(x / scale).clamp(-448, 448).to(torch.float8_e4m3fn)`.
     `alpha` may be an fp32 tensor of one value, such as a product of scales from `quantize_fp8`.
 
     A `residual` of `[N, Co, *R]` in bf16 is added to the rounded result, which then has that
     layout. `out` receives the result, and may be `residual`. `fast_accum` lets the sums stay in the
-    tensor cores, which on Hopper keep fewer bits than fp32.
+    tensor cores, which on Hopper keep fewer bits than fp32. Without it, `native` adds them to an
+    fp32 sum after at most 192 products.
+
+    `native` copies an operand that does not start at a 16-byte boundary, or under `torch.compile`
+    raises a RuntimeError. Compiled, the backend `torch` may skip the rounding before the residual.
     """
     if not is_compiling():
         try:

@@ -15,7 +15,8 @@ def fp8_linear(
 ) -> Tensor:
     """`alpha * x @ w.T` in bf16, for `x` of `[M, K]` and `w` of `[N, K]` in `float8_e4m3fn`.
 
-    If `out` is given, the result is written to it and it is returned.
+    If `out` is given, the result is written to it and it is returned. `native` copies an operand
+    that is not contiguous. Under `torch.compile`, each new `alpha` compiles again.
     """
     _check_operands(x, w, alpha, out)
     n, k = w.shape

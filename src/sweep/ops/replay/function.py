@@ -51,6 +51,13 @@ def replayed(function: Callable[..., Tensor], operands: list[Tensor], *settings:
 
     It must write into no operand. What it launches may depend only on the settings and on the
     operands' device, dtypes, shapes, strides and alignment. The second call at a shape is recorded.
+
+    It may allocate with `new_empty` and `empty_like`, take views and copies, and call `mm(out=)`
+    and those of our ops that return nothing. It returns one new tensor. With any other op, or a
+    tensor that is no operand, it keeps running in Python.
+
+    A replay holds the result and a workspace for all temporaries at once, so its peak memory can be
+    higher by the result's size.
     """
     first = operands[0]
     # A mode or a subclass must see each op.
