@@ -1,9 +1,8 @@
 // Discrete Fourier transforms of a few points, in one thread's registers.
 //
 // Math:   X[k] = sum of x[n] w^(nk), with w = exp(-2 pi i / Size), or its conjugate for the
-// inverse.
-//         Neither direction is normalised. Size is 1, 3 or 5 times a power of two, up to 64.
-//         The power of two goes by decimation in time. The odd factor is joined to it by the
+//         inverse. Neither direction is normalised. Size is 1, 3 or 5 times a power of two, up to
+//         64. The power of two goes by decimation in time. The odd factor is joined to it by the
 //         prime-factor map, which needs no twiddles.
 // Layout: input and output are in natural order. Every index is a constant, so reordering is free.
 #pragma once

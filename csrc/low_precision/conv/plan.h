@@ -63,7 +63,8 @@ struct Plan {
 // estimate comes first. There is always one.
 std::vector<Plan> plans_for(const Geometry& geometry, const Gpu& gpu);
 
-// As in "256x64_box1x16x16_taps3x3_split1".
+// As in "256x64_box1x16x16_taps3x3_split1": a tile of 256 positions by 64 filters, on one frame
+// of 16 x 16, with 3 x 3 taps in a step, and one block for the whole sum.
 std::string name_of(const Plan& plan);
 
 }  // namespace seqsweep::conv

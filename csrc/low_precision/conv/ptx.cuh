@@ -8,7 +8,8 @@
 
 #include "low_precision/conv/geometry.h"
 
-// SEQSWEEP_WARP_MMA makes Hopper run the products that later GPUs run, to test them.
+// SEQSWEEP_WARP_MMA makes Hopper run the products that later GPUs run, to test them. Set it with
+// NVCC_APPEND_FLAGS=-DSEQSWEEP_WARP_MMA. Those are `mma.sync`, well short of such a GPU's peak.
 #if defined(__CUDA_ARCH_FEAT_SM90_ALL) && !defined(SEQSWEEP_WARP_MMA)
 #define SEQSWEEP_WARPGROUP_MMA 1
 #else

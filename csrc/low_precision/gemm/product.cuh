@@ -1,4 +1,7 @@
 // The tensor-core product of fp8 values that have been widened to fp16.
+//
+// With `mma.sync`, all GPUs run the same source. Hopper's fp8 `wgmma` would save time at 32 rows,
+// but it sums with fewer bits.
 #pragma once
 
 #include "common/mma.cuh"

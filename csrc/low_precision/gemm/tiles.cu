@@ -1,4 +1,8 @@
 // The table of tiles, and the choice among them.
+//
+// A tile's name is a row's `variant`. gemv_w4 is gemv.cuh with 4 warps. mma_m16n32b16_w8d2 is
+// mma.cuh with 16 x 32 results a block, bands of 16 rows of w, 8 warps and 2 steps in flight.
+// A `bytewise` tile is slow, and serves where k or an address is no multiple of 16.
 
 #include <algorithm>
 
