@@ -22,8 +22,8 @@ struct Shared {
   float4 embed[kFilterWidth];  // the weights of x, y and z, and the bias
   float bias[2][kFilterWidth];
   Factor<__half> forwards[2][kTiles][kTiles][kWarpSize];  // [layer, output, input]
-  Factor<Brain> backwards[2][kTiles][kTiles][kWarpSize];  // [layer, input, output]
-  Factor<Brain> out[kTiles][kTiles][kWarpSize];           // [feature, channel]
+  Factor<Bf16> backwards[2][kTiles][kTiles][kWarpSize];   // [layer, input, output]
+  Factor<Bf16> out[kTiles][kTiles][kWarpSize];            // [feature, channel]
   float3 exponents[kSliceChannels];
 
   __device__ void fill(const Network& network, int first, int channels) {
@@ -37,10 +37,10 @@ struct Shared {
       forwards[layer][down][across][lane_index()] = factor_of<__half>(
           [&](int i) { return linear.weight[row(i) * kFilterWidth + column(i)]; });
       backwards[layer][down][across][lane_index()] =
-          factor_of<Brain>([&](int i) { return linear.weight[column(i) * kFilterWidth + row(i)]; });
+          factor_of<Bf16>([&](int i) { return linear.weight[column(i) * kFilterWidth + row(i)]; });
       if (warp == 0) bias[layer][lane_index()] = linear.bias[lane_index()];
     }
-    out[down][across][lane_index()] = factor_of<Brain>([&](int i) {
+    out[down][across][lane_index()] = factor_of<Bf16>([&](int i) {
       const int channel = first + column(i);
       return channel < channels ? network.out.weight[channel * kFilterWidth + row(i)] : 0.f;
     });
@@ -60,7 +60,7 @@ struct Shared {
 
 // What the way back needs of each layer.
 struct Activations {
-  Factor<Brain> sines[kLayers][kTiles];  // [feature, tap]
+  Factor<Bf16> sines[kLayers][kTiles];  // [feature, tap]
   Matrix<__half> cosines[kLayers][kTiles];
 
   __device__ __forceinline__ Activations(const Shared& shared, const Network& network, Int3 at) {
@@ -85,7 +85,7 @@ struct Activations {
         }
         const Sums values = sums_of([&](int i) { return __sinf(angles.values[i]); });
         outputs[tile] = Matrix<__half>::rounded(values);
-        sines[layer][tile] = Factor<Brain>::of(Matrix<Brain>::rounded(values).transposed());
+        sines[layer][tile] = Factor<Bf16>::of(Matrix<Bf16>::rounded(values).transposed());
         cosines[layer][tile] =
             Matrix<__half>::rounded(sums_of([&](int i) { return __cosf(angles.values[i]); }));
       }
@@ -96,15 +96,15 @@ struct Activations {
 };
 
 // [8, tap]: the rows 1 and 0, and then x, y and z, each as its bf16 and what that leaves.
-__device__ __forceinline__ Factor<Brain> coordinates_of(const Network& network, Int3 at) {
+__device__ __forceinline__ Factor<Bf16> coordinates_of(const Network& network, Int3 at) {
   const int axis = row_of(0) / 2;
   const float other = axis == 0   ? 1.f
                       : axis == 2 ? Network::coordinate(at.y, network.radius.y)
                                   : Network::coordinate(at.z, network.radius.z);
-  return Factor<Brain>::of(Matrix<Brain>::rounded(sums_of([&](int i) {
+  return Factor<Bf16>::of(Matrix<Bf16>::rounded(sums_of([&](int i) {
     const float value =
         axis == 1 ? Network::coordinate(at.x + column_of(i), network.radius.x) : other;
-    return row_of(0) % 2 ? value - float(Brain(value)) : value;
+    return row_of(0) % 2 ? value - float(Bf16(value)) : value;
   })));
 }
 
@@ -156,13 +156,13 @@ __global__ void __launch_bounds__(kWarps* kWarpSize, 2)
       if constexpr (kGated) values[tile].load(taps, grad, first + tile * kSide, at);
     }
     const Activations found(shared, network, at);
-    const Factor<Brain> coordinates = coordinates_of(network, at);
+    const Factor<Bf16> coordinates = coordinates_of(network, at);
 
     Sums deltas[kTiles] = {};
 #pragma unroll
     for (int tile = 0; tile < kTiles; ++tile) {
       if (first + tile * kSide >= grad.channels) break;
-      const auto unmasked = Matrix<Brain>::rounded(sums_of([&](int i) {
+      const auto unmasked = Matrix<Bf16>::rounded(sums_of([&](int i) {
         const float slope = at.x + column_of(i) <= last_x ? slopes[tile][i] : 0.f;
         if constexpr (!kGated) return slope;
         const float3 squares = squared_coordinates(network, at + Int3{0, 0, column_of(i)});
@@ -177,11 +177,11 @@ __global__ void __launch_bounds__(kWarps* kWarpSize, 2)
     }
 #pragma unroll
     for (int layer = kLayers - 1; layer >= 0; --layer) {
-      Matrix<Brain> of_angles[kTiles];
+      Matrix<Bf16> of_angles[kTiles];
 #pragma unroll
       for (int tile = 0; tile < kTiles; ++tile) {
         const Sums cosines = found.cosines[layer][tile].widened();
-        of_angles[tile] = Matrix<Brain>::rounded(
+        of_angles[tile] = Matrix<Bf16>::rounded(
             sums_of([&](int i) { return deltas[tile].values[i] * cosines.values[i]; }));
         sums.add(layer, tile, of_angles[tile].transposed(), found.sines[layer ? layer - 1 : 0],
                  coordinates);

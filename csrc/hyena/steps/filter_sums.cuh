@@ -7,7 +7,7 @@
 namespace seqsweep::hyena {
 namespace {
 
-using Brain = __nv_bfloat16;
+using Bf16 = __nv_bfloat16;
 
 constexpr int kLayers = 3;  // that end in a sine. The last layer comes after them
 constexpr int kTiles = kFilterWidth / kSide;
@@ -19,9 +19,9 @@ struct FilterSums {
   float3 of_mask[kTiles][2];
 
   // `slopes` is [output, tap], and `inputs` are [input, tap].
-  __device__ __forceinline__ void add(int layer, int tile, Matrix<Brain> slopes,
-                                      const Factor<Brain> (&inputs)[kTiles],
-                                      Factor<Brain> coordinates) {
+  __device__ __forceinline__ void add(int layer, int tile, Matrix<Bf16> slopes,
+                                      const Factor<Bf16> (&inputs)[kTiles],
+                                      Factor<Bf16> coordinates) {
     multiply_add(weighed[layer][tile], slopes, coordinates, 0);
 #pragma unroll
     for (int k = 0; layer > 0 && k < kTiles; ++k)

@@ -1,4 +1,4 @@
-// A whole Mamba2 block in one warp's hands, as the binding sees it.
+// A whole Mamba2 block computed by one warp, as the binding sees it.
 #pragma once
 
 #include "mamba/launch.h"
