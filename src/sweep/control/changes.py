@@ -69,6 +69,7 @@ def changes(old: Plan, new: Plan) -> Iterator[str]:
 
 def extend(old: Plan, new: Plan) -> Plan:
     """Today's settings, over the points of both. Labels and the series' order are today's."""
+    left_out = {name: one for name, one in old.definitions.items() if name not in new.definitions}
     return replace(
         new,
         run_id=old.run_id,
@@ -76,6 +77,6 @@ def extend(old: Plan, new: Plan) -> Plan:
         earlier_code_hashes=old.earlier_code_hashes,
         packages={**new.packages, **old.packages},
         chains={**old.chains, **new.chains},
-        definitions={**new.definitions, **old.definitions, **new.definitions},
+        definitions={**new.definitions, **left_out},
         points=list({point.id: point for point in (*old.points, *new.points)}.values()),
     )

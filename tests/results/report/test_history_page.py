@@ -7,8 +7,8 @@ from sweep.cli.main import main
 from sweep.results.history import tracks
 from sweep.results.report import history_page
 from sweep.results.report.history_figure import draw_history
+from sweep.results.report.medium import Medium
 from sweep.results.report.quantity import EAGER
-from sweep.results.report.sheet import Sheet
 from sweep.results.report.timeline import Timeline, grouped
 from sweep.results.rows import to_rows
 from sweep.results.runs import runs_of
@@ -84,7 +84,7 @@ def test_each_card_has_a_plot_and_each_length_a_strip():
 )
 def test_the_figure_names_the_runs_that_changed_as_fully_as_there_is_room(times, flag):
     timeline = timeline_of(nights(*times))
-    layout = draw_history(timeline, timeline.groups, {"hyena/auto": "blue"}, Sheet(width=5))
+    layout = draw_history(timeline, timeline.groups, {"hyena/auto": "blue"}, Medium(width=5))
     (axes,) = layout.figure.axes
     assert flag in [text.get_text() for text in axes.texts]
     rings = [line for line in axes.lines if line.get_markersize() > 7]

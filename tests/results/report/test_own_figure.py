@@ -11,8 +11,8 @@ from support.rows import point, row, table
 from sweep.results.report import Options, write_report
 from sweep.results.report.curve_figure import draw_curves
 from sweep.results.report.limits import panels_within_limits
+from sweep.results.report.medium import Medium
 from sweep.results.report.quantity import EAGER, quantity_of
-from sweep.results.report.sheet import Sheet
 from sweep.results.report.style import BLUE, GREEN, RED, Style, series_colours
 
 SERIES = ("attention/sdpa", "hyena/auto")
@@ -85,7 +85,7 @@ def test_the_metric_gets_a_figure_of_the_size_asked_for_with_its_intervals(tmp_p
 def test_a_figure_grows_where_its_plots_would_not_fit():
     rows = [row(point(resolution=n, data_dim=dims)) for n in (4, 8) for dims in (1, 2, 3)]
     panels = panels_within_limits(table(rows))
-    figure = draw_curves(panels, EAGER, Style.of(panels), Sheet("", 2, 1)).figure
+    figure = draw_curves(panels, EAGER, Style.of(panels), Medium("", 2, 1)).figure
     assert figure.get_figwidth() == 2
     assert min(axes.bbox.height for axes in figure.axes) / figure.dpi == pytest.approx(0.7)
 
@@ -103,7 +103,7 @@ def test_a_legend_reads_in_the_experiments_order_along_its_rows():
     order = ["zebra and a long name", "moose and a long name", "aardvark"]
     rows = [row(point(name, n, workload="hyena")) for name in order for n in (16, 32)]
     panels = panels_within_limits(table(rows), order=order)
-    figure = draw_curves(panels, EAGER, Style.of(panels), Sheet(width=3.5)).figure
+    figure = draw_curves(panels, EAGER, Style.of(panels), Medium(width=3.5)).figure
     figure.draw_without_rendering()
     places = {text.get_text().strip(): text.get_window_extent() for text in figure.legends[0].texts}
     assert len({round(box.x0) for box in places.values()}) == 2

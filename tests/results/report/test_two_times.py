@@ -6,10 +6,10 @@ from support.rows import point, row, table
 from sweep.results.report.curve_figure import draw_curves
 from sweep.results.report.figure_layout import paler
 from sweep.results.report.figures import draw_speed_up_figures
+from sweep.results.report.medium import Medium
 from sweep.results.report.panels import arrange
 from sweep.results.report.quantity import EAGER, KERNELS
 from sweep.results.report.scaling_tables import crossovers, reach
-from sweep.results.report.sheet import Sheet
 from sweep.results.report.speed_up_tables import speed_ups
 from sweep.results.report.style import Style
 from sweep.results.rows import to_rows
@@ -101,5 +101,5 @@ def test_launch_bound_bars_get_their_speed_ups_for_each_time():
         "a, case by case, for kernels": "4.00",
         f"a, case by case, for {EAGER_NAME}": "1.00",
     }
-    figures = draw_speed_up_figures(bars, EAGER, Style.of(bars), Sheet(width=5.5))
+    figures = draw_speed_up_figures(bars, EAGER, Style.of(bars), Medium(width=5.5))
     assert [one.stem for one in figures] == ["speed-ups-device_ms", "speed-ups"]

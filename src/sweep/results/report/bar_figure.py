@@ -11,9 +11,9 @@ from sweep.core.status import Status
 from sweep.results.ratio import interval
 from sweep.results.report.caption import is_checked
 from sweep.results.report.figure_layout import GREY, INK, FigureLayout, fit, paler, text_width
+from sweep.results.report.medium import SCREEN, Medium
 from sweep.results.report.panels import Curve, Panel
 from sweep.results.report.quantity import Quantity, other_time_in_words
-from sweep.results.report.sheet import SCREEN, Sheet
 from sweep.results.report.style import Style
 from sweep.results.rows import is_launch_bound
 
@@ -25,19 +25,19 @@ WIDEST_COMMON_SCALE = 12
 
 
 def draw_bars(
-    panels: Sequence[Panel], quantity: Quantity, style: Style, sheet: Sheet = SCREEN
+    panels: Sequence[Panel], quantity: Quantity, style: Style, medium: Medium = SCREEN
 ) -> FigureLayout:
     curves = [curve for panel in panels for curve in panel.curves]
     longest = [max(abs(quantity.at(row) or 0) for row in panel.rows) for panel in panels]
     common = max(longest) <= WIDEST_COMMON_SCALE * min(filter(None, longest), default=0)
     title = quantity.heading + ("" if common else ", each group on its own scale")
-    whole, margin = sheet.width or WIDTH, sheet.margin
-    headings = [_heading(panel, whole, sheet) for panel in panels]
+    whole, margin = medium.width or WIDTH, medium.margin
+    headings = [_heading(panel, whole, medium) for panel in panels]
     slots = len(curves) + sum(HEADING + len(lines) - 1 for lines in headings)
-    bar, below = (PAPER_BAR, 0.04) if sheet.is_paper else (BAR, 0.2)
+    bar, below = (PAPER_BAR, 0.04) if medium.is_paper else (BAR, 0.2)
     heights = slots * THINNEST_BAR + below, slots * bar + below
-    layout = FigureLayout(title, {}, panels, sheet, width=whole, heights=heights, footnote=title)
-    room = min(max(text_width(curve.label, sheet.points) for curve in curves) + 0.1, whole / 3)
+    layout = FigureLayout(title, {}, panels, medium, width=whole, heights=heights, footnote=title)
+    room = min(max(text_width(curve.label, medium.points) for curve in curves) + 0.1, whole / 3)
     left, beyond = margin + room + 0.1, max(VALUE_ROOM * whole, min(0.6, whole / 3))
     width = whole - left - beyond
     axes = layout.axes(left, 0, width, layout.body_height - below)
@@ -47,23 +47,23 @@ def draw_bars(
     for panel, own, lines in zip(panels, longest, headings, strict=True):
         top += HEADING + len(lines) - 1
         axes.text((margin - left) / width, top - 0.35, "\n".join(lines), weight="bold")
-        right, case = (whole - margin - left) / width, fit(panel.case, whole / 4, sheet.small)
-        axes.text(right, top - 0.35, case, ha="right", color=GREY, size=sheet.small)
+        right, case = (whole - margin - left) / width, fit(panel.case, whole / 4, medium.small)
+        axes.text(right, top - 0.35, case, ha="right", color=GREY, size=medium.small)
         axes.plot([0, 0], [top, top + len(panel.curves)], color=GREY, lw=0.6, clip_on=False)
         for curve in panel.curves:
-            label = fit(curve.label, room, sheet.points)
+            label = fit(curve.label, room, medium.points)
             axes.text(-0.08 / width, top + 0.53, label, ha="right", va="center")
             scale = (max(longest) if common else own) or 1
             if ending := _draw(axes, curve, top + 0.5, scale, quantity, style):
                 free = width * (1 - ending.get_position()[0]) + beyond - margin
-                _remark(axes, ending, _remarks(curve, quantity), free, sheet)
+                _remark(axes, ending, _remarks(curve, quantity), free, medium)
             top += 1
     return layout
 
 
-def _heading(panel: Panel, width: float, sheet: Sheet) -> list[str]:
-    room = width - min(text_width(panel.case, sheet.small), width / 4) - 0.3
-    letters = int(room / text_width("x", sheet.points + 1))
+def _heading(panel: Panel, width: float, medium: Medium) -> list[str]:
+    room = width - min(text_width(panel.case, medium.small), width / 4) - 0.3
+    letters = int(room / text_width("x", medium.points + 1))
     return textwrap.wrap(panel.title, letters, max_lines=3, placeholder="…") or [""]
 
 
@@ -103,9 +103,9 @@ def _remarks(curve: Curve, quantity: Quantity) -> str:
     return ", ".join(filter(None, remarks))
 
 
-def _remark(axes: Axes, after: Text, text: str, room: float, sheet: Sheet) -> None:
-    size = sheet.small - 0.5
-    text = fit(text, room - text_width(after.get_text(), sheet.points) - 0.15, size)
+def _remark(axes: Axes, after: Text, text: str, room: float, medium: Medium) -> None:
+    size = medium.small - 0.5
+    text = fit(text, room - text_width(after.get_text(), medium.points) - 0.15, size)
     axes.annotate(
         text, (1, 0.5), (5, 0), after, "offset points", va="center", color=GREY, size=size
     )

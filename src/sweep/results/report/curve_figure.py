@@ -12,9 +12,9 @@ from matplotlib.axes import Axes
 from sweep.results.report.caption import gaps
 from sweep.results.report.curve_lines import draw_curve, legends, predictions
 from sweep.results.report.figure_layout import GREY, INDENT, FigureLayout, fit, text_width
+from sweep.results.report.medium import SCREEN, Medium
 from sweep.results.report.panels import Panel
 from sweep.results.report.quantity import Quantity
-from sweep.results.report.sheet import SCREEN, Sheet
 from sweep.results.report.style import Style
 from sweep.results.report.ticks import set_x_axis, set_y_axis
 from sweep.results.report.x_axis import axis_label
@@ -42,25 +42,25 @@ _ON_PAPER = _Spacing(0.76, 0.1, 0.18, 0.04, 0.33)
 
 
 def draw_curves(
-    panels: Sequence[Panel], quantity: Quantity, style: Style, sheet: Sheet = SCREEN
+    panels: Sequence[Panel], quantity: Quantity, style: Style, medium: Medium = SCREEN
 ) -> FigureLayout:
-    space = _ON_PAPER if sheet.is_paper else _ON_SCREEN
-    columns, width = _columns(len(panels), sheet, space)
+    space = _ON_PAPER if medium.is_paper else _ON_SCREEN
+    columns, width = _columns(len(panels), medium, space)
     lines = math.ceil(len(panels) / columns)
-    notes = [[] if sheet.is_paper else _notes(panel, style) for panel in panels]
-    room = int(width / text_width("x", sheet.points + 2))
+    notes = [[] if medium.is_paper else _notes(panel, style) for panel in panels]
+    room = int(width / text_width("x", medium.points + 2))
     titles = [textwrap.wrap(panel.title, room, max_lines=3, placeholder="…") for panel in panels]
     above = space.above + TITLE_LINE * max(map(len, titles))
     around = above + space.below + NOTE_HEIGHT * max(map(len, notes))
-    height = min(max(0.62 * width, 1.25), 2) if sheet.is_paper else 2.6
+    height = min(max(0.62 * width, 1.25), 2) if medium.is_paper else 2.6
     layout = FigureLayout(
         quantity.heading,
-        legends(panels, quantity, style, sheet),
+        legends(panels, quantity, style, medium),
         panels,
-        sheet,
+        medium,
         width=space.left + columns * (width + space.between) - space.between + space.right,
         heights=(lines * (LOWEST_PLOT + around), lines * (height + around)),
-        footnote=_footnote(panels) if sheet.is_paper else "",
+        footnote=_footnote(panels) if medium.is_paper else "",
     )
     step = layout.body_height / lines
     height = step - around
@@ -69,28 +69,28 @@ def draw_curves(
         line, column = divmod(index, columns)
         left = space.left + column * (width + space.between)
         axes = layout.axes(left, line * step + above, width, height)
-        set_x_axis(axes, panel, width, sheet.points - 0.5)
+        set_x_axis(axes, panel, width, medium.points - 0.5)
         set_y_axis(axes, quantity, values, guesses, height)
         axes.minorticks_off()
         axes.grid(True)
         axes.tick_params(labelleft=column == 0)
         axes.set_xlabel(axis_label(panel.x, panel.rows))
-        _write_title(axes, titles[index], panel.case, width, sheet)
+        _write_title(axes, titles[index], panel.case, width, medium)
         for curve in panel.curves:
-            draw_curve(axes, curve, quantity, style, sheet)
+            draw_curve(axes, curve, quantity, style, medium)
         _write_notes(axes, notes[index], width, height)
-    if sheet.is_paper:
+    if medium.is_paper:
         middle = (above + layout.body_height - space.below) / 2
         layout.label_y(quantity.title, quantity.better and f"{quantity.better} is better", middle)
     return layout
 
 
-def _columns(count: int, sheet: Sheet, space: _Spacing) -> tuple[int, float]:
+def _columns(count: int, medium: Medium, space: _Spacing) -> tuple[int, float]:
     """And the width of each."""
     columns = 2 if count == 4 else min(count, 3)
-    if sheet.width is None:
+    if medium.width is None:
         return columns, PLOT_WIDTHS[columns]
-    room = sheet.width - space.left - space.right + space.between
+    room = medium.width - space.left - space.right + space.between
     fitting = max(int(room / (NARROWEST_PLOT + space.between)), 1)
     columns = math.ceil(count / math.ceil(count / fitting))
     return columns, room / columns - space.between
@@ -104,12 +104,12 @@ def _values(panels: Sequence[Panel], quantity: Quantity) -> tuple[list[float], l
     return [value for value in values if value is not None], guesses
 
 
-def _write_title(axes: Axes, lines: Sequence[str], case: str, width: float, sheet: Sheet) -> None:
+def _write_title(axes: Axes, lines: Sequence[str], case: str, width: float, medium: Medium) -> None:
     def write(x: float, text: str, **look: Any) -> None:
         axes.annotate(text, (x, 1), (0, 4), "axes fraction", "offset points", **look)
 
-    write(0, "\n".join(lines), size=sheet.points + (not sheet.is_paper), weight="bold")
-    if text_width(lines[-1], sheet.points + 2) + text_width(case, sheet.points) < width:
+    write(0, "\n".join(lines), size=medium.points + (not medium.is_paper), weight="bold")
+    if text_width(lines[-1], medium.points + 2) + text_width(case, medium.points) < width:
         write(1, case, ha="right", color=GREY)
 
 

@@ -16,9 +16,9 @@ from sweep.results.curves import position
 from sweep.results.ratio import interval
 from sweep.results.report.caption import is_checked
 from sweep.results.report.figure_layout import GREY, Legend, paler
+from sweep.results.report.medium import Medium
 from sweep.results.report.panels import Curve, Panel, one_per_label
 from sweep.results.report.quantity import Quantity
-from sweep.results.report.sheet import Sheet
 from sweep.results.report.style import Style
 from sweep.results.rows import group_by, is_launch_bound
 
@@ -66,12 +66,12 @@ def _line(axes: Axes, curve: Curve, quantity: Quantity, colour: str, **look: Any
         axes.plot(*places, color=hue, zorder=1.8 if pale else 2, **look)
 
 
-def draw_curve(axes: Axes, curve: Curve, quantity: Quantity, style: Style, sheet: Sheet) -> None:
-    scale = 0.75 if sheet.is_paper else 1
+def draw_curve(axes: Axes, curve: Curve, quantity: Quantity, style: Style, medium: Medium) -> None:
+    scale = 0.75 if medium.is_paper else 1
     colour, rows = style.colours[curve.series], _marked(curve, quantity)
     dashes = (0, style.dashes(curve))
     _line(axes, curve, quantity, colour, lw=LINE_WIDTH * scale, linestyle=dashes)
-    if (other := quantity.other_time) and _has_both_times([curve], sheet):
+    if (other := quantity.other_time) and _has_both_times([curve], medium):
         _line(axes, curve, other, colour, lw=SECOND_WIDTH * scale, linestyle=dashes)
         if bound := [row for row in _marked(curve, other) if _is_pale(row, other)]:
             axes.plot(
@@ -99,9 +99,9 @@ def draw_curve(axes: Axes, curve: Curve, quantity: Quantity, style: Style, sheet
         axes.plot(*last[0], color=colour, zorder=4, ms=10.5 * scale, **_END)
 
 
-def _has_both_times(curves: Sequence[Curve], sheet: Sheet) -> bool:
+def _has_both_times(curves: Sequence[Curve], medium: Medium) -> bool:
     """On paper, only where they tell different stories."""
-    return not sheet.is_paper or any(is_launch_bound(row) for c in curves for row in c.rows)
+    return not medium.is_paper or any(is_launch_bound(row) for c in curves for row in c.rows)
 
 
 def _size(marker: str) -> float:
@@ -109,7 +109,7 @@ def _size(marker: str) -> float:
 
 
 def legends(
-    panels: Sequence[Panel], quantity: Quantity, style: Style, sheet: Sheet
+    panels: Sequence[Panel], quantity: Quantity, style: Style, medium: Medium
 ) -> dict[str, Legend]:
     curves = [curve for panel in panels for curve in panel.curves]
     drawn = [c for c in curves if _measured(c, quantity) or predictions(c, quantity)]
@@ -122,7 +122,7 @@ def legends(
     backends = set()
     for label, alike in marked.items():
         own = {(r.get("backend"), style.marker(r)) for c in alike for r in _marked(c, quantity)}
-        if sheet.is_paper and len(own) == 1:  # It then needs no entry of its own.
+        if medium.is_paper and len(own) == 1:  # It then needs no entry of its own.
             marker = own.pop()[1]
             series[label].set(marker=marker, markersize=_size(marker), linewidth=LINE_WIDTH)
         backends |= {(name, marker) for name, marker in own if name}
@@ -138,8 +138,8 @@ def legends(
         key["last measured"] = Line2D([], [], color=GREY, ms=8, **_END)
     if any(predictions(curve, quantity) for curve in curves):
         key["predicted"] = Line2D([], [], color=GREY, **_PREDICTED)
-    times = _times(rows, quantity) if _has_both_times(curves, sheet) else {}
-    if sheet.is_paper:
+    times = _times(rows, quantity) if _has_both_times(curves, medium) else {}
+    if medium.is_paper:
         return {"Series": series, "Marks": {**times, **key}}
     return {"Series": series, "Time": times, "Backend" if backends else "Marks": key}
 

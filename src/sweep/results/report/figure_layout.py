@@ -18,8 +18,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from sweep.results.report.caption import caption, fallbacks
+from sweep.results.report.medium import SCREEN, Medium
 from sweep.results.report.panels import Panel
-from sweep.results.report.sheet import SCREEN, Sheet
 
 INK, GREY, FAINT, ALERT = "#1c2330", "#5b6472", "#e4e7ec", "#b42318"
 INDENT = 0.74
@@ -53,15 +53,15 @@ _ON_PAPER: dict[Any, Any] = {
 
 
 @contextmanager
-def house_style(sheet: Sheet) -> Iterator[None]:
+def house_style(medium: Medium) -> Iterator[None]:
     """The user's own matplotlibrc, which may ask for LaTeX, has no say."""
     with matplotlib.rc_context(), warnings.catch_warnings():
         matplotlib.rcdefaults()
         matplotlib.rcParams.update(_SETTINGS)
-        matplotlib.rcParams.update(_ON_PAPER if sheet.is_paper else {})
-        matplotlib.rc("font", size=sheet.points)
-        matplotlib.rc("xtick", labelsize=sheet.points - 0.5)
-        matplotlib.rc("ytick", labelsize=sheet.points - 0.5)
+        matplotlib.rcParams.update(_ON_PAPER if medium.is_paper else {})
+        matplotlib.rc("font", size=medium.points)
+        matplotlib.rc("xtick", labelsize=medium.points - 0.5)
+        matplotlib.rc("ytick", labelsize=medium.points - 0.5)
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         yield
 
@@ -89,19 +89,19 @@ class FigureLayout:
         title: str,
         legends: Mapping[str, Legend],
         panels: Sequence[Panel],
-        sheet: Sheet,
+        medium: Medium,
         *,
         width: float,
         heights: tuple[float, float],
         footnote: str = "",
     ) -> None:
-        """`heights` are the body's least, and the one that it has unless the sheet sets another."""
+        """`heights` are the body's least, and the one it has unless the medium sets another."""
         self.figure = Figure()
-        self._sheet, self._width, self._caption = sheet, width, caption(panels)
-        margin, paper = sheet.margin, sheet.is_paper
+        self._medium, self._width, self._caption = medium, width, caption(panels)
+        margin, paper = medium.margin, medium.is_paper
         self._indent = margin if paper else INDENT
         texts = [(footnote if paper else self._caption, GREY), (fallbacks(panels), ALERT)]
-        room = int((width - 2 * margin) / text_width("x", sheet.small))
+        room = int((width - 2 * margin) / text_width("x", medium.small))
         notes = [
             (line, colour)
             for text, colour in texts
@@ -109,7 +109,7 @@ class FigureLayout:
         ]
         size = 8.5 if paper else 11
         letters = int((width - margin) / text_width("x", 1.1 * size))
-        titles = textwrap.wrap(sheet.title, letters, max_lines=2, placeholder="…")
+        titles = textwrap.wrap(medium.title, letters, max_lines=2, placeholder="…")
         bold = len(titles) or 1
         titles += [] if paper else [title]
         title_line = 0.16 if paper else 0.24
@@ -123,7 +123,7 @@ class FigureLayout:
         self._top = margin + heading + sum(rows)
         rest = self._top + note_line * len(notes) + margin
         least, natural = heights
-        self.body_height = max(sheet.height - rest, least) if sheet.height else natural
+        self.body_height = max(medium.height - rest, least) if medium.height else natural
         self._height = rest + self.body_height
         self.figure.set_size_inches(width, self._height)
         for index, text in enumerate(titles):
@@ -135,17 +135,17 @@ class FigureLayout:
             self._legend(name, legend, margin + heading + sum(rows[:index]))
         for index, (text, colour) in enumerate(notes):
             place = self._at(margin, self._top + self.body_height + note_line * (index + 0.8))
-            self.figure.text(*place, text, size=sheet.small, color=colour)
+            self.figure.text(*place, text, size=medium.small, color=colour)
 
     def label_y(self, text: str, aside: str | None, middle: float) -> None:
         """`middle` counts from the start of the body."""
         look: dict[str, Any] = {"rotation": 90, "ha": "left", "va": "center"}
         room = 2 * min(self._top + middle, self._height - self._top - middle)
-        left, top = self._sheet.margin, self._top + middle
-        self.figure.text(*self._at(left, top), fit(text, room, self._sheet.small), **look)
+        left, top = self._medium.margin, self._top + middle
+        self.figure.text(*self._at(left, top), fit(text, room, self._medium.small), **look)
         if aside:
             self.figure.text(
-                *self._at(left + 0.12, top), aside, size=self._sheet.small, color=GREY, **look
+                *self._at(left + 0.12, top), aside, size=self._medium.small, color=GREY, **look
             )
 
     def axes(self, left: float, top: float, width: float, height: float) -> Axes:
@@ -165,17 +165,17 @@ class FigureLayout:
 
     def _columns(self, legend: Legend) -> int:
         """The most that fit."""
-        handle = 0.3 if self._sheet.is_paper else 0.42
-        widths = [text_width(label, self._sheet.points) + handle for label in legend]
+        handle = 0.3 if self._medium.is_paper else 0.42
+        widths = [text_width(label, self._medium.points) + handle for label in legend]
         for columns in range(len(widths), 1, -1):
             if sum(max(widths[i::columns]) for i in range(columns)) <= self._width - self._indent:
                 return columns
         return 1
 
     def _legend(self, heading: str, legend: Legend, top: float) -> None:
-        sheet = self._sheet
-        if not sheet.is_paper:
-            self.figure.text(*self._at(sheet.margin, top), heading, color=GREY, va="top")
+        medium = self._medium
+        if not medium.is_paper:
+            self.figure.text(*self._at(medium.margin, top), heading, color=GREY, va="top")
         # Matplotlib fills one column after the other, but a legend is read along its rows.
         columns = self._columns(legend)
         labels = [label for index in range(columns) for label in list(legend)[index::columns]]
@@ -183,15 +183,15 @@ class FigureLayout:
         self.figure.legend(
             [legend[label] for label in labels],
             # Some releases leave out a label that starts with an underscore.
-            [f" {fit(label, self._width - self._indent - 0.4, sheet.points)}" for label in labels],
+            [f" {fit(label, self._width - self._indent - 0.4, medium.points)}" for label in labels],
             loc="upper left",
             bbox_to_anchor=self._at(self._indent, top),
             ncols=columns,
             frameon=False,
             borderpad=0,
             borderaxespad=0,
-            handlelength=(1.6 if sheet.is_paper else 2.2) if has_lines else 1.2,
+            handlelength=(1.6 if medium.is_paper else 2.2) if has_lines else 1.2,
             handletextpad=0.2,
-            columnspacing=1 if sheet.is_paper else 1.3,
-            labelspacing=0.25 if sheet.is_paper else 0.4,
+            columnspacing=1 if medium.is_paper else 1.3,
+            labelspacing=0.25 if medium.is_paper else 0.4,
         )

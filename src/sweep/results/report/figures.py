@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from sweep.results.export import csv_bytes
 from sweep.results.report.caption import caption
+from sweep.results.report.medium import Medium
 from sweep.results.report.panels import Panel
 from sweep.results.report.quantity import Quantity, times_for
-from sweep.results.report.sheet import Sheet
 from sweep.results.report.speed_ups import SpeedUps, find_speed_ups
 from sweep.results.report.style import Style
 from sweep.results.rows import is_launch_bound, measured, parameter, parameters
@@ -38,7 +38,7 @@ def draw(
     bars: Sequence[Panel],
     quantities: Sequence[Quantity],
     style: Style,
-    paper: Sheet,
+    paper: Medium,
 ) -> list[Drawing]:
     """None for a quantity that nothing has measured."""
     chosen = [
@@ -52,7 +52,7 @@ def draw(
 
 
 def draw_speed_up_figures(
-    bars: Sequence[Panel], chosen: Quantity, style: Style, paper: Sheet
+    bars: Sequence[Panel], chosen: Quantity, style: Style, paper: Medium
 ) -> list[Drawing]:
     """None for a single case, whose bars say as much."""
     drawings = []
@@ -78,16 +78,16 @@ def _batches(panels: Sequence[Panel], size: int) -> Iterator[Sequence[Panel]]:
 def drawing(
     stem: str,
     description: str,
-    lay_out: Callable[[Sheet], "FigureLayout"],
+    lay_out: Callable[[Medium], "FigureLayout"],
     data: pa.Table,
-    paper: Sheet,
+    paper: Medium,
 ) -> Drawing:
     from sweep.results.report.figure_layout import house_style
 
     files, sizes = {}, {}
-    for suffix, sheet in (("png", replace(paper, width=None, height=None)), ("pdf", paper)):
-        with house_style(sheet):
-            layout = lay_out(sheet)
+    for suffix, medium in (("png", replace(paper, width=None, height=None)), ("pdf", paper)):
+        with house_style(medium):
+            layout = lay_out(medium)
             files[suffix] = layout.render(suffix)
         sizes[suffix] = layout.figure.get_figwidth(), layout.figure.get_figheight()
     return Drawing(
@@ -96,7 +96,7 @@ def drawing(
 
 
 def _of_panels(
-    stem: str, quantity: Quantity, panels: Sequence[Panel], style: Style, paper: Sheet
+    stem: str, quantity: Quantity, panels: Sequence[Panel], style: Style, paper: Medium
 ) -> Drawing:
     # Matplotlib takes most of a second to import, and a report may have no figure.
     from sweep.results.report.bar_figure import draw_bars
@@ -108,7 +108,7 @@ def _of_panels(
 
 
 def _of_speed_ups(
-    stem: str, speed_ups: SpeedUps, time: Quantity, style: Style, paper: Sheet
+    stem: str, speed_ups: SpeedUps, time: Quantity, style: Style, paper: Medium
 ) -> Drawing:
     from sweep.results.report.speed_up_figure import draw_speed_ups
 

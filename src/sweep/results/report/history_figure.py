@@ -28,7 +28,7 @@ from sweep.results.report.figure_layout import (
     fit,
     text_width,
 )
-from sweep.results.report.sheet import Sheet
+from sweep.results.report.medium import Medium
 from sweep.results.report.timeline import Group, Timeline
 from sweep.results.rows import group_by
 from sweep.results.runs import Run, short_commit
@@ -62,7 +62,7 @@ class _Frame:
     """What the plots of a figure share."""
 
     timeline: Timeline
-    sheet: Sheet
+    medium: Medium
     days: Mapping[str, float]  # by run
     limits: tuple[float, float]
     width: float
@@ -84,23 +84,23 @@ class _Flag:
 
 
 def draw_history(
-    timeline: Timeline, groups: Sequence[Group], colours: Mapping[str, str], sheet: Sheet
+    timeline: Timeline, groups: Sequence[Group], colours: Mapping[str, str], medium: Medium
 ) -> FigureLayout:
-    width = sheet.width or SCREEN_WIDTH
+    width = medium.width or SCREEN_WIDTH
     points = [point for group in groups for point in group.points]
-    labels = min(max(text_width(label, 1.15 * sheet.points) for label, _ in points), 0.35 * width)
-    ends = max(text_width(_ends(timeline, track), 1.05 * sheet.small) for _, track in points)
-    left = sheet.margin + labels + 0.1
-    frame = _frame(timeline, sheet, max(width - left - ends - 0.08 - sheet.margin, 0.25 * width))
+    labels = min(max(text_width(label, 1.15 * medium.points) for label, _ in points), 0.35 * width)
+    ends = max(text_width(_ends(timeline, track), 1.05 * medium.small) for _, track in points)
+    left = medium.margin + labels + 0.1
+    frame = _frame(timeline, medium, max(width - left - ends - 0.08 - medium.margin, 0.25 * width))
     flags = [_flags(frame, group) for group in groups]
     above = [TITLE + TIER * max((f.tier + 1 for f in some.values()), default=0) for some in flags]
     fixed = sum(above) + DATES * len(groups)
-    strip = PAPER_STRIP if sheet.is_paper else STRIP
+    strip = PAPER_STRIP if medium.is_paper else STRIP
     layout = FigureLayout(
         f"{timeline.quantity.title}, {timeline.period}",
-        {"Marks": _legend([track for _, track in points], sheet)},
+        {"Marks": _legend([track for _, track in points], medium)},
         [group.panel for group in groups],
-        sheet,
+        medium,
         width=width,
         heights=(fixed + LEAST_STRIP * len(points), fixed + strip * len(points)),
         footnote=f"{timeline.quantity.title}, {timeline.period}. Each point has its own log scale.",
@@ -108,9 +108,9 @@ def draw_history(
     strip, top = (layout.body_height - fixed) / len(points), 0.0
     for group, named, room in zip(groups, flags, above, strict=True):
         axes = layout.axes(left, top + room, frame.width, strip * len(group.points))
-        _draw_axes(axes, frame, [fit(label, labels, sheet.points) for label, _ in group.points])
-        title = fit(group.title, width - 2 * sheet.margin, 1.15 * sheet.points)
-        _above(axes, title, sheet.margin - left, room - TITLE + 0.05, weight="bold")
+        _draw_axes(axes, frame, [fit(label, labels, medium.points) for label, _ in group.points])
+        title = fit(group.title, width - 2 * medium.margin, 1.15 * medium.points)
+        _above(axes, title, medium.margin - left, room - TITLE + 0.05, weight="bold")
         _draw_flags(axes, frame, named)
         for index, (_, track) in enumerate(group.points):
             _draw_track(axes, frame, track, -index, colours[group.series])
@@ -118,11 +118,11 @@ def draw_history(
     return layout
 
 
-def _frame(timeline: Timeline, sheet: Sheet, width: float) -> _Frame:
+def _frame(timeline: Timeline, medium: Medium, width: float) -> _Frame:
     days = {run_id: float(date2num(date)) for run_id, date in timeline.dates.items()}
     first, last = min(days.values()), max(days.values())
     pad = max(0.03 * (last - first), SHORTEST_DAYS)
-    return _Frame(timeline, sheet, days, (first - pad, last + pad), width)
+    return _Frame(timeline, medium, days, (first - pad, last + pad), width)
 
 
 def _draw_axes(axes: Axes, frame: _Frame, labels: Sequence[str]) -> None:
@@ -181,14 +181,14 @@ def _draw_track(axes: Axes, frame: _Frame, track: Track, middle: float, colour: 
         (5, 0),
         textcoords="offset points",
         va="center",
-        size=frame.sheet.small,
+        size=frame.medium.small,
         color=GREY,
     )
 
 
 def _write_factors(axes: Axes, frame: _Frame, changes: Sequence[Change], middle: float) -> None:
     """Each to the right of its mark or else to the left, if no other mark or text is there."""
-    size, free = frame.sheet.small - 0.5, 0.0
+    size, free = frame.medium.small - 0.5, 0.0
     column = frame.timeline.quantity.column
     places = [*(frame.inches(frame.day(change.row)) for change in changes), frame.width]
     for change, (at, end) in zip(changes, pairwise(places), strict=True):
@@ -218,7 +218,7 @@ def _flags(frame: _Frame, group: Group) -> dict[str, _Flag]:
     for wording in zip(*(_wordings(frame, run) for run in runs), strict=True):
         flags, free = {}, [0.0] * MOST_TIERS
         for run, text in zip(runs, wording, strict=True):
-            needed = text_width(text, frame.sheet.small) + 0.06
+            needed = text_width(text, frame.medium.small) + 0.06
             at = frame.inches(frame.days[run.id])
             start = max(min(at - needed / 2, frame.width + 0.4 - needed), 0)
             tier = next((tier for tier, end in enumerate(free) if end <= start), None)
@@ -231,7 +231,7 @@ def _flags(frame: _Frame, group: Group) -> dict[str, _Flag]:
 
 
 def _wordings(frame: _Frame, run: Run) -> list[str]:
-    label, commit = fit(run.label, 2.2, frame.sheet.small), short_commit(run.commit or "")
+    label, commit = fit(run.label, 2.2, frame.medium.small), short_commit(run.commit or "")
     number = f"no. {frame.timeline.numbers[run.id]}"
     return [f"{label} ({commit})" if commit else label, commit or label, number]
 
@@ -249,7 +249,7 @@ def _draw_flags(axes: Axes, frame: _Frame, flags: Mapping[str, _Flag]) -> None:
             **_RUN,
         )
         box = {"fc": "white", "ec": "none", "pad": 0.3}
-        _above(axes, flag.text, flag.start + 0.03, rise, size=frame.sheet.small, bbox=box)
+        _above(axes, flag.text, flag.start + 0.03, rise, size=frame.medium.small, bbox=box)
 
 
 def _above(axes: Axes, text: str, left: float, rise: float, **look: Any) -> None:
@@ -258,10 +258,10 @@ def _above(axes: Axes, text: str, left: float, rise: float, **look: Any) -> None
     axes.annotate(text, (0, 1), offset, "axes fraction", "offset points", va="bottom", **look)
 
 
-def _legend(tracks: Sequence[Track], sheet: Sheet) -> Legend:
+def _legend(tracks: Sequence[Track], medium: Medium) -> Legend:
     moved = [change for track in tracks for change in track.changes if change.factor]
     marks = {
-        "a run, on each point's own log scale": (not sheet.is_paper, _MEASURED | {"color": GREY}),
+        "a run, on each point's own log scale": (not medium.is_paper, _MEASURED | {"color": GREY}),
         "changed": (any(change.lasted for change in moved), _CHANGED),
         "in one run only": (not all(change.lasted for change in moved), _ONCE),
         "failed": (

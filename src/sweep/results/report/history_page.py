@@ -17,10 +17,10 @@ from sweep.results.report import history_tables
 from sweep.results.report.caption import caption
 from sweep.results.report.conditions import conditions
 from sweep.results.report.figures import Drawing, drawing
+from sweep.results.report.medium import Medium
 from sweep.results.report.options import Options
 from sweep.results.report.page import Page, filled, write_page
 from sweep.results.report.quantity import DEVICE_RATES, quantity_of, with_rates
-from sweep.results.report.sheet import Sheet
 from sweep.results.report.style import Style
 from sweep.results.report.timeline import Group, Timeline, grouped
 from sweep.results.rows import (
@@ -147,7 +147,11 @@ def _figures(groups: Sequence[Group]) -> list[list[Group]]:
 
 
 def _drawing(
-    stem: str, timeline: Timeline, groups: Sequence[Group], colours: Mapping[str, str], paper: Sheet
+    stem: str,
+    timeline: Timeline,
+    groups: Sequence[Group],
+    colours: Mapping[str, str],
+    paper: Medium,
 ) -> Drawing:
     # Matplotlib takes most of a second to import.
     from sweep.results.report.history_figure import draw_history

@@ -9,8 +9,8 @@ import pyarrow as pa
 from sweep.core.plan import Plan, Report
 from sweep.core.row import METRICS
 from sweep.results.order import groups, natural
+from sweep.results.report.medium import TEXT_WIDTH, Medium
 from sweep.results.report.run_tables import distinct, some_of
-from sweep.results.report.sheet import TEXT_WIDTH, Sheet
 from sweep.results.report.style import series_colours
 from sweep.results.report.x_axis import numeric_parameters
 from sweep.results.rows import to_rows
@@ -41,8 +41,8 @@ class Options(Report):
         )
 
     @property
-    def paper(self) -> Sheet:
-        return Sheet(self.title, *self.size or (TEXT_WIDTH, None))
+    def paper(self) -> Medium:
+        return Medium(self.title, *self.size or (TEXT_WIDTH, None))
 
     def title_for(self, table: pa.Table) -> str:
         return self.title or some_of(distinct(table["experiment"])) or "Results"

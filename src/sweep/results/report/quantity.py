@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from sweep.core.row import Row
 from sweep.core.status import Status
-from sweep.core.units import format_ms
+from sweep.core.units import format_memory, format_ms
 from sweep.results.gates.readings import HIGHER_IS_BETTER
 from sweep.results.ratio import Ratio, interval, ratio
 from sweep.results.rows import is_launch_bound, measured
@@ -70,13 +70,6 @@ def _time_under(row: Row, rate: Quantity) -> str | None:
 
 def format_time(ms: float) -> str:
     return f"{ms * 1e3:.3g} \N{MICRO SIGN}s" if ms < 0.9995 else format_ms(ms)
-
-
-def format_memory(gib: float) -> str:
-    units = (("TiB", 2**10), ("GiB", 1), ("MiB", 2**-10), ("KiB", 2**-20))
-    unit, size = next((found for found in units if gib >= found[1]), units[-1])
-    amount = gib / size
-    return f"{amount:.0f} {unit}" if amount >= 100 else f"{amount:.3g} {unit}"
 
 
 def format_count(count: float) -> str:

@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 
+from sweep.core.units import format_memory
 from sweep.results.curves import LENGTH, position, x_of
 from sweep.results.ratio import LEAST_DIFFERENCE
 from sweep.results.report.caption import gaps
 from sweep.results.report.labels import NO_INTERVALS, NONE, panel_cell, series_cell, time_cell
 from sweep.results.report.panels import Curve, Panel
-from sweep.results.report.quantity import TIMES, Quantity, format_memory, times_for
+from sweep.results.report.quantity import TIMES, Quantity, times_for
 from sweep.results.report.scaling import (
     FIT_SPAN,
     WIDEST_MARGIN,

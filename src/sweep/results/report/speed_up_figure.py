@@ -8,8 +8,8 @@ from matplotlib.lines import Line2D
 
 from sweep.results.ratio import TIMES
 from sweep.results.report.figure_layout import FAINT, INK, FigureLayout, fit, text_width
+from sweep.results.report.medium import SCREEN, Medium
 from sweep.results.report.quantity import Quantity
-from sweep.results.report.sheet import SCREEN, Sheet
 from sweep.results.report.speed_ups import SpeedUps
 from sweep.results.report.style import MARKERS, Style
 
@@ -19,15 +19,15 @@ MOST_TICKS = 9
 
 
 def draw_speed_ups(
-    speed_ups: SpeedUps, quantity: Quantity, style: Style, sheet: Sheet = SCREEN
+    speed_ups: SpeedUps, quantity: Quantity, style: Style, medium: Medium = SCREEN
 ) -> FigureLayout:
     panels = [panel for panel, _ in speed_ups.cases]
-    widest = 0.55 * sheet.width if sheet.width else WIDEST_LABEL
-    room = int(widest / text_width("x", sheet.small))
+    widest = 0.55 * medium.width if medium.width else WIDEST_LABEL
+    room = int(widest / text_width("x", medium.small))
     wrapped = [textwrap.wrap(panel.title, room, max_lines=3, placeholder="…") for panel in panels]
     labels, tallest = ["\n".join(lines) for lines in wrapped], max(map(len, wrapped))
-    left = sheet.margin + 1.1 * text_width(max(chain(*wrapped), key=len), sheet.small) + 0.1
-    width = sheet.width - left - RIGHT if sheet.width else PLOT_WIDTH
+    left = medium.margin + 1.1 * text_width(max(chain(*wrapped), key=len), medium.small) + 0.1
+    width = medium.width - left - RIGHT if medium.width else PLOT_WIDTH
     dots = {
         rival.label: [
             (found, line)
@@ -43,17 +43,17 @@ def draw_speed_ups(
     }
     subject = fit(speed_ups.subject.label, 2)
     least = TEXT_LINE * tallest
-    pitch = least + (0.04 if sheet.is_paper else 0.08)
+    pitch = least + (0.04 if medium.is_paper else 0.08)
     layout = FigureLayout(
         f"Speed-up of {subject}: {quantity.of} ({quantity.column})",
-        {"Over": {f"{'over ' * sheet.is_paper}{label}": look for label, look in legend.items()}},
+        {"Over": {f"{'over ' * medium.is_paper}{label}": look for label, look in legend.items()}},
         panels,
-        sheet,
+        medium,
         width=left + width + RIGHT,
         heights=(least * len(panels) + BELOW, pitch * len(panels) + BELOW),
     )
     axes = layout.axes(left, 0.05, width, layout.body_height - BELOW)
-    if sheet.is_paper:
+    if medium.is_paper:
         axes.set_xlabel(f"Speed-up of {subject} ({quantity.of})", loc="right")
     axes.set_xscale("log", base=2)
     axes.axvline(1, color=INK, lw=0.8, zorder=1)
@@ -71,7 +71,7 @@ def draw_speed_ups(
     step = math.ceil((last - first + 1) / min(MOST_TICKS, max(width // 0.4, 2)))
     ticks = [2.0**power for power in range(first, last + 1) if power % step == 0]
     axes.set_xticks(ticks, [f"{tick:g}{TIMES}" for tick in ticks])
-    axes.set_yticks(range(len(labels)), labels, size=sheet.small, color=INK)
+    axes.set_yticks(range(len(labels)), labels, size=medium.small, color=INK)
     axes.set(xlim=(2 ** (first - 0.1), 2 ** (last + 0.1)), ylim=(len(labels) - 0.5, -0.5))
     axes.minorticks_off()
     axes.tick_params(axis="y", length=0)

@@ -6,7 +6,7 @@ TEXT_WIDTH = 5.5  # inches, as in the one-column styles of most conferences
 
 
 @dataclass(frozen=True)
-class Sheet:
+class Medium:
     title: str = ""  # the user's. On paper it is the only one, as the paper has a caption.
     width: float | None = None  # in inches. None on the screen, where the content decides.
     height: float | None = None
@@ -28,4 +28,4 @@ class Sheet:
         return 0.03 if self.is_paper else 0.12
 
 
-SCREEN = Sheet()
+SCREEN = Medium()
