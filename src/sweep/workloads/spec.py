@@ -11,6 +11,9 @@ from sweep.core.point import Params, Scalar
 class Parameter:
     """A default never changes, because point ids leave defaults out.
 
+    Earlier plans and rows are read with a new parameter's default, so that must be a constant
+    which means what was measured before.
+
     Workloads that share a name share its type. Its default, choices and least value are their own.
     A user's module may have an axis of the same name, with any values: see `core/module_axes.py`.
     """

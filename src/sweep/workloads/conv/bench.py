@@ -30,6 +30,8 @@ from sweep.workloads.conv import reference
 from sweep.workloads.shared.pieces import beside
 
 DEVIATION = 0.1  # of the operands and the residual
+# The bias is within the limit of a sum of more than about 4,500 products, so there a lost one
+# passes. The kernel's tests compare every shape of the bundled experiments to the bit.
 BIAS_DEVIATION = 0.01
 ALPHA = 0.75
 LIMIT = 2e-2
@@ -189,7 +191,10 @@ class RawBench(ConvBench):
 
 
 class CudnnBench(ConvBench):
-    """Only the sums are timed, and nothing is quantised."""
+    """Only the sums are timed, and nothing is quantised.
+
+    `time_quantize` and `fast_accum` change nothing here: those rows are there to compare with.
+    """
 
     def check(self, results: Sequence[Tensor], may_call: bool) -> Check:
         y = finish(results[0].movedim(1, -1), ALPHA, self.bias, self.residual)

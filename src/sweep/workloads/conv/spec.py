@@ -15,6 +15,7 @@ BLOCK = 16  # the channels that share an NVFP4 scale
 
 
 def _work(p: Params) -> Work:
+    """Of the point's dtype on every backend, so `cudnn_bf16` moves more than its `gbps` says."""
     inputs, weights, outputs = counts(p)
     sizes = extents(p)
     # A stride past the filter leaves inputs unread.

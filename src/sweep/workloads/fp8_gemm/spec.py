@@ -9,6 +9,7 @@ from sweep.workloads.spec import Parameter, Spec
 
 
 def _work(p: Params) -> Work:
+    """The bytes are those of x, w and the result. With few rows, w is nearly all of them."""
     m, k, n = p["m"], p["k"], p["n"]
     return Work(2.0 * m * k * n, float((m + n) * k + 2 * m * n))
 

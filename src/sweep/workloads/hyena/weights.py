@@ -38,6 +38,11 @@ def initial_layer(p: Params, backend: str) -> Hyena:
 
 
 def noise_is_white(p: Params) -> bool:
+    """In 16 bits: up to about 50K tokens in 1D, and at any size that fits a card in 2D and 3D.
+
+    A longer filter is only rough. Beyond about 2M tokens it forgives a shift by one, so such a
+    fault within a fused filter kernel alone is not seen.
+    """
     return max(_white_bounds(p)) <= _resolvable(p)
 
 
