@@ -61,9 +61,16 @@ def test_the_commands_on_results_run(workdir, capsys):
     planned = [point(series, 4096) for series in ("hyena/auto", "attention/sdpa")]
     for name in ("before", "after", "flash_hidden512"):
         write_run(workdir / "runs" / name, planned, [row(one, 1.0) for one in planned])
+    for day, name in enumerate(("sunday", "monday", "tuesday"), 1):
+        dated = {"run_id": name, "started_at": f"2026-03-0{day}T02:00:00+00:00"}
+        rows = [row(planned[0], 1.0, **dated)]
+        write_run(workdir / "runs/nightly" / name, planned[:1], rows, run_id=name)
     shutil.copy(PUBLISHED, workdir)
-    assert [main(arguments) for arguments in commands("results.md")] == [0] * 4
-    assert "B against A: 2 same" in capsys.readouterr().out
+    assert [main(arguments) for arguments in commands("results.md")] == [0] * 6
+    printed = capsys.readouterr().out
+    assert "B against A: 2 same" in printed
+    assert "A: 2 runs, from " in printed
+    assert (workdir / "history/history.png").exists()
 
 
 @pytest.mark.parametrize("page", ["layers.md", "ops.md"])

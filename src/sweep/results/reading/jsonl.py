@@ -2,6 +2,9 @@
 
 Arrow parses a block many times faster than Python, but gives up at the first oddity and cannot
 say where it was. So each block goes to Arrow first, and line by line only if Arrow declines it.
+
+A BOM, CRLF, UTF-16, blank lines and NUL bytes make no difference, nor does 16.0 for 16. NaN,
+infinity and a missing key are null. An unknown key becomes a column.
 """
 
 import codecs
