@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from support.rows import PUBLISHED, night, point, reused_from, table
+from support.rows import PUBLISHED, night, point, reused_from, row, table, write_run
 from sweep.results.collate import collate, collate_named
 from sweep.results.runs import runs_in
 
@@ -37,3 +37,11 @@ def test_a_run_of_the_first_release_goes_by_its_folder_and_an_imported_one_by_it
     runs = runs_in(collate_named([tmp_path, PUBLISHED]))
     assert [run.label for run in runs.values()] == [PUBLISHED.stem, "before"]
     assert collate([tmp_path])["run_name"].unique().to_pylist() == [None]
+
+
+def test_copies_that_were_measured_apart_each_go_by_their_own_folder(tmp_path):
+    for name, day in (("early", 1), ("late", 2)):
+        measured = row(point(), float(day), started_at=f"2026-02-0{day}T00:00:00+00:00")
+        write_run(tmp_path / name, [point()], [measured | NAMELESS])
+    rows = collate_named([tmp_path]).to_pylist()
+    assert {one["ms"]: one["run_name"] for one in rows} == {1: "early", 2: "late"}

@@ -1,7 +1,7 @@
 """Many sources to one typed table, with one row for each point of each run."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 
 import pyarrow as pa
@@ -34,12 +34,12 @@ def load(*sources: Source | Iterable[Source]) -> pa.Table:
 
 def collate(sources: Iterable[Source]) -> pa.Table:
     """As `load`, for sweep's own use: modules' axes stand only in `module_axes`."""
-    return _collated(read_all(sources))
+    return _collated(_read(sources))
 
 
 def collate_named(sources: Iterable[Source]) -> pa.Table:
     """As `collate`, but a run that recorded no name, as in release 0.1, gets its folder's."""
-    tables = read_all(sources)
+    tables = _read(sources)
     folders = sorted((path.resolve().name, path) for path in tables if path.is_dir())
     names = {i: name for name, path in folders for i in tables[path]["run_id"].unique().to_pylist()}
     table = _collated(tables)
@@ -50,7 +50,7 @@ def collate_named(sources: Iterable[Source]) -> pa.Table:
 
 def _collated(tables: dict[Path, pa.Table]) -> pa.Table:
     """Empties `tables`, so that their memory is free before the rows are sorted."""
-    table = _joined(tables)
+    table = combine(list(tables.values()))
     tables.clear()
     table = upgraded(table)
     kept, schema, columns = kept_in_order(table), table.schema, table.columns
@@ -69,6 +69,7 @@ def collate_run(run: RunFolder) -> pa.Table:
     return table
 
 
-def _joined(tables: Mapping[Path, pa.Table]) -> pa.Table:
+def _read(sources: Iterable[Source]) -> dict[Path, pa.Table]:
+    tables = read_all(sources)
     wholes = {path: table for path, table in tables.items() if is_whole(path)}
-    return combine(list({**tables, **told_apart(wholes)}.values()))
+    return tables | told_apart(wholes)
