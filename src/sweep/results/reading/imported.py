@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sweep.backends import FAMILIES
 from sweep.core.point import LENGTH_PARAMS, Params, point_id
 from sweep.core.row import SCHEMA, Row
 from sweep.core.status import Status
@@ -22,9 +23,12 @@ from sweep.workloads.catalog import PARAMETER_COLUMNS
 MIXERS = {
     "hyena": ("hyena", "auto"),
     "attention": ("attention", "sdpa"),
-    "flex": ("attention", "flex"),
-    "fa4": ("attention", "fa4"),
     "mamba": ("mamba", "auto"),
+} | {
+    backend.mixer: (workload, backend.name)
+    for workload, family in FAMILIES.items()
+    for backend in family.backends
+    if backend.mixer
 }
 OTHER = "other"  # the workload of any other mixer
 # The peer's sweeps change these, so a default would be a guess. Unless recorded, they stay null.
