@@ -47,8 +47,8 @@ def rivals(predicted_ms=(1, 1, 1), failure=None):
 
     child = SimpleNamespace(ask_for_times=ask_for_times, settings=None)
     found = Rivals([[A, B, C]], child, known_of)
-    turns = [found.turn_of(one, known_of(one)) for one in (A, B, C)]
-    return asked, [turn and turn["eager"] for turn in turns]
+    times = [found.interleaved_time(one, known_of(one)) for one in (A, B, C)]
+    return asked, [one and one["eager"] for one in times]
 
 
 def test_a_group_takes_turns_once_and_each_gets_its_own_time():

@@ -87,17 +87,17 @@ def unstacked(rows: Sequence[Row]) -> list[Sequence[Row]]:
     32x128 is as long as 64x64, and two cases may work out a parameter in different ways. Such rows
     go to the parts of their cases if that is enough, and else take turns.
     """
-    turns = _turns(rows)
-    if len(set(turns)) == 1:
+    places = _places_in_stack(rows)
+    if len(set(places)) == 1:
         return [rows]
     cases = list(group_by(rows, lambda row: row.get("case_name")).values())
-    if all(len(set(_turns(case))) == 1 for case in cases):
+    if all(len(set(_places_in_stack(case))) == 1 for case in cases):
         return list(cases)
-    parts = group_by(range(len(rows)), turns.__getitem__)
-    return [[rows[index] for index in parts[turn]] for turn in sorted(parts)]
+    parts = group_by(range(len(rows)), places.__getitem__)
+    return [[rows[index] for index in parts[place]] for place in sorted(parts)]
 
 
-def _turns(rows: Sequence[Row]) -> list[tuple[int, int]]:
+def _places_in_stack(rows: Sequence[Row]) -> list[tuple[int, int]]:
     shapes = _ranks(rows, lambda r: (length(r), r.get("data_dim")), lambda r: r.get("resolution"))
     worked_out = _ranks(rows, lambda r: (curve_key(r), position(r), r.get("resolution")), derived)
     return list(zip(shapes, worked_out, strict=True))

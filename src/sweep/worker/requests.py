@@ -83,8 +83,13 @@ class Requests:
         return self._measurer.take_turns(pairs, settings, self._enter)
 
     def measure(
-        self, point: Point, backend: str, settings: Measure, trace: Path | None, turn: Row | None
+        self,
+        point: Point,
+        backend: str,
+        settings: Measure,
+        trace: Path | None,
+        interleaved: Row | None,
     ) -> Row:
         chosen = FAMILIES[point.workload][backend]
-        eager = records.from_json(EagerTime, turn["eager"]) if turn else None
+        eager = records.from_json(EagerTime, interleaved["eager"]) if interleaved else None
         return self._measurer.measure(point, chosen, settings, self._enter, trace, eager)

@@ -61,9 +61,9 @@ class Rivals:
         self._child = child
         self._known_of = known_of
         self._untimed = {point.id: group for group in groups for point in group}
-        self._turns: dict[tuple[str, str], Row] = {}
+        self._times: dict[tuple[str, str], Row] = {}
 
-    def turn_of(self, point: Point, known: Row) -> Row | None:
+    def interleaved_time(self, point: Point, known: Row) -> Row | None:
         """Its `eager` time and its `setup_s`, unless it is to be timed alone."""
         group = self._untimed.pop(point.id, ())
         if _is_short(known):
@@ -72,7 +72,7 @@ class Rivals:
                 self._take_turns(point, known["backend"], rivals)
             except (Failed, Died) as error:  # Alone, each will show whose fault that was.
                 print(f"{point.id}: it could not take turns with its rivals: {error}", flush=True)
-        return self._turns.get((point.id, known["backend"]))
+        return self._times.get((point.id, known["backend"]))
 
     def _take_turns(self, point: Point, backend: str, rivals: Sequence[Point]) -> None:
         chosen, loading_s = [(point, backend)], [0.0]
@@ -82,11 +82,11 @@ class Rivals:
                 chosen.append((rival, known["backend"]))
                 loading_s.append(time.monotonic() - began)
         if len(chosen) > 1:
-            turns = self._child.ask_for_times("take_turns", chosen, self._child.settings)
+            times = self._child.ask_for_times("take_turns", chosen, self._child.settings)
             others = ", ".join(rival.series for rival, _ in chosen[1:])
             print(f"{point.id}: it took turns with {others}", flush=True)
-            for (one, name), turn, seconds in zip(chosen, turns, loading_s, strict=True):
-                self._turns[one.id, name] = turn | {"setup_s": turn["setup_s"] + seconds}
+            for (one, name), timed, seconds in zip(chosen, times, loading_s, strict=True):
+                self._times[one.id, name] = timed | {"setup_s": timed["setup_s"] + seconds}
 
 
 def _is_short(known: Row) -> bool:

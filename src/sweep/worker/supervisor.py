@@ -124,23 +124,23 @@ class Supervisor:
         if row["status"] is not None:
             return
         self._has_measured = True
-        turn = self._rivals.turn_of(point, row)
-        result = combine(
-            [self._measure(point, row["backend"], n, turn) for n in range(self._settings.repeats)]
-        )
+        interleaved = self._rivals.interleaved_time(point, row)
+        repeats = range(self._settings.repeats)
+        result = combine([self._measure(point, row["backend"], n, interleaved) for n in repeats])
+        setup_s = max(result["setup_s"], interleaved["setup_s"] if interleaved else 0.0)
         tokens = tokens_per_call(point)
         row |= result | {
             "tokens_per_s": tokens and 1e3 * tokens / result["ms"],
             "warnings": [*row["warnings"], *result["warnings"], *wide_intervals(result)],
-            "setup_s": loading_s + max(result["setup_s"], turn["setup_s"] if turn else 0.0),
+            "setup_s": loading_s + setup_s,
         }
 
-    def _measure(self, point: Point, backend: str, repeat: int, turn: Row | None) -> Row:
+    def _measure(self, point: Point, backend: str, repeat: int, interleaved: Row | None) -> Row:
         if repeat:
             self._child.close()
         trace = self._run.trace_file(point.id) if self._plan.trace else None
         result: Row = self._child.ask_for_times(
-            "measure", point, backend, self._settings, trace, turn
+            "measure", point, backend, self._settings, trace, interleaved
         )
         if result["ms"] > 1e3 * self._settings.budget_s:
             raise Failed(timed_out("measure", self._settings))

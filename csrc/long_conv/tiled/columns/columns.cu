@@ -78,11 +78,11 @@ __device__ __forceinline__ Column own_column(const Columns& pass, unsigned block
            row_at(pass.end)}};
 }
 
-// The turn between the factors of an axis. A last butterfly holds the frequencies k + j L / radix,
+// Twiddles between the factors of an axis. A last butterfly holds the frequencies k + j L / radix,
 // so it computes one root for k, and the column's threads share those for j.
-class Turn {
+class FactorTwiddles {
  public:
-  __device__ Turn(const Columns& pass, unsigned column, float2* shared)
+  __device__ FactorTwiddles(const Columns& pass, unsigned column, float2* shared)
       : needed_(pass.run != pass.width), steps_(shared + threadIdx.x % kLanes) {
     if (!needed_) return;
 #pragma unroll
@@ -141,7 +141,7 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks)
   const Columns& pass = passes.each[is_second];
   const unsigned block = blockIdx.x - (is_second ? first_blocks : 0);
   const Column column = own_column(pass, block);
-  const Turn turn(pass, column.index, shared + kTogether * kTilePoints);
+  const FactorTwiddles twiddles(pass, column.index, shared + kTogether * kTilePoints);
 
   const auto load = [&](auto b, auto& v) {
     column.outer.load<kPlaced>(b, v);
@@ -171,7 +171,7 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks)
     for (int n = 0; n < kTogether; ++n) {
       if constexpr (Plan::kStages > 1) fft::read(Tile{shared + n * kTilePoints}, b, v[n]);
       b.forward(v[n]);
-      turn.apply<false>(n, b, v[n]);
+      twiddles.apply<false>(n, b, v[n]);
     }
     column.inner.store(b, v);
   });
@@ -180,15 +180,15 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks)
 __global__ void __launch_bounds__(kThreads, kResidentBlocks) tiled_columns_inverse(Columns pass) {
   extern __shared__ float2 shared[];
   const Column column = own_column(pass, blockIdx.x);
-  const Turn turn(pass, column.index, shared + kTogether * kTilePoints);
-  if (Plan::kStages > 1 && turn.needed()) __syncthreads();
+  const FactorTwiddles twiddles(pass, column.index, shared + kTogether * kTilePoints);
+  if (Plan::kStages > 1 && twiddles.needed()) __syncthreads();
 
   if (column.exists) {
     for_each_butterfly<Plan::kLast>([&](auto b, auto& v) {
       column.inner.load(b, v);
 #pragma unroll
       for (int n = 0; n < kTogether; ++n) {
-        turn.apply<true>(n, b, v[n]);
+        twiddles.apply<true>(n, b, v[n]);
         b.inverse(v[n]);
         if constexpr (Plan::kStages > 1) fft::write(Tile{shared + n * kTilePoints}, b, v[n]);
       }
@@ -209,10 +209,10 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks) tiled_columns_inver
   }
 }
 
-SharedBytes shared_for(bool turns) {
+SharedBytes shared_for(bool has_twiddles) {
   constexpr size_t kTile = kTogether * kTilePoints * sizeof(float2);
-  constexpr size_t kWithTurn = kTile + kLastRadix * kWidth * sizeof(float2);
-  return {turns ? kWithTurn : kTile, kWithTurn};
+  constexpr size_t kWithTwiddles = kTile + kLastRadix * kWidth * sizeof(float2);
+  return {has_twiddles ? kWithTwiddles : kTile, kWithTwiddles};
 }
 
 }  // namespace

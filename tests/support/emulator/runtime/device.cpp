@@ -19,7 +19,7 @@ constexpr int kReservedSharedBytes = 1024;  // for each block
 constexpr unsigned kMostBlocksX = 0x7fffffff, kMostBlocksYZ = 65535, kMostThreadsZ = 64;
 
 std::map<const void*, size_t> raised_limits;
-size_t allowance;
+size_t shared_bytes_limit;
 cudaError_t last_error;
 
 cudaError_t failed(cudaError_t error) { return last_error = error; }
@@ -42,7 +42,7 @@ size_t raised_limit(const void* kernel) {
 
 }  // namespace
 
-size_t shared_allowance() { return allowance; }
+size_t shared_limit() { return shared_bytes_limit; }
 
 void run(const char* name, const void* kernel, Shape shape, void (*thread)(void*), void* closure) {
   if (!emulator_settings.active) fault("%s was launched outside the emulator's fixture", name);
@@ -51,7 +51,7 @@ void run(const char* name, const void* kernel, Shape shape, void (*thread)(void*
   if (shape.shared_bytes > (raised ? raised : kDefaultSharedBytes)) {
     return void(failed(cudaErrorInvalidValue));
   }
-  allowance = raised ? emulator_settings.shared_bytes : kDefaultSharedBytes;
+  shared_bytes_limit = raised ? emulator_settings.shared_bytes : kDefaultSharedBytes;
   gridDim = shape.grid;
   blockDim = shape.block;
   begin_launch(shape.shared_bytes);

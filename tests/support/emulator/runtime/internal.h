@@ -11,7 +11,7 @@ bool on_a_stack(uintptr_t address);
 void run_block(const char* name, void (*thread)(void*), void* closure);
 
 // device.cpp: the shared memory that a block of the running kernel may have.
-size_t shared_allowance();
+size_t shared_limit();
 
 // memory.cpp
 void forget_operands();

@@ -141,7 +141,7 @@ void* static_shared(const void* key, size_t bytes) {
   }
   static_bytes += bytes;
   if (static_bytes > kDefaultSharedBytes ||
-      static_bytes + variables.items[0].bytes > shared_allowance()) {
+      static_bytes + variables.items[0].bytes > shared_limit()) {
     fault("too much shared memory: %zu static bytes and %zu dynamic ones", static_bytes,
           variables.items[0].bytes);
   }
