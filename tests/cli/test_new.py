@@ -1,23 +1,33 @@
-import re
+"""`sweep new`. The test of the tutorial runs what it writes."""
+
 import shlex
+import sys
+from pathlib import Path
 
 import pytest
 
+from support.checkout import clone
 from support.planning import points
+from support.releases import REPOSITORY
 from sweep.cli.main import main
 
 
-def test_what_it_writes_runs_by_the_command_that_it_prints(sweep):
-    command = sweep("new", "my-mixer").stdout.rpartition(": sweep ")[2]
-    out = sweep(*shlex.split(command), "max_seq_len=256", "output=run").stdout
+@pytest.fixture(scope="module")
+def fresh_clone(tmp_path_factory):
+    return clone(tmp_path_factory.mktemp("clone")).parent
 
-    rows = {row["series"]: row for row in sweep.results("run")}
-    assert {row["status"] for row in rows.values()} == {"ok"}
-    assert rows.keys() == {"ours", "hyena/auto", "attention/auto", "mamba/auto"}
-    assert rows["ours"]["checked"] == "full"
-    assert not {"no_mixing", "mixes_batch"} & {one["kind"] for one in rows["ours"]["warnings"]}
-    assert "differ in causality" not in out
-    assert re.search(r"\nours +256 .* [1-9][.\d]* KiB ", out)
+
+@pytest.fixture(autouse=True)
+def with_no_name_taken(fresh_clone, monkeypatch):
+    """By an earlier `sweep new` in this clone."""
+    monkeypatch.setattr("sweep.planning.search.bundled", fresh_clone.joinpath)
+    monkeypatch.setattr(sys, "path", [one for one in sys.path if Path(one) != REPOSITORY])
+
+
+def test_the_command_that_it_prints_measures_the_layer_and_the_three_mixers(workdir, capsys):
+    assert main(["new", "my-mixer"]) == 0
+    planned = points(*shlex.split(capsys.readouterr().out.rpartition(": sweep ")[2]))
+    assert {one.series for one in planned} == {"ours", "hyena/auto", "attention/auto", "mamba/auto"}
 
 
 @pytest.mark.parametrize("name", ["test", "torch", "hyena", "null", "my_layer"])

@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import pytest
 
+from support.checkout import bundled_experiments
 from support.planning import experiment
 from sweep.core.device import CARDS, Device, card_like, other_card, unknown_card
-from sweep.core.resources import bundled
 from sweep.planning.forecast import forecast
 
 
@@ -34,7 +34,7 @@ def test_only_a_stated_card_can_differ_from_the_real_one():
     assert other_card("gb200", "CPU (Neoverse-V2)") is None
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in bundled("sweeps").glob("*.yaml")))
+@pytest.mark.parametrize("name", bundled_experiments())
 def test_blackwell_ultra_is_costed_and_gets_the_backends_of_its_generation(workdir, name):
     plan = experiment(f"+experiment={name}", "cluster.device=gb300").plan
     found = [

@@ -1,7 +1,13 @@
 """A login node whose cluster runs containers: with the stand-in, and with pyxis where installed.
 
-The real one needs PYXIS_PLUGIN (unless it lies where `make install` puts it), enroot on PATH,
-PYXIS_BASE_IMAGE (a Debian 12 .sqsh) and PIP_FIND_LINKS (a folder with torch's CPU wheel).
+The tests of the real one take about ten minutes. As root, with enroot on PATH:
+
+    debootstrap --variant=minbase --include=ca-certificates bookworm base
+    mksquashfs base debian12.sqsh
+    export PYXIS_BASE_IMAGE=$PWD/debian12.sqsh
+    export PIP_FIND_LINKS=FOLDER  # has torch's CPU wheel for Python 3.11, of the installed version
+    export PYXIS_PLUGIN=FILE      # unless it is /usr/local/lib/slurm/spank_pyxis.so
+    pytest tests/containers tests/cli/test_image.py
 """
 
 import os

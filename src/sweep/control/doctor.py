@@ -1,20 +1,21 @@
 """Checks this host and the cluster's settings. Submits nothing, and never imports torch."""
 
 import os
+import re
 import shutil
 import socket
 import sys
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import partial
 from importlib import metadata
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
 
-from sweep.backends import FAMILIES
+from sweep.backends import FAMILIES, Backend
+from sweep.backends.shared.backend import NEEDS_CAPABILITY
 from sweep.core.cluster import OWN_IMAGE, Cluster
-from sweep.core.device import GIB
+from sweep.core.device import GIB, Device
 from sweep.core.errors import SweepError
 from sweep.core.flock import has_flock
 from sweep.core.resources import bundled
@@ -28,6 +29,7 @@ from sweep.launch.slurm.nodes import check_machine, machine_of
 from sweep.launch.slurm.partition import survey
 from sweep.launch.slurm.recipe import read_recipe
 from sweep.launch.slurm.site import IMAGE_MB, negotiate
+from sweep.planning.forecast import missing_package
 
 RUN_SPACE_GB = 1
 NODE_LOCAL_FOLDERS = ("/tmp", "/var/tmp", "/dev/shm")
@@ -40,10 +42,13 @@ class Finding:
     subject: str
     verdict: Literal["ok", "note", "fault"]
     text: str
+    installs: Mapping[str, str] = field(default_factory=dict)  # each command, and what it brings
 
 
 class _Note(Exception):
-    pass
+    def __init__(self, text: str, installs: Mapping[str, str] | None = None) -> None:
+        super().__init__(text)
+        self.installs = installs or {}
 
 
 # Returns what is well, or raises a _Note or a SweepError.
@@ -56,7 +61,7 @@ def examine(cluster: Cluster) -> Iterator[Finding]:
         try:
             yield Finding(subject, "ok", check())
         except _Note as note:
-            yield Finding(subject, "note", str(note))
+            yield Finding(subject, "note", str(note), note.installs)
         except SweepError as error:
             yield Finding(subject, "fault", str(error))
 
@@ -81,7 +86,7 @@ def _checks(cluster: Cluster) -> Iterator[tuple[str, Check]]:
         yield "torch", partial(_torch, on_gpu)
         if on_gpu:
             yield "nvcc", _nvcc
-            yield "backends", _backends
+            yield "backends", partial(_backends, launcher.device)
 
 
 def _run_folders(cluster: Cluster) -> str:
@@ -185,17 +190,23 @@ def _nvcc() -> str:
     return nvcc
 
 
-def _backends() -> str:
-    missing = {
-        backend.name: backend.install
-        for family in FAMILIES.values()
-        for backend in family.backends
-        if any(find_spec(module.partition(".")[0]) is None for module in backend.imports)
-    }
-    if missing:
-        remedies = "; ".join(f"{name} (`{install}`)" for name, install in missing.items())
-        raise _Note(f"Not installed: {remedies}")
-    return "each one's packages are installed"
+def _backends(device: Device) -> str:
+    by_command: dict[str, list[str]] = {}
+    for workload, family in FAMILIES.items():
+        for backend in family.backends:
+            if backend.install and missing_package(backend) and _could_run(backend, device):
+                by_command.setdefault(backend.install, []).append(f"{workload}/{backend.name}")
+    if by_command:
+        installs = {command: ", ".join(names) for command, names in by_command.items()}
+        raise _Note("Some are not installed. Their commands follow.", installs)
+    return "those that this card can run have their packages"
+
+
+def _could_run(backend: Backend, device: Device) -> bool:
+    """By the limits that name only a compute capability, and so hold for every point."""
+    of_the_card = rf"{NEEDS_CAPABILITY} [\d.]+( or later)?"
+    limits = (limit for limit in backend.limits if re.fullmatch(of_the_card, limit.reason))
+    return all(limit.holds({}, device) for limit in limits)
 
 
 def _free_gb(folder: Path) -> float:

@@ -30,7 +30,7 @@ class Forecast:
 
 def forecast(plan: Plan, points: Sequence[Point], *, look_for_packages: bool) -> list[Forecast]:
     """Where the workers' packages cannot be seen from here, they are taken as installed."""
-    load = _missing_package if look_for_packages else lambda _: None
+    load = missing_package if look_for_packages else lambda _: None
     card = card_like(plan.device)
     forecasts = []
     for point in points:
@@ -60,7 +60,7 @@ def _seconds(plan: Plan, point: Point, backend: Backend, estimate: Estimate | No
     return plan.measure.repeats * (once + FRESH_PROCESS_S) - FRESH_PROCESS_S
 
 
-def _missing_package(backend: Backend) -> str | None:
+def missing_package(backend: Backend) -> str | None:
     missing = [name for name in backend.imports if not _is_installed(name)]
     return f"{missing[0]} is not installed" if missing else None
 

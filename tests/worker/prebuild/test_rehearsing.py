@@ -3,10 +3,10 @@
 import pytest
 import torch
 
+from support.checkout import bundled_experiments
 from support.measuring import backend_of, checked, make_bench, make_point, results_of
 from support.planning import experiment
 from sweep.core.device import CARDS, Device
-from sweep.core.resources import bundled
 from sweep.ops.dispatch import availability
 from sweep.ops.dispatch.rehearsal import rehearsal
 from sweep.ops.loading import loader
@@ -83,7 +83,7 @@ def test_tensors_with_values_ask_for_the_same_binaries_as_those_without(kind, po
     assert binaries_of([point], H100, {}) == asked != set()
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in bundled("sweeps").glob("*.yaml")))
+@pytest.mark.parametrize("name", bundled_experiments())
 def test_each_bundled_series_is_rehearsed_to_its_end(workdir, name, capsys):
     plan = experiment(f"+experiment={name}", "cluster.device=h100").plan
     shortest = {p.series: p for p in sorted(plan.points, key=lambda p: -p.seq_len) if not p.module}
