@@ -56,6 +56,7 @@ def test_the_readmes_layer_and_function_are_measured_against_the_three_mixers(sw
 
 def test_the_tutorial_leads_from_a_new_layer_through_slurm_to_a_figure(login, monkeypatch):
     login.env |= {"PYTHONPATH": str(clone(login.cwd)), "CUDA_VISIBLE_DEVICES": ""}
+    login.env.pop("PYTHONDONTWRITEBYTECODE", None)  # or each command compiles the clone anew
     smaller = {
         "cluster=local": ["max_seq_len=256"],
         "cluster=site": ["cluster.device=cpu", "cluster.max_jobs=1"],

@@ -87,7 +87,10 @@ def _dispatch(arguments: list[str]) -> int:
 
 
 def _hand_over(code: Path, arguments: Sequence[str]) -> NoReturn:
-    """Replaces this process, so that signals, output and the exit status need no passing on."""
+    """Replaces this process, so that signals, output and the exit status need no passing on.
+
+    Only the command line and the run folder pass between the versions. Nothing is pickled.
+    """
     sys.stdout.flush()
     print(
         f"The run was started with another version of sweep. Its copy in {code} carries out this "
