@@ -126,3 +126,14 @@ def test_where_reads_values_as_an_experiment_does(conditions, count):
 def test_a_bad_where_names_its_fault(condition, message):
     with pytest.raises(InputError, match=message):
         select(table(ROWS), [condition])
+
+
+@pytest.mark.parametrize("file", ["run/results.parquet", "copy.parquet"])
+def test_a_parquet_file_alone_keeps_the_order_of_the_series(workdir, file):
+    points = [point("mamba/auto"), point("hyena/auto")]
+    write_run(workdir / "run", points, [row(one, None, status="oom") for one in points])
+    assert main(["collate", "run"]) == 0
+    assert main(["collate", "run/results.parquet", "-o", "copy.parquet"]) == 0
+    assert main(["report", file]) == 0
+    text = (workdir / "report/tables.md").read_text("utf-8")
+    assert text.index("| mamba/auto") < text.index("| hyena/auto")

@@ -137,3 +137,9 @@ def test_our_rows_pair_with_published_ones_that_lack_a_parameter():
 def test_two_runs_of_a_point_in_b_are_refused_by_name():
     with pytest.raises(InputError, match=r"B holds two runs \(old and new\)"):
         compared([row(point())], [row(point(), run_id=n[0], tag=n) for n in ("old", "new")])
+
+
+def test_a_row_is_the_same_as_itself_however_wide_its_interval():
+    rows = to_rows(table([row(point(), spread=0.3)]))
+    [found] = compare(pair_points(rows, rows), "ms", 0.05)
+    assert found.verdict == "same"

@@ -18,6 +18,7 @@ from sweep.results.reading.sources import KINDS, find, only_run
 from sweep.results.report import PAGE, Options, is_report, write_history, write_report
 from sweep.results.report.x_axis import numeric_parameters
 from sweep.results.runs import runs_in
+from sweep.results.series_order import stored_order
 
 DEFAULT_FOLDER = Path("report")
 
@@ -54,11 +55,14 @@ def run(args: argparse.Namespace) -> int:
     # A history does not take the place of a run's own report.
     source = None if args.history else only_run(args.sources)
     ranks = {run_id: rank for rank, run_id in enumerate(runs_in(table))}
-    plans = [RunFolder(path).read_plan() for path in find(args.sources) if path.is_dir()]
+    paths = find(args.sources)
+    plans = [RunFolder(path).read_plan() for path in paths if path.is_dir()]
     plans.sort(key=lambda plan: ranks.get(plan.run_id, -1))
     plan = plans[0] if source else None
     shown = select(table, args.where)
     options = _with_flags(Options.of(plans), args, shown)
+    of_files = stored_order(path for path in paths if not path.is_dir())
+    options = replace(options, order=[*options.order, *of_files])
     folder = (
         args.output.expanduser() if args.output else source.report if source else DEFAULT_FOLDER
     )

@@ -7,7 +7,7 @@ from datetime import datetime
 from pathlib import Path
 
 from sweep.cli import text
-from sweep.control.runs import began, runs_in
+from sweep.control.runs import began, run_folders_in
 from sweep.control.status import RunStatus, run_status
 from sweep.core.errors import InputError, describe_os_error
 from sweep.core.run_folder import RunFolder
@@ -32,7 +32,7 @@ class RunList:
     def refresh(self) -> list[Listed]:
         """The oldest first. A run that cannot be read is named once, and hides no other."""
         known, self._runs = self._runs, {}
-        for path in runs_in(self._folder):
+        for path in run_folders_in(self._folder):
             if path in known and known[path].status.jobs == []:
                 self._runs[path] = known[path]
             elif path not in self.unreadable:

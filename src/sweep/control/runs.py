@@ -8,7 +8,7 @@ from sweep.core.errors import InputError
 from sweep.core.run_folder import LatestRows, RunFolder
 
 
-def runs_in(folder: Path) -> list[Path]:
+def run_folders_in(folder: Path) -> list[Path]:
     """Those that `report` and `collate` would read there, at any depth."""
     # Imported late: the status of one run may have no need of pyarrow.
     from sweep.results.reading.sources import find

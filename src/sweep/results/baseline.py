@@ -8,7 +8,7 @@ from sweep.core.row import METRICS, Row
 from sweep.core.status import FAILURES, Status
 from sweep.results.copies import original_id
 from sweep.results.ratio import interval
-from sweep.results.rows import group_by, measured, parameters
+from sweep.results.rows import group_by, group_by_stated, measured, parameters
 from sweep.results.runs import Run, runs_of
 
 BROKEN = FAILURES | {Status.OOM, Status.TIMEOUT}
@@ -63,14 +63,8 @@ def in_order(rows: Iterable[Row], runs: Mapping[str, Run]) -> list[Row]:
 def by_conditions(rows: Sequence[Row]) -> list[list[Row]]:
     """A failed row may not state its conditions. It then joins the latest part that it fits."""
     stated = [{name: row[name] for name in CONDITIONS if name in row} for row in rows]
-    parts: list[tuple[dict[str, str], list[int]]] = []
-    for index in sorted(range(len(rows)), key=lambda index: (-len(stated[index]), -index)):
-        fitting = (part for known, part in parts if stated[index].items() <= known.items())
-        if (part := next(fitting, None)) is None:
-            parts.append((stated[index], [index]))
-        else:
-            part.append(index)
-    return [[rows[index] for index in sorted(part)] for _, part in parts]
+    parts = group_by_stated(reversed(range(len(rows))), stated.__getitem__)
+    return [[rows[index] for index in sorted(part)] for part in parts]
 
 
 def baseline(rows: Sequence[Row], judged: Row | None) -> Row:

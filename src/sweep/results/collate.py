@@ -16,6 +16,7 @@ from sweep.results.order import kept_in_order
 from sweep.results.reading.sources import KINDS, Source, is_whole, read_all
 from sweep.results.reading.upgrade import upgraded
 from sweep.results.schema import combine
+from sweep.results.series_order import stored_order, with_order
 
 
 def load(*sources: Source | Iterable[Source]) -> pa.Table:
@@ -65,7 +66,7 @@ def _collated(tables: dict[Path, pa.Table]) -> pa.Table:
 def collate_run(run: RunFolder) -> pa.Table:
     """Writes the run's `results.parquet`. Safe while its workers write."""
     table = collate([run.root])
-    write_parquet(with_axis_columns(table), run.results_file)
+    write_parquet(with_order(with_axis_columns(table), stored_order([run.root])), run.results_file)
     return table
 
 

@@ -184,6 +184,8 @@ def judge(a: Row | None, b: Row | None, metric: str, least: float) -> Comparison
         return Comparison(a, b, "faster", found, note)
     if _is_reused(a, b):
         return Comparison(a, b, "same", found, "one measurement, reused")
+    if a == b:
+        return Comparison(a, b, "same", found, note)
     doubt = _doubt(a, b, found, metric, least)
     verdict: Outcome = "inconclusive" if doubt else "same"
     return Comparison(a, b, verdict, found, ", ".join(filter(None, (note, doubt))) or None)

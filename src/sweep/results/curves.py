@@ -9,7 +9,16 @@ from typing import Any, NamedTuple
 from sweep.core.point import LENGTH_PARAMS
 from sweep.core.row import Row
 from sweep.results.order import natural
-from sweep.results.rows import derived, group_by, length, parameter, parameters, settings, varying
+from sweep.results.rows import (
+    derived,
+    group_by,
+    length,
+    module_axes,
+    parameter,
+    parameters,
+    settings,
+    varying,
+)
 
 LENGTH = "seq_len"
 
@@ -30,7 +39,7 @@ def along(rows: Sequence[Row], x: str) -> list[Row]:
     placed = []
     for row in rows:
         value = parameter(row, x)
-        if type(value) not in (int, float):
+        if type(value) not in (int, float) or _is_no_amount(row, x):
             placed.append(
                 row | {_PLACE: _Place(x, None, frozenset({"resolution"} if length(row) else ()))}
             )
@@ -40,6 +49,11 @@ def along(rows: Sequence[Row], x: str) -> list[Row]:
             moving |= {"resolution", *(LENGTH_PARAMS if moving.intersection(LENGTH_PARAMS) else ())}
         placed.append(row | {_PLACE: _Place(x, value, frozenset(moving))})
     return placed
+
+
+def _is_no_amount(row: Row, name: str) -> bool:
+    """`window: 0` stands for all tokens, and `warps: 0` for the op's own choice."""
+    return name in ("window", "warps") and row.get(name) == 0 and name not in module_axes(row)
 
 
 def _sources(rows: Sequence[Row], x: str) -> list[str]:

@@ -149,6 +149,18 @@ def group_by(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     return dict(groups)
 
 
+def group_by_stated(items: Iterable[T], stated: Callable[[T], Mapping[str, Any]]) -> list[list[T]]:
+    """An item that states less joins the first group that it fits, after the others."""
+    groups: list[list[T]] = []
+    for item in sorted(items, key=lambda item: -len(stated(item))):
+        fitting = (one for one in groups if stated(item).items() <= stated(one[0]).items())
+        if group := next(fitting, None):
+            group.append(item)
+        else:
+            groups.append([item])
+    return groups
+
+
 def varying(records: Sequence[Mapping[str, Any]]) -> list[str]:
     """The keys that have more than one value among the records that have them."""
     first: dict[str, Any] = {}

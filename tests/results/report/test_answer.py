@@ -20,14 +20,14 @@ def answer(*curves, metric="ms"):
 def test_it_says_which_series_leads_where_and_by_how_much():
     assert answer(curve("a", 1, 2, 8, 32), curve("b", 3, 4, 8, 16), curve("c", 9, 9, 12, 20)) == (
         "a is fastest from 1K to 2K tokens, 2.00x to 3.00x as fast as the next (b); "
-        "a and b lead at 4K tokens with no clear difference between them, up to 1.50x as fast as "
+        "a or b is fastest at 4K tokens (no clear difference between them), 1.50x as fast as "
         "the next (c); b is fastest at 8K tokens, 1.25x as fast as the next (c)."
     )
 
 
 def test_a_lead_needs_intervals_apart_from_those_of_every_other_series():
     found = answer(curve("a", 1, 1), curve("b", 1.2, 1.2), curve("c", 1.5, 1.5, spread=0.5))
-    assert found.startswith("a and c lead from 1K to 2K tokens with no clear difference")
+    assert found.startswith("a or c is fastest from 1K to 2K tokens (no clear difference")
     assert "(b; no intervals)" in answer(curve("a", 1, 1), curve("b", 2, 2, spread=None))
 
 
@@ -87,3 +87,24 @@ def test_many_cases_of_one_point_are_first_counted():
         "Of 4 cases with a rival, a is fastest in 2; b is fastest in 1; "
         "no series is clearly ahead in 1."
     ]
+
+
+def test_the_margin_of_a_shared_lead_has_both_its_ends():
+    found = answer(curve("a", 1, 1), curve("b", 1, 1), curve("c", 2, 100))
+    assert found.endswith("2.00x to 100x as fast as the next (c).")
+
+
+def test_a_shared_gpu_is_named_beside_the_lead():
+    shared = curve("b", 2, 2, warnings=[{"kind": "shared_gpu", "message": ""}])
+    assert answer(curve("a", 1, 1), shared).endswith("other processes used the GPU: b.")
+
+
+def test_unequal_extents_are_named_as_on_the_figure():
+    rows = [
+        row(point(series, shape, workload="hyena", data_dim=2), ms)
+        for series, ms in (("a", 1), ("b", 2))
+        for shape in ("6x10", "90x160")
+    ]
+    for one in rows:
+        del one["resolution"]
+    assert "a is fastest from 6x10 to 90x160 tokens" in answer(rows)

@@ -100,3 +100,11 @@ def test_a_report_of_several_runs_names_them_in_the_order_of_their_dates(workdir
     text, _, provenance = (workdir / "report/tables.md").read_text("utf-8").partition("Provenance")
     assert text.index("| hyena/auto (old)") < text.index("| hyena/auto (new)")
     assert "beef" not in text and "| Run | old |" in provenance
+
+
+def test_the_conditions_keep_the_experiments_order(workdir):
+    points = [point("mamba/auto"), point("hyena/auto")]
+    write_run(workdir / "run", points, [night(1, of=one, run_id="run") for one in points])
+    assert main(["report", "run", "--history"]) == 0
+    text = (workdir / "report/tables.md").read_text("utf-8")
+    assert text.index("| mamba/auto") < text.index("| hyena/auto")

@@ -10,6 +10,7 @@ import pytest
 from support.rows import point, row, table
 from sweep.results.report import Options, write_report
 from sweep.results.report.curve_figure import draw_curves
+from sweep.results.report.figure_layout import wrap
 from sweep.results.report.limits import panels_within_limits
 from sweep.results.report.medium import Medium
 from sweep.results.report.quantity import EAGER, quantity_of
@@ -124,3 +125,33 @@ def test_a_colour_follows_what_a_series_runs_and_not_its_label():
     assert colours(*"abcd")[1:] == [BLUE, RED, GREEN]
     taken = colours(*"abcd", chosen={"a": BLUE})
     assert taken[0] == BLUE and len(set(taken)) == 4
+
+
+def test_a_window_of_zero_is_a_level_line_and_not_the_smallest_window():
+    rows = [row(point(SERIES[0], 4096, window=size)) for size in (0, 64, 256)]
+    labels = [SERIES[0], f"{SERIES[0]} (window=0)"]
+    assert layout(rows) == {"1D, 4K tokens": (labels, [64, 256])}
+
+
+def test_a_plot_of_decoding_calls_its_length_the_context():
+    rows = [row(point(decode=True, batch_size=size)) for size in (1, 2, 4)]
+    assert list(layout(rows)) == ["1D, 16 tokens of context"]
+
+
+def test_a_caption_does_not_end_on_a_line_of_one_word():
+    text = "NVIDIA H200, forward. mamba: not causal, head size 8."
+    assert wrap(text, len(text) - 1, 6) == [
+        "NVIDIA H200, forward. mamba: not",
+        "causal, head size 8.",
+    ]
+    assert wrap("x" * 21, 20, 6) == ["x" * 20, "x"]
+
+
+def test_a_printed_legend_gives_dashes_the_room_to_show():
+    def handle_length(rows):
+        panels = panels_within_limits(table(rows))
+        drawn = draw_curves(panels, EAGER, Style.of(panels), Medium("", 5.5))
+        return drawn.figure.legends[0].handlelength
+
+    runs = [row(point(resolution=size), run_id=run) for run in "ab" for size in (16, 32)]
+    assert handle_length(runs) > 1.5 * handle_length(runs[:2])

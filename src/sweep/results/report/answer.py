@@ -7,6 +7,7 @@ by the rule that `compare` follows.
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 
 from sweep.core.row import METRICS, Row
@@ -15,12 +16,20 @@ from sweep.results.ratio import Ratio, format_ratio
 from sweep.results.report.caption import gaps, is_checked
 from sweep.results.report.panels import Curve, Panel, one_per_label
 from sweep.results.report.quantity import HIGHER, Quantity, times_for
-from sweep.results.report.x_axis import format_position
+from sweep.results.report.x_axis import format_position, length_unit, shapes_along
 from sweep.results.rows import group_by, has_warning, mixing_faults
 
 MOST_STRETCHES = 3
 MOST_TIES = 2
 LEAST_CASES_TO_COUNT = 4
+
+_WARNINGS = {
+    "fallback": "On plain PyTorch, as a faster backend did not load",
+    "shared_gpu": "Measured while other processes used the GPU",
+    "throttled": "Measured while the GPU was throttled",
+    "slow_node": "Measured on a slow node",
+    "inexact": "Past the usual limit of error",
+}
 
 
 @dataclass(frozen=True)
@@ -128,16 +137,16 @@ def _sentence(panel: Panel, curves: Sequence[Curve], quantity: Quantity, twice: 
 
 def _clause(panel: Panel, standings: Sequence[_Standing], quantity: Quantity) -> str:
     where, first = _where(panel, [one.at for one in standings]), standings[0]
-    names = _listed(one_per_label(curve for one in standings for curve in one.leaders), "and")
+    leaders = one_per_label(curve for one in standings for curve in one.leaders)
+    names = _listed(leaders, "and")
     if len({(one.labels, not one.next) for one in standings}) > 1:
         return f"no series is clearly ahead{where} (those in the running are {names})"
-    if len(first.leaders) > 1 and first.next:
-        margin = _margin(standings, quantity)
-        return f"{names} lead{where} with no clear difference between them{margin}"
-    if len(first.leaders) > 1:
-        return f"there is no clear difference between {names}{where}"
     if first.next:
-        return f"{names} {_superlative(quantity)}{where}{_margin(standings, quantity)}"
+        claim = f"{_listed(leaders, 'or')} {_superlative(quantity)}{where}"
+        tie = " (no clear difference between them)" if len(leaders) > 1 else ""
+        return f"{claim}{tie}{_margin(standings, quantity)}"
+    if len(leaders) > 1:
+        return f"there is no clear difference between {names}{where}"
     ends = dict.fromkeys(quantity.format(one.value) for one in (first, standings[-1]))
     what = "" if quantity.column in METRICS else f"{quantity.title.lower()}: "
     return f"only {names} was measured{where} ({what}{' to '.join(ends)})"
@@ -156,11 +165,10 @@ def _margin(standings: Sequence[_Standing], quantity: Quantity) -> str:
         return ""
     values = [lead.value for lead in leads]
     span = " to ".join(dict.fromkeys(map(format_ratio, (min(values), max(values)))))
-    if len(standings[0].leaders) > 1:
-        span = f"up to {format_ratio(max(values))}"
     rivals = _listed(one_per_label(one.next for one in standings if one.next), "or")
     rests_on_intervals = quantity.time and not all(lead.has_intervals for lead in leads)
-    words = "as fast as" if quantity.time else f"{quantity.better} than"
+    words = "as high as" if quantity.better == HIGHER else "lower than"
+    words = "as fast as" if quantity.time else words
     return f", {span} {words} the next ({rivals}{'; no intervals' if rests_on_intervals else ''})"
 
 
@@ -168,8 +176,10 @@ def _where(panel: Panel, positions: Sequence[float]) -> str:
     """Such as ` from 16 to 4K and at 1M tokens`. Empty for bars."""
     if not panel.has_x_axis:
         return ""
+    shapes = shapes_along(panel.x, panel.rows)
+    names = {at: shapes.get(at) or format_position(panel.x, at) for at in positions}
     stretches = [
-        list(dict.fromkeys(format_position(panel.x, at) for at in (some[0], some[-1])))
+        list(dict.fromkeys((names[some[0]], names[some[-1]])))
         for among, run in groupby(panel.positions, positions.__contains__)
         if among and (some := list(run))
     ]
@@ -180,9 +190,7 @@ def _where(panel: Panel, positions: Sequence[float]) -> str:
     else:
         spans = (f"from {s[0]} to {s[1]}" if len(s) > 1 else f"at {s[0]}" for s in stretches)
         text = " and ".join(spans)
-    if panel.x != LENGTH:
-        return f" {text}"
-    return f" {text} tokens{' of context' * all(row.get('decode', 0) for row in panel.rows)}"
+    return f" {text} {length_unit(panel.rows)}" if panel.x == LENGTH else f" {text}"
 
 
 def _listed(curves: Sequence[Curve], word: str) -> str:
@@ -197,7 +205,7 @@ def _caveats(panel: Panel, quantities: Sequence[Quantity]) -> Iterator[str]:
     doubts = {
         **{f"Points without {one.time or one.column}": _lacking(one) for one in columns},
         "Not checked against a reference": lambda row: not is_checked(row),
-        "On plain PyTorch, as a faster backend did not load": lambda r: has_warning(r, "fallback"),
+        **{words: partial(has_warning, kind=kind) for kind, words in _WARNINGS.items()},
     }
     for words, applies in doubts.items():
         if curves := [c for c in panel.curves if any(map(applies, c.with_value("ms")))]:

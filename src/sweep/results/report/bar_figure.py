@@ -1,6 +1,5 @@
 """Draws panels of one point each as groups of bars."""
 
-import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ from matplotlib.text import Text
 from sweep.core.status import Status
 from sweep.results.ratio import interval
 from sweep.results.report.caption import is_checked
-from sweep.results.report.figure_layout import GREY, INK, FigureLayout, fit, paler, text_width
+from sweep.results.report.figure_layout import GREY, INK, FigureLayout, fit, paler, text_width, wrap
 from sweep.results.report.medium import SCREEN, Medium
 from sweep.results.report.panels import Curve, Panel
 from sweep.results.report.quantity import Quantity, other_time_in_words
@@ -64,7 +63,7 @@ def draw_bars(
 def _heading(panel: Panel, width: float, medium: Medium) -> list[str]:
     room = width - min(text_width(panel.case, medium.small), width / 4) - 0.3
     letters = int(room / text_width("x", medium.points + 1))
-    return textwrap.wrap(panel.title, letters, max_lines=3, placeholder="…") or [""]
+    return wrap(panel.title, letters, 3) or [""]
 
 
 def _draw(

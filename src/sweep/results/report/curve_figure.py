@@ -1,7 +1,6 @@
 """Draws a quantity against the x axis's parameter, one plot for each panel."""
 
 import math
-import textwrap
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from matplotlib.axes import Axes
 
 from sweep.results.report.caption import gaps
 from sweep.results.report.curve_lines import draw_curve, legends, predictions
-from sweep.results.report.figure_layout import GREY, INDENT, FigureLayout, fit, text_width
+from sweep.results.report.figure_layout import GREY, INDENT, FigureLayout, fit, text_width, wrap
 from sweep.results.report.medium import SCREEN, Medium
 from sweep.results.report.panels import Panel
 from sweep.results.report.quantity import Quantity
@@ -49,7 +48,7 @@ def draw_curves(
     lines = math.ceil(len(panels) / columns)
     notes = [[] if medium.is_paper else _notes(panel, style) for panel in panels]
     room = int(width / text_width("x", medium.points + 2))
-    titles = [textwrap.wrap(panel.title, room, max_lines=3, placeholder="…") for panel in panels]
+    titles = [wrap(panel.title, room, 3) for panel in panels]
     above = space.above + TITLE_LINE * max(map(len, titles))
     around = above + space.below + NOTE_HEIGHT * max(map(len, notes))
     height = min(max(0.62 * width, 1.25), 2) if medium.is_paper else 2.6

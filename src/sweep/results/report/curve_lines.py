@@ -69,7 +69,7 @@ def _line(axes: Axes, curve: Curve, quantity: Quantity, colour: str, **look: Any
 def draw_curve(axes: Axes, curve: Curve, quantity: Quantity, style: Style, medium: Medium) -> None:
     scale = 0.75 if medium.is_paper else 1
     colour, rows = style.colours[curve.series], _marked(curve, quantity)
-    dashes = (0, style.dashes(curve))
+    dashes = style.linestyle(curve)
     _line(axes, curve, quantity, colour, lw=LINE_WIDTH * scale, linestyle=dashes)
     if (other := quantity.other_time) and _has_both_times([curve], medium):
         _line(axes, curve, other, colour, lw=SECOND_WIDTH * scale, linestyle=dashes)
@@ -115,7 +115,7 @@ def legends(
     drawn = [c for c in curves if _measured(c, quantity) or predictions(c, quantity)]
     rows = [row for curve in curves for row in _marked(curve, quantity)]
     series = {
-        c.label: Line2D([], [], color=style.colours[c.series], lw=2, linestyle=(0, style.dashes(c)))
+        c.label: Line2D([], [], color=style.colours[c.series], lw=2, linestyle=style.linestyle(c))
         for c in one_per_label(drawn)
     }
     marked = group_by((c for c in curves if _marked(c, quantity)), lambda curve: curve.label)

@@ -83,6 +83,18 @@ def fit(text: str, width: float, points: float = SCREEN.points) -> str:
     return text if len(text) <= room else f"{text[: room // 2]}…{text[-(room // 2 - 1) :]}"
 
 
+def wrap(text: str, room: int, most: int) -> list[str]:
+    """In at most `most` lines of `room` letters. The last line is not left a word or two."""
+    lines = textwrap.wrap(text, room, max_lines=most, placeholder="…", break_on_hyphens=False)
+    while len(lines) > 1 and len(lines[-1]) < room / 4:
+        head, _, word = lines[-2].rpartition(" ")
+        last = f"{word} {lines[-1]}"
+        if len(last) > len(head) or not text.endswith(last):
+            break
+        lines[-2:] = head, last
+    return lines
+
+
 class FigureLayout:
     def __init__(
         self,
@@ -102,14 +114,10 @@ class FigureLayout:
         self._indent = margin if paper else INDENT
         texts = [(footnote if paper else self._caption, GREY), (fallbacks(panels), ALERT)]
         room = int((width - 2 * margin) / text_width("x", medium.small))
-        notes = [
-            (line, colour)
-            for text, colour in texts
-            for line in textwrap.wrap(text, room, max_lines=6, break_on_hyphens=False)
-        ]
+        notes = [(line, colour) for text, colour in texts for line in wrap(text, room, 6)]
         size = 8.5 if paper else 11
         letters = int((width - margin) / text_width("x", 1.1 * size))
-        titles = textwrap.wrap(medium.title, letters, max_lines=2, placeholder="…")
+        titles = wrap(medium.title, letters, 2)
         bold = len(titles) or 1
         titles += [] if paper else [title]
         title_line = 0.16 if paper else 0.24
@@ -163,9 +171,13 @@ class FigureLayout:
     def _at(self, left: float, top: float) -> tuple[float, float]:
         return left / self._width, 1 - top / self._height
 
+    def _is_compact(self, legend: Legend) -> bool:
+        """A short line would not show which dashes it has."""
+        return self._medium.is_paper and not any(map(Line2D.is_dashed, legend.values()))
+
     def _columns(self, legend: Legend) -> int:
         """The most that fit."""
-        handle = 0.3 if self._medium.is_paper else 0.42
+        handle = 0.3 if self._is_compact(legend) else 0.42
         widths = [text_width(label, self._medium.points) + handle for label in legend]
         for columns in range(len(widths), 1, -1):
             if sum(max(widths[i::columns]) for i in range(columns)) <= self._width - self._indent:
@@ -180,6 +192,7 @@ class FigureLayout:
         columns = self._columns(legend)
         labels = [label for index in range(columns) for label in list(legend)[index::columns]]
         has_lines = any(handle.get_linestyle() != "None" for handle in legend.values())
+        length = 1.6 if self._is_compact(legend) else 2.8 if medium.is_paper else 2.2
         self.figure.legend(
             [legend[label] for label in labels],
             # Some releases leave out a label that starts with an underscore.
@@ -190,7 +203,7 @@ class FigureLayout:
             frameon=False,
             borderpad=0,
             borderaxespad=0,
-            handlelength=(1.6 if medium.is_paper else 2.2) if has_lines else 1.2,
+            handlelength=length if has_lines else 1.2,
             handletextpad=0.2,
             columnspacing=1 if medium.is_paper else 1.3,
             labelspacing=0.25 if medium.is_paper else 0.4,

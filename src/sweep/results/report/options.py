@@ -14,6 +14,7 @@ from sweep.results.report.run_tables import distinct, some_of
 from sweep.results.report.style import series_colours
 from sweep.results.report.x_axis import numeric_parameters
 from sweep.results.rows import to_rows
+from sweep.results.series_order import planned_order, rank_in
 
 
 @dataclass(frozen=True)
@@ -24,11 +25,7 @@ class Options(Report):
     @classmethod
     def of(cls, plans: Sequence[Plan]) -> Self:
         """The last run has the say. Runs of several experiments share only order and colours."""
-        names = (
-            name
-            for plan in reversed(plans)
-            for name in (*plan.definitions, *(point.series for point in plan.points))
-        )
+        names = (name for plan in reversed(plans) for name in planned_order(plan))
         shared = cls(
             colors={name: hue for plan in plans for name, hue in plan.report.colors.items()},
             order=list(dict.fromkeys(names)),
@@ -49,9 +46,8 @@ class Options(Report):
 
     def colours_of(self, table: pa.Table) -> dict[str, str]:
         first, _ = groups(table, ["series"])
-        ranks = {name: rank for rank, name in enumerate(self.order)}
         rows = to_rows(table.take(first), ("series", "workload", "requested", "module"))
-        rows.sort(key=lambda row: (ranks.get(row["series"], len(ranks)), natural(row["series"])))
+        rows.sort(key=lambda row: (rank_in(self.order, row["series"]), natural(row["series"])))
         return series_colours(rows, self.colors)
 
     def fitted_to(self, table: pa.Table) -> tuple[Self, list[str]]:

@@ -21,10 +21,12 @@ from sweep.results.curves import (
 )
 from sweep.results.order import natural, numbers_first
 from sweep.results.pairing import namesakes
+from sweep.results.report.x_axis import length_unit
 from sweep.results.rows import (
     distinguishing_names,
     format_settings,
     group_by,
+    group_by_stated,
     left_at_default,
     length,
     measured,
@@ -33,6 +35,7 @@ from sweep.results.rows import (
     varying,
 )
 from sweep.results.runs import Run, runs_of
+from sweep.results.series_order import rank_in
 
 # Rows that differ in one of these were not measured alike, and never share a curve.
 ORIGIN = ("device", "code_hash", "image", "cache_mode")
@@ -211,6 +214,7 @@ def _title(rows: Sequence[Row], shared: Settings, names: set[str], by_workload: 
     shapes = {row.get("resolution") for row in rows}
     x, positions = x_of(rows[0]), _positions(rows)
     alone = len(positions) == 1 and x not in LENGTH_PARAMS
+    tokens = length_unit(rows)
     parts = [
         rows[0]["workload"] if by_workload and lengths == {0} else "",
         f"{shared['data_dim']}D" if "data_dim" in shared else "",
@@ -220,24 +224,15 @@ def _title(rows: Sequence[Row], shared: Settings, names: set[str], by_workload: 
         ),
         _PASSES[shared["backward"]] if "backward" in names & shared.keys() else "",
         next((shape for shape in shapes if isinstance(shape, str) and len(shapes) == 1), ""),
-        f"{format_size(max(lengths))} tokens" if len(lengths) == 1 and 0 not in lengths else "",
+        f"{format_size(max(lengths))} {tokens}" if len(lengths) == 1 and 0 not in lengths else "",
     ]
     return ", ".join(filter(None, parts)) or rows[0]["workload"]
 
 
 def _curves(rows: Sequence[Row]) -> list[list[Row]]:
     """A row that does not say where it ran, such as a pending one, joins the first that fits."""
-    curves = []
-    for members in group_by(rows, curve_key).values():
-        parts: list[tuple[dict[str, str], list[Row]]] = []
-        for row in sorted(members, key=lambda row: -len(_origin(row))):
-            fitting = (part for known, part in parts if _origin(row).items() <= known.items())
-            if (part := next(fitting, None)) is None:
-                parts.append((_origin(row), [row]))
-            else:
-                part.append(row)
-        curves += [part for _, part in parts]
-    return curves
+    alike = group_by(rows, curve_key).values()
+    return [curve for members in alike for curve in group_by_stated(members, _origin)]
 
 
 def _origin(row: Row) -> dict[str, str]:
@@ -290,7 +285,7 @@ def _curve(
         series,
         ", ".join(filter(None, parts)),
         [moved_to(rows[0], at) for at in positions] if level else sorted(rows, key=position),
-        order.index(series) if series in order else len(order),
+        rank_in(order, series),
         level,
         list(runs).index(traits["run_id"]) if run else 0,
     )

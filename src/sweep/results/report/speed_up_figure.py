@@ -1,13 +1,12 @@
 """Draws one series' speed-ups over the others, with a line for each case."""
 
 import math
-import textwrap
 from itertools import chain
 
 from matplotlib.lines import Line2D
 
 from sweep.results.ratio import TIMES
-from sweep.results.report.figure_layout import FAINT, INK, FigureLayout, fit, text_width
+from sweep.results.report.figure_layout import FAINT, INK, FigureLayout, fit, text_width, wrap
 from sweep.results.report.medium import SCREEN, Medium
 from sweep.results.report.quantity import Quantity
 from sweep.results.report.speed_ups import SpeedUps
@@ -24,7 +23,7 @@ def draw_speed_ups(
     panels = [panel for panel, _ in speed_ups.cases]
     widest = 0.55 * medium.width if medium.width else WIDEST_LABEL
     room = int(widest / text_width("x", medium.small))
-    wrapped = [textwrap.wrap(panel.title, room, max_lines=3, placeholder="…") for panel in panels]
+    wrapped = [wrap(panel.title, room, 3) for panel in panels]
     labels, tallest = ["\n".join(lines) for lines in wrapped], max(map(len, wrapped))
     left = medium.margin + 1.1 * text_width(max(chain(*wrapped), key=len), medium.small) + 0.1
     width = medium.width - left - RIGHT if medium.width else PLOT_WIDTH

@@ -74,8 +74,9 @@ class Style:
     def marker(self, row: Row) -> str:
         return self.markers[row["backend"]] if "backend" in row else UNKNOWN_BACKEND
 
-    def dashes(self, curve: Curve) -> tuple[float, ...]:
-        return DASHES[self.variants[curve.label] % len(DASHES)]
+    def linestyle(self, curve: Curve) -> str | tuple[int, tuple[float, ...]]:
+        dashes = DASHES[self.variants[curve.label] % len(DASHES)]
+        return (0, dashes) if dashes else "solid"
 
     def hatch(self, curve: Curve) -> str:
         return HATCHES[self.variants[curve.label] % len(HATCHES)]

@@ -7,13 +7,10 @@ from itertools import chain, count, pairwise
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from sweep.core.point import extents
-from sweep.results.curves import position
-from sweep.results.ratio import TIMES
 from sweep.results.report.figure_layout import text_width
 from sweep.results.report.panels import Panel
 from sweep.results.report.quantity import Quantity
-from sweep.results.report.x_axis import format_position, shows_extents
+from sweep.results.report.x_axis import format_position, shapes_along
 
 # Predictions may stretch the axis this far past the measurements, and then run off its top.
 PREDICTION_HEADROOM = 100
@@ -22,7 +19,7 @@ WIDEST_LINEAR = 40
 
 
 def set_x_axis(axes: Axes, panel: Panel, inches: float, points: float) -> None:
-    positions, shapes = panel.positions, _shapes(panel)
+    positions, shapes = panel.positions, shapes_along(panel.x, panel.rows)
     first, last = positions[0], positions[-1]
 
     def label(at: float) -> str:
@@ -42,12 +39,6 @@ def set_x_axis(axes: Axes, panel: Panel, inches: float, points: float) -> None:
         places = list(map(math.log, positions))
         ticks = _apart(positions, places, most) if shapes else _logarithmic_x(positions, most)
     axes.set_xticks(ticks, list(map(label, ticks)))
-
-
-def _shapes(panel: Panel) -> dict[float, str]:
-    if not shows_extents(panel.x, panel.rows):
-        return {}
-    return {position(r): TIMES.join(map(str, extents(r))) for r in panel.rows if "resolution" in r}
 
 
 def _logarithmic_x(positions: Sequence[float], most: int) -> list[float]:

@@ -23,6 +23,7 @@ from sweep.results.rows import (
     settings,
 )
 from sweep.results.runs import DAY, Run
+from sweep.results.series_order import rank_in
 
 MOST_IN_A_GROUP = 24
 
@@ -35,6 +36,7 @@ class Group:
     qualifier: str  # what tells it from other groups
     named: Sequence[str]  # the settings that the qualifier gives
     points: Sequence[tuple[str, Track]]  # each with its label
+    rank: int  # of its series, in the experiment's order
 
     @property
     def title(self) -> str:
@@ -49,7 +51,8 @@ class Group:
         """For a figure's caption."""
         rows = [track.latest for _, track in self.points]
         parts = [rows] if length(rows[0]) else [[row] for row in rows]
-        return Panel(self.title, "", [Curve(self.series, "", some) for some in parts], self.named)
+        curves = [Curve(self.series, "", some, self.rank) for some in parts]
+        return Panel(self.title, "", curves, self.named)
 
 
 @dataclass(frozen=True)
@@ -96,12 +99,12 @@ def grouped(tracks: Sequence[Track], order: Sequence[str]) -> list[Group]:
         words = [format_point(row, shared), *(row.get(name, "") for name in conditions)]
         qualifier = ", ".join(filter(None, words)).replace("NVIDIA ", "")
         points = list(zip(_labels([track.latest for track in some]), some, strict=True))
+        rank = rank_in(order, row["series"])
         groups += [
-            Group(row["series"], qualifier, [name for name, _ in shared], points[start:end])
+            Group(row["series"], qualifier, [name for name, _ in shared], points[start:end], rank)
             for start, end in _even_parts(len(points))
         ]
-    ranks = {name: rank for rank, name in enumerate(order)}
-    return sorted(groups, key=lambda one: (ranks.get(one.series, len(ranks)), natural(one.title)))
+    return sorted(groups, key=lambda one: (one.rank, natural(one.title)))
 
 
 def _group_key(row: Row, conditions: Sequence[str]) -> Hashable:

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
+from sweep.core.point import extents
 from sweep.core.row import Row
 from sweep.core.units import format_size
 from sweep.results.axis_columns import axis_values
-from sweep.results.curves import LENGTH
+from sweep.results.curves import LENGTH, position
+from sweep.results.ratio import TIMES
 from sweep.results.rows import distinguishing_names, length, module_axes, parameter
 from sweep.workloads.catalog import PARAMETER_COLUMNS
 
@@ -53,12 +55,22 @@ def shows_extents(x: str, rows: Sequence[Row]) -> bool:
     return x == LENGTH and any(isinstance(row.get("resolution"), str) for row in rows)
 
 
+def shapes_along(x: str, rows: Sequence[Row]) -> dict[float, str]:
+    """The extents at each position, if the axis shows them."""
+    shown = (row for row in rows if "resolution" in row) if shows_extents(x, rows) else ()
+    return {position(row): TIMES.join(map(str, extents(row))) for row in shown}
+
+
 def axis_label(x: str, rows: Sequence[Row]) -> str:
     if shows_extents(x, rows):
         return "Extents, placed by their tokens"
     if x == LENGTH and all(row.get("decode") for row in rows):
         return "Context (tokens)"
     return x if any(x in module_axes(row) for row in rows) else _LABELS.get(x, x)
+
+
+def length_unit(rows: Sequence[Row]) -> str:
+    return "tokens of context" if all(row.get("decode") for row in rows) else "tokens"
 
 
 def format_position(x: str, value: float) -> str:
