@@ -20,8 +20,8 @@ def answer(*curves, metric="ms"):
 def test_it_says_which_series_leads_where_and_by_how_much():
     assert answer(curve("a", 1, 2, 8, 32), curve("b", 3, 4, 8, 16), curve("c", 9, 9, 12, 20)) == (
         "a is fastest from 1K to 2K tokens, 2.00x to 3.00x as fast as the next (b); "
-        "a or b is fastest at 4K tokens (no clear difference between them), 1.50x as fast as "
-        "the next (c); b is fastest at 8K tokens, 1.25x as fast as the next (c)."
+        "a or b is fastest at 4K tokens (no clear difference between them), the best of them "
+        "1.50x as fast as the next (c); b is fastest at 8K tokens, 1.25x as fast as the next (c)."
     )
 
 
@@ -97,6 +97,8 @@ def test_the_margin_of_a_shared_lead_has_both_its_ends():
 def test_a_shared_gpu_is_named_beside_the_lead():
     shared = curve("b", 2, 2, warnings=[{"kind": "shared_gpu", "message": ""}])
     assert answer(curve("a", 1, 1), shared).endswith("other processes used the GPU: b.")
+    everyone = (curve(name, 1, 1, checked="none") for name in "abc")
+    assert answer(*everyone).endswith("Not checked against a reference: every series.")
 
 
 def test_unequal_extents_are_named_as_on_the_figure():
@@ -108,3 +110,8 @@ def test_unequal_extents_are_named_as_on_the_figure():
     for one in rows:
         del one["resolution"]
     assert "a is fastest from 6x10 to 90x160 tokens" in answer(rows)
+
+
+def test_a_tie_in_another_column_is_not_taken_for_one_in_time():
+    found = answer(curve("a", 1, 1), curve("b", 9, 9), metric="rel_err")
+    assert found == "There is no clear difference in rel_err between a and b from 1K to 2K tokens."

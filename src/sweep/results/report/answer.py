@@ -139,14 +139,15 @@ def _clause(panel: Panel, standings: Sequence[_Standing], quantity: Quantity) ->
     where, first = _where(panel, [one.at for one in standings]), standings[0]
     leaders = one_per_label(curve for one in standings for curve in one.leaders)
     names = _listed(leaders, "and")
+    aspect = "" if quantity.time else f" in {quantity.column}"
     if len({(one.labels, not one.next) for one in standings}) > 1:
-        return f"no series is clearly ahead{where} (those in the running are {names})"
+        return f"no series is clearly ahead{aspect}{where} (those in the running are {names})"
     if first.next:
         claim = f"{_listed(leaders, 'or')} {_superlative(quantity)}{where}"
         tie = " (no clear difference between them)" if len(leaders) > 1 else ""
         return f"{claim}{tie}{_margin(standings, quantity)}"
     if len(leaders) > 1:
-        return f"there is no clear difference between {names}{where}"
+        return f"there is no clear difference{aspect} between {names}{where}"
     ends = dict.fromkeys(quantity.format(one.value) for one in (first, standings[-1]))
     what = "" if quantity.column in METRICS else f"{quantity.title.lower()}: "
     return f"only {names} was measured{where} ({what}{' to '.join(ends)})"
@@ -165,6 +166,8 @@ def _margin(standings: Sequence[_Standing], quantity: Quantity) -> str:
         return ""
     values = [lead.value for lead in leads]
     span = " to ".join(dict.fromkeys(map(format_ratio, (min(values), max(values)))))
+    if len(standings[0].leaders) > 1:
+        span = f"the best of them {span}"
     rivals = _listed(one_per_label(one.next for one in standings if one.next), "or")
     rests_on_intervals = quantity.time and not all(lead.has_intervals for lead in leads)
     words = "as high as" if quantity.better == HIGHER else "lower than"
@@ -202,14 +205,15 @@ def _caveats(panel: Panel, quantities: Sequence[Quantity]) -> Iterator[str]:
     if missing := [f"{c.label} ({text})" for c in panel.curves if (text := gaps(c))]:
         yield f"Not measured: {', '.join(missing)}."
     columns = [one for quantity in quantities for one in times_for(panel.rows, quantity)]
-    doubts = {
+    doubts: dict[str, Callable[[Row], bool]] = {
         **{f"Points without {one.time or one.column}": _lacking(one) for one in columns},
         "Not checked against a reference": lambda row: not is_checked(row),
         **{words: partial(has_warning, kind=kind) for kind, words in _WARNINGS.items()},
     }
     for words, applies in doubts.items():
         if curves := [c for c in panel.curves if any(map(applies, c.with_value("ms")))]:
-            yield f"{words}: {_listed(curves, 'and')}."
+            is_all = len(curves) == len(panel.curves) > 2
+            yield f"{words}: {'every series' if is_all else _listed(curves, 'and')}."
     for curve in panel.curves:
         if faults := mixing_faults(curve.rows):
             yield f"{curve.label} {' and '.join(faults)}."

@@ -18,7 +18,7 @@ MOST_VALUES = 2
 
 _OFTEN_SHARED = ("Device", "dtype", "Pass")
 _NAMES = (*_OFTEN_SHARED, "Backend", "Causality", "Weights", "Sizes")
-_ELSEWHERE = (*LENGTH_PARAMS, "data_dim", "dtype", "causal", "backward")
+_ELSEWHERE = (*LENGTH_PARAMS, "data_dim", "dtype", "causal", "backward", "decode")
 # Stated also at their defaults, since a layer's cost cannot be judged without them.
 _WIDTHS = (
     *("hidden_dim", "batch_size", "num_heads", "mamba_headdim", "expand", "state_size"),

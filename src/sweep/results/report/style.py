@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, cycle
-from typing import Self
+from typing import Literal, Self
 
 from sweep.core.row import Row
 from sweep.results.report.panels import Curve, Panel, one_per_label
@@ -74,7 +74,7 @@ class Style:
     def marker(self, row: Row) -> str:
         return self.markers[row["backend"]] if "backend" in row else UNKNOWN_BACKEND
 
-    def linestyle(self, curve: Curve) -> str | tuple[int, tuple[float, ...]]:
+    def linestyle(self, curve: Curve) -> Literal["solid"] | tuple[int, tuple[float, ...]]:
         dashes = DASHES[self.variants[curve.label] % len(DASHES)]
         return (0, dashes) if dashes else "solid"
 
