@@ -43,6 +43,16 @@ def test_a_fault_of_the_timed_call_alone_is_no_movement():
     assert name in checked(bench, results)[0]["detail"]
 
 
+@pytest.mark.parametrize(
+    ("factor", "status"), [(1, "ok"), (0.5, "mismatch"), (torch.nan, "mismatch")]
+)
+def test_mambas_few_small_values_may_all_cancel_and_are_still_checked(factor, status):
+    sizes = {"hidden_dim": 64, "mamba_headdim": 64, "resolution": 256}
+    bench = make_bench(make_point("mamba", backward=True, causal=True, **sizes))
+    bench.trained["core_layer.A_log"].register_hook(lambda gradient: factor * gradient)
+    assert checked(bench)[0]["status"] == status
+
+
 def faults_of_a_sum(terms, upstream):
     """A weight of one value beside a larger one. Its gradient is a sum of products in bf16."""
     large = torch.full((8,), 1e4)

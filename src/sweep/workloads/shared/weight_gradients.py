@@ -56,8 +56,6 @@ def compare_weight_gradients(
             small.append(index)
     if not small:
         return
-    own, theirs = ([side[index] for index in small] for side in (gradients, exact))
-    pooled = _together("the gradient of the small weights", own, theirs, limit)
     errors = {index: _distance(gradients[index], exact[index]) for index in small}
     suspects = {i: error for i, error in errors.items() if error > limit * exact[i].norm()}
     if calls is None:
@@ -69,7 +67,11 @@ def compare_weight_gradients(
                 f"{subjects[index]} has a relative error of {share:.3g}, past the limit of "
                 f"{limit:g} and more than its cancelling explains"
             )
-    yield pooled
+    own, theirs = ([side[index] for index in small] for side in (gradients, exact))
+    # Too few values can also cancel together. A NaN is no suspect, so it must be found here.
+    are_enough = sum(map(Tensor.numel, own)) >= LEAST_GRADIENT_VALUES
+    if are_enough or not math.isfinite(sum(errors.values())):
+        yield _together("the gradient of the small weights", own, theirs, limit)
 
 
 def _beyond_movement(errors: dict[int, float], calls: Iterator[Sequence[Tensor]]) -> list[int]:
