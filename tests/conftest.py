@@ -56,6 +56,12 @@ def gpu_memory(request):
             pytest.skip(f"needs {needed.kwargs['gib']} GiB of free GPU memory")
 
 
+@pytest.fixture(autouse=True)
+def terminal_width(monkeypatch):
+    """The commands wrap their prose, and must do so alike wherever the tests run."""
+    monkeypatch.setenv("COLUMNS", "100")
+
+
 @pytest.fixture
 def sweep(tmp_path):
     """The real command, in an empty working directory, on this machine's CPU."""
