@@ -27,6 +27,7 @@ def point(series="hyena/auto", resolution=16, *, workload=None, case=None, **cho
 
 
 def plan(points=(), run_id="run", **settings):
+    settings.setdefault("definitions", {one.series: {} for one in points})
     return Plan(run_id, "demo", points, CARDS["h100"].device, Measure(10), **settings)
 
 

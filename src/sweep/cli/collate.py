@@ -21,7 +21,6 @@ from sweep.results.export import write_csv, write_jsonl, write_parquet
 from sweep.results.order import groups
 from sweep.results.reading.sources import KINDS, find, only_run
 from sweep.results.rows import status_counts
-from sweep.results.series_order import stored_order, with_order
 
 SUFFIXES = (".parquet", ".csv", ".jsonl")
 _FORMATS = ".parquet, .csv or .jsonl"
@@ -49,20 +48,20 @@ def run(args: argparse.Namespace) -> int:
     else:
         table = select(collate(args.sources), args.where)
         with naming_the_way_out(output):
-            _write(table, output, stored_order(find(args.sources)))
+            _write(table, output)
     counts = ", ".join(f"{number:,} {status}" for status, number in status_counts(table).items())
     print(f"{output}: {len(table):,} row{'s' * (len(table) != 1)}{counts and f' ({counts})'}")
     return 0
 
 
-def _write(table: pa.Table, output: Path, order: Sequence[str]) -> None:
+def _write(table: pa.Table, output: Path) -> None:
     keep_displaced(output, table)
     if output.suffix.lower() == ".jsonl":
         write_jsonl(table, output)
         _note_shared_curves(table)
     else:
         write = write_csv if output.suffix.lower() == ".csv" else write_parquet
-        write(with_order(with_axis_columns(table), order), output)
+        write(with_axis_columns(table), output)
 
 
 def _note_shared_curves(table: pa.Table) -> None:

@@ -55,14 +55,12 @@ def run(args: argparse.Namespace) -> int:
     # A history does not take the place of a run's own report.
     source = None if args.history else only_run(args.sources)
     ranks = {run_id: rank for rank, run_id in enumerate(runs_in(table))}
-    paths = find(args.sources)
-    plans = [RunFolder(path).read_plan() for path in paths if path.is_dir()]
+    plans = [RunFolder(path).read_plan() for path in find(args.sources) if path.is_dir()]
     plans.sort(key=lambda plan: ranks.get(plan.run_id, -1))
     plan = plans[0] if source else None
     shown = select(table, args.where)
     options = _with_flags(Options.of(plans), args, shown)
-    of_files = stored_order(path for path in paths if not path.is_dir())
-    options = replace(options, order=[*options.order, *of_files])
+    options = replace(options, order=[*options.order, *stored_order(table)])
     folder = (
         args.output.expanduser() if args.output else source.report if source else DEFAULT_FOLDER
     )

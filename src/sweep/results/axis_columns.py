@@ -60,7 +60,8 @@ def with_axis_columns(table: pa.Table) -> pa.Table:
             columns[name] = pc.coalesce(pc.take(fitted, places), others.cast(fitted.type))
         else:
             columns[name] = pc.coalesce(pc.take(spelt_array(values), places), as_text(others))
-    return pa.table({name: columns[name] for name in in_order(columns)})
+    ordered = {name: columns[name] for name in in_order(columns)}
+    return pa.table(ordered, metadata=table.schema.metadata)
 
 
 def _texts(table: pa.Table) -> list[str]:

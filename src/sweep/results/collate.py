@@ -51,22 +51,24 @@ def collate_named(sources: Iterable[Source]) -> pa.Table:
 
 def _collated(tables: dict[Path, pa.Table]) -> pa.Table:
     """Empties `tables`, so that their memory is free before the rows are sorted."""
-    table = combine(list(tables.values()))
+    order, table = stored_order(*tables.values()), combine(list(tables.values()))
     tables.clear()
     table = upgraded(table)
     kept, schema, columns = kept_in_order(table), table.schema, table.columns
-    # Reordering column by column holds one copy of the rows in memory, not two.
     del table
-    for index in range(len(columns)):
+    # Reordering column by column holds one copy of the rows in memory, not two. The largest go
+    # first, as the allocator holds on to more and more of what is freed.
+    for index in sorted(range(len(columns)), key=lambda index: -columns[index].nbytes):
         pa.default_memory_pool().release_unused()
-        columns[index] = columns[index].take(kept)
-    return pa.table(columns, schema=schema)
+        is_empty = columns[index].null_count == len(columns[index])
+        columns[index] = columns[index][: len(kept)] if is_empty else columns[index].take(kept)
+    return with_order(pa.table(columns, schema=schema), order)
 
 
 def collate_run(run: RunFolder) -> pa.Table:
     """Writes the run's `results.parquet`. Safe while its workers write."""
     table = collate([run.root])
-    write_parquet(with_order(with_axis_columns(table), stored_order([run.root])), run.results_file)
+    write_parquet(with_axis_columns(table), run.results_file)
     return table
 
 

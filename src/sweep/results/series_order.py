@@ -1,27 +1,17 @@
-"""The order in which experiments name their series. A Parquet file keeps it in its metadata."""
+"""The order in which experiments name their series. A table keeps it in its metadata."""
 
 import json
-from collections.abc import Iterable, Sequence
-from itertools import chain
-from pathlib import Path
+from collections.abc import Sequence
 
 import pyarrow as pa
-import pyarrow.parquet as pq
-
-from sweep.core.plan import Plan
-from sweep.core.run_folder import RunFolder
-from sweep.results.reading.parquet import is_parquet
 
 _KEY = b"sweep.series"
 
 
-def planned_order(plan: Plan) -> list[str]:
-    return list(dict.fromkeys((*plan.definitions, *(point.series for point in plan.points))))
-
-
-def stored_order(paths: Iterable[Path]) -> list[str]:
-    """That of run folders and Parquet files. The first to name a series places it."""
-    return list(dict.fromkeys(chain.from_iterable(map(_order_in, paths))))
+def stored_order(*tables: pa.Table) -> list[str]:
+    """The first table to name a series places it."""
+    orders = (json.loads((table.schema.metadata or {}).get(_KEY, "[]")) for table in tables)
+    return list(dict.fromkeys(series for order in orders for series in order))
 
 
 def with_order(table: pa.Table, order: Sequence[str]) -> pa.Table:
@@ -31,13 +21,3 @@ def with_order(table: pa.Table, order: Sequence[str]) -> pa.Table:
 def rank_in(order: Sequence[str], series: str) -> int:
     """A series that it lacks comes last."""
     return order.index(series) if series in order else len(order)
-
-
-def _order_in(path: Path) -> list[str]:
-    if path.is_dir():
-        return planned_order(RunFolder(path).read_plan())
-    if not is_parquet(path):
-        return []
-    with pa.OSFile(bytes(path)) as file:
-        metadata = pq.read_schema(file).metadata or {}
-    return list(json.loads(metadata.get(_KEY, "[]")))

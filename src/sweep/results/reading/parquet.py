@@ -16,6 +16,7 @@ from sweep.core.row import refuse_newer
 from sweep.results.axis_columns import lacking_axes, without_axis_columns
 from sweep.results.reading.conversion import OWN_KEYS, typed_column
 from sweep.results.schema import SCALAR_TYPES, TYPES, inferred_array, without_nan
+from sweep.results.series_order import stored_order, with_order
 
 _MAGIC = b"PAR1"
 
@@ -31,26 +32,31 @@ def is_parquet(path: Path) -> bool:
 
 def read_parquet(path: Path) -> pa.Table:
     """Also one that pandas or DuckDB has filtered and written again, with their types."""
-    columns = _columns(path)
+    stored = _read(path)
+    columns = _columns(stored, path)
     columns.pop("__index_level_0__", None)
     table = without_axis_columns(_with_axes_listed(columns, path))
-    return pa.table({name: _typed(table[name], name, path) for name in table.schema.names})
+    typed = pa.table({name: _typed(table[name], name, path) for name in table.schema.names})
+    return with_order(typed, stored_order(stored))
 
 
 def read_keys(path: Path) -> pa.Table:
     """Only the columns that place a row, which takes a fraction of the time."""
-    columns = _columns(path, [*OWN_KEYS, "attempt"])
+    columns = _columns(_read(path, [*OWN_KEYS, "attempt"]), path)
     columns.setdefault("attempt", pa.chunked_array([pa.nulls(len(columns["status"]))]))
     return pa.table({name: _typed(column, name, path) for name, column in columns.items()})
 
 
-def _columns(path: Path, names: Sequence[str] | None = None) -> dict[str, pa.ChunkedArray]:
+def _read(path: Path, names: Sequence[str] | None = None) -> pa.Table:
     try:
         # Arrow's threads can abort the process if they let go of a Python file while it exits.
         with pa.OSFile(bytes(path)) as file:
-            table = pq.ParquetFile(file).read(names)
+            return pq.ParquetFile(file).read(names)
     except pa.ArrowException as error:
         raise InputError(f"{path}: not a readable Parquet file ({error})") from error
+
+
+def _columns(table: pa.Table, path: Path) -> dict[str, pa.ChunkedArray]:
     columns = dict(zip(table.schema.names, table.columns, strict=True))
     if "schema" in columns:
         refuse_newer(pc.max(_typed(columns["schema"], "schema", path)).as_py(), path)

@@ -14,6 +14,7 @@ from sweep.core.run_folder import RunFolder
 from sweep.core.status import Status
 from sweep.results.reading.conversion import to_table, with_axes_apart
 from sweep.results.schema import combine
+from sweep.results.series_order import with_order
 from sweep.workloads.identity import identity
 
 LABELS = ("series", "case_name", "derived")
@@ -31,9 +32,11 @@ def against_plan(run: RunFolder, read_rows: Callable[[RunFolder], pa.Table]) -> 
     with suppress(UnicodeError):  # Before the rows, since decoding holds it in memory twice.
         text = run.plan_file.read_text("utf-8-sig")
     rows = read_rows(run)
+    pa.default_memory_pool().release_unused()
     ids = rows["point_id"].to_pylist()
     labels: dict[str, Labels | None] = dict.fromkeys(ids)
     plan = _plan_without(run, text, labels)
+    del text
     for place, name in enumerate(LABELS):
         written = rows[name].to_pylist()
         planned = [
@@ -50,7 +53,7 @@ def against_plan(run: RunFolder, read_rows: Callable[[RunFolder], pa.Table]) -> 
         rows = rows.set_column(rows.schema.get_field_index("code_hash"), "code_hash", hashes)
     known = {"status": Status.PENDING.value, "code_hash": plan.code_hash, "image": plan.image}
     pending = [with_axes_apart(identity(plan, point) | known) for point in plan.points]
-    return combine([rows, to_table(pending)])
+    return with_order(combine([rows, to_table(pending)]), list(plan.definitions))
 
 
 def _plan_without(run: RunFolder, text: str, done: dict[str, Labels | None]) -> Plan:

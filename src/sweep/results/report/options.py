@@ -14,7 +14,7 @@ from sweep.results.report.run_tables import distinct, some_of
 from sweep.results.report.style import series_colours
 from sweep.results.report.x_axis import numeric_parameters
 from sweep.results.rows import to_rows
-from sweep.results.series_order import planned_order, rank_in
+from sweep.results.series_order import rank_in
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Options(Report):
     @classmethod
     def of(cls, plans: Sequence[Plan]) -> Self:
         """The last run has the say. Runs of several experiments share only order and colours."""
-        names = (name for plan in reversed(plans) for name in planned_order(plan))
+        names = (name for plan in reversed(plans) for name in plan.definitions)
         shared = cls(
             colors={name: hue for plan in plans for name, hue in plan.report.colors.items()},
             order=list(dict.fromkeys(names)),
