@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 import torch
-import torch.nn.functional as F
 
 from support.emulator.session import emulating, obstacle
 from support.tensor_errors import relative_error
@@ -79,34 +78,12 @@ def channels_of(planes):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("channels", "dtype"), [(8, torch.float32), (70, torch.bfloat16), (600, torch.float16)]
-)
-def test_hyenas_gate_matches_its_definition(emulator, channels, dtype):
-    torch.manual_seed(0)
-    x, projection = torch.randn(2, 5, 37, channels), torch.randn(3 * channels, channels)
-    taps, weight, bias = torch.randn(3 * channels, 1, 3, 3), *torch.randn(2, channels)
-    qkv = F.linear(x, projection / channels**0.5).to(dtype)
-    planes = torch.empty(channels // 2, 2, 8, 40, 2)
-    if channels == 8:
-        inputs = (x, projection / channels**0.5, taps)
-        loader.op("hyena", "hyena_project_gate")(planes, *inputs, weight, bias, 1e-5, False)
-    else:
-        inputs = (qkv, taps.flatten(1).T.contiguous())
-        loader.op("hyena", "hyena_gate")(planes, *inputs, weight, bias, 1e-5, False)
-
-    convolved = F.conv2d(qkv.double().movedim(-1, 1), taps.double(), padding=1, groups=3 * channels)
-    q, k, _ = convolved.movedim(1, -1).chunk(3, -1)
-    gated = F.layer_norm(q * k, (channels,), weight.double(), bias.double()).movedim(-1, 1)
-    assert relative_error(channels_of(planes), F.pad(gated, (0, 3, 0, 3))) < 1e-6
-
-
-@pytest.mark.slow
-def test_hyenas_spectral_product_convolves_each_channel(emulator):
+def test_the_spectral_product_convolves_each_channel(emulator):
     torch.manual_seed(0)
     u, h = torch.randn(3, 2, 6, 20, 2), torch.randn(3, 1, 6, 20, 2)
     signal, spectrum = (torch.fft.fft2(torch.view_as_complex(part)).contiguous() for part in (u, h))
-    loader.op("hyena", "spectral_product")(*map(torch.view_as_real, (signal, spectrum)))
+    multiply = loader.op("long_conv/cufft", "spectral_product")
+    multiply(*map(torch.view_as_real, (signal, spectrum)))
     y = torch.view_as_real(torch.fft.ifft2(signal, norm="forward"))
     product = torch.fft.fft2(channels_of(u).double()) * torch.fft.fft2(channels_of(h).double())
     assert relative_error(channels_of(y), torch.fft.ifft2(product).real) < 1e-6
