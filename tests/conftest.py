@@ -57,9 +57,12 @@ def gpu_memory(request):
 
 
 @pytest.fixture(autouse=True)
-def terminal_width(monkeypatch):
+def terminal_width():
     """The commands wrap their prose, and must do so alike wherever the tests run."""
-    monkeypatch.setenv("COLUMNS", "100")
+    # Asking for `monkeypatch` here would have it undone last, after the fixtures that it overrides.
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("COLUMNS", "100")
+        yield
 
 
 @pytest.fixture
