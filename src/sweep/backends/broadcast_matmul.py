@@ -27,6 +27,7 @@ def _as_written(p: Params, work: Work, card: Card) -> Estimate:
 ON_HOPPER = Limit(
     f"{NEEDS_CAPABILITY} 9.0",
     lambda _, device: device.capability is None or device.capability[0] == 9,
+    of_the_card=True,
 )
 # The copy engine takes rows that start at multiples of 16 bytes, and positions of 32 bits.
 IN_EIGHTS = Limit(

@@ -44,6 +44,7 @@ IN_SIXTEENS = Limit(
 HAS_FP8 = Limit(
     f"{NEEDS_CAPABILITY} 8.9 or later",
     lambda _, device: device.capability is None or device.capability >= (8, 9),
+    of_the_card=True,
 )
 
 NATIVE = Backend(

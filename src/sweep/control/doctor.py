@@ -1,7 +1,6 @@
 """Checks this host and the cluster's settings. Submits nothing, and never imports torch."""
 
 import os
-import re
 import shutil
 import socket
 import sys
@@ -13,7 +12,6 @@ from pathlib import Path
 from typing import Literal
 
 from sweep.backends import FAMILIES, Backend
-from sweep.backends.shared.backend import NEEDS_CAPABILITY
 from sweep.core.cluster import OWN_IMAGE, Cluster
 from sweep.core.device import GIB, Device
 from sweep.core.errors import SweepError
@@ -203,10 +201,7 @@ def _backends(device: Device) -> str:
 
 
 def _could_run(backend: Backend, device: Device) -> bool:
-    """By the limits that name only a compute capability, and so hold for every point."""
-    of_the_card = rf"{NEEDS_CAPABILITY} [\d.]+( or later)?"
-    limits = (limit for limit in backend.limits if re.fullmatch(of_the_card, limit.reason))
-    return all(limit.holds({}, device) for limit in limits)
+    return all(limit.holds({}, device) for limit in backend.limits if limit.of_the_card)
 
 
 def _free_gb(folder: Path) -> float:

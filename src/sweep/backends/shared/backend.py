@@ -12,6 +12,7 @@ from sweep.core.point import Params
 class Limit:
     reason: str  # reads after the backend's name: "needs a head size of 16 or more"
     holds: Callable[[Params, Device], bool]
+    of_the_card: bool = False  # it reads no parameter, so it holds for all points or for none
 
 
 @dataclass(frozen=True)
@@ -71,4 +72,5 @@ def capability_from(major: int) -> Limit:
     return Limit(
         f"{NEEDS_CAPABILITY} {major}.0 or later",
         lambda _, device: device.capability is None or device.capability[0] >= major,
+        of_the_card=True,
     )
