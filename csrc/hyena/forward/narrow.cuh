@@ -5,7 +5,7 @@
 //         output: y = Wout (convolved * v)    [Wout RMSNorm(convolved * sigmoid(v))].
 //         Computing v again is cheaper than keeping it.
 //         Wout is applied in tf32, or as three tf32 products for fp32. The norm is in fp32.
-// Layout and work: see march.cuh.
+// Layout and work: see strip.cuh.
 #pragma once
 
 #include "common/launch.cuh"
@@ -27,7 +27,7 @@ __device__ inline float mean_square(float2 own) {
 }
 
 __global__ void __launch_bounds__(kThreads, kRank == 1 || (kMerged && kRank == 2) ? 4 : 3)
-    hyena_narrow_gate(Planes u, NarrowInput input, Norm norm, Marches marches) {
+    hyena_narrow_gate(Planes u, NarrowInput input, Norm norm, Strips strips) {
   const int channel = own_channel();
   const float2 weight = {norm.weight[channel], norm.weight[channel + 1]};
   const float2 bias = kGated ? float2{} : float2{norm.bias[channel], norm.bias[channel + 1]};
@@ -53,12 +53,12 @@ __global__ void __launch_bounds__(kThreads, kRank == 1 || (kMerged && kRank == 2
     store_run(to, u.size.x - at.x, even);
     store_run(to + u.size.volume(), u.size.x - at.x, odd);
   };
-  convolve<0, 2>(u.size, input, marches, [](int, Int3) {}, finish);
+  convolve<0, 2>(u.size, input, strips, [](int, Int3) {}, finish);
 }
 
 __global__ void __launch_bounds__(kThreads, 4)
     hyena_narrow_output(TokenValue* y, Planes convolved, NarrowInput input, const float* out_weight,
-                        Norm norm, Marches marches) {
+                        Norm norm, Strips strips) {
   const Int3 size = convolved.size;
   const float2 matrix = matrix_part(out_weight);
   const float2 weight =
@@ -99,24 +99,24 @@ __global__ void __launch_bounds__(kThreads, 4)
       }
     }
   };
-  convolve<2, 1>(size, input, marches, begin, finish);
+  convolve<2, 1>(size, input, strips, begin, finish);
 }
 
 }  // namespace narrow
 
 void narrow_gate(Planes u, NarrowInput input, Norm norm, cudaStream_t stream) {
   using namespace narrow;
-  const Marches marches = marches_over(u);
-  launch(hyena_narrow_gate, "hyena_narrow_gate", ceil_div(marches.total, kWarps), kThreads, {},
-         stream, u, input, norm, marches);
+  const Strips strips = strips_over(u);
+  launch(hyena_narrow_gate, "hyena_narrow_gate", ceil_div(strips.total, kWarps), kThreads, {},
+         stream, u, input, norm, strips);
 }
 
 void narrow_output(void* y, Planes convolved, NarrowInput input, const float* out_weight, Norm norm,
                    cudaStream_t stream) {
   using namespace narrow;
-  const Marches marches = marches_over(convolved);
-  launch(hyena_narrow_output, "hyena_narrow_output", ceil_div(marches.total, kWarps), kThreads, {},
-         stream, static_cast<TokenValue*>(y), convolved, input, out_weight, norm, marches);
+  const Strips strips = strips_over(convolved);
+  launch(hyena_narrow_output, "hyena_narrow_output", ceil_div(strips.total, kWarps), kThreads, {},
+         stream, static_cast<TokenValue*>(y), convolved, input, out_weight, norm, strips);
 }
 
 }  // namespace seqsweep::hyena

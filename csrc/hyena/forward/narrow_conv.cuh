@@ -1,14 +1,15 @@
 // The projection and the short conv at hidden size 8, in two forms.
 //
-// Each adds a row of x, with the rows before and behind it in z, to the three rows of the result
-// that it reaches. All of that stays in registers. It calls begin(sample, at) for each row of this
-// warp's march, and later finish(sample, at, parts) with that row of `Parts` of q, k and v. The
-// whole block calls it.
+// Math:   conv(W x), for `Parts` of q, k and v from `First` on.
+// Work:   the whole block calls `convolve`, and each warp walks down its strip: see strip.cuh. It
+//         adds a row of x, and that row's neighbours in z, to the three rows of the result that
+//         depend on them. Those sums stay in registers. For each row of the result it calls
+//         begin(sample, at), and then finish(sample, at, parts) once the row is complete.
 #pragma once
 
 #include "common/prefetch.cuh"
-#include "hyena/forward/march.cuh"
 #include "hyena/forward/mma.cuh"
+#include "hyena/forward/strip.cuh"
 
 namespace seqsweep::hyena::narrow {
 
@@ -17,7 +18,7 @@ constexpr int kRowsAhead = 6;  // One row in flight for each warp would leave me
 // Projects in tf32, or as three tf32 products each for fp32, and then convolves in fp32.
 template <int First, int Parts, typename Begin, typename Finish>
   requires(!kMerged && Parts > 0)
-__device__ __forceinline__ void convolve(Int3 size, NarrowInput input, Marches marches, Begin begin,
+__device__ __forceinline__ void convolve(Int3 size, NarrowInput input, Strips strips, Begin begin,
                                          Finish finish) {
   using Weights = Pack<float2, Parts>;
   __shared__ Weights weights[kTaps][kChannels / 2];
@@ -33,24 +34,24 @@ __device__ __forceinline__ void convolve(Int3 size, NarrowInput input, Marches m
   }
   __syncthreads();
 
-  const March march(size, marches);
-  if (march.rows == 0) return;
-  const int64_t layer_step = size.offset_of({1, 0, 0}) * kPairs;
+  const Strip strip(size, strips);
+  if (strip.rows == 0) return;
+  const int64_t z_step = size.offset_of({1, 0, 0}) * kPairs;
   const int64_t row_step =
-      int64_t{kRank == 1 ? kWarpTokens : size.x} * kPairs - (kTapsZ - 1) * layer_step;
-  const float2* from = march.start_in(input.x, size);
+      int64_t{kRank == 1 ? kWarpTokens : size.x} * kPairs - (kTapsZ - 1) * z_step;
+  const float2* from = strip.start_in(input.x, size);
   float2 next[kWindow];
-  // Calls must come in the order of the march, since each moves `from` on.
+  // Calls must come in the order of the rows, since each moves `from` on.
   const auto fetch = [&](int row, int dz) {
-    march.load(next, from, size, row, dz);
-    from += dz == kTapsZ - 1 ? row_step : layer_step;
+    strip.load(next, from, size, row, dz);
+    from += dz == kTapsZ - 1 ? row_step : z_step;
   };
 
-  fetch(-kReach, 0);
+  fetch(-kHalo, 0);
   float2 sums[kTapsY][Parts][kTokens] = {};  // of the rows from `row - kReach` on
 #pragma unroll 1
-  for (int row = -kReach; row < march.rows + kReach; ++row) {
-    if (row >= kReach) begin(march.sample, march.at(row - kReach));
+  for (int row = -kHalo; row < strip.rows + kHalo; ++row) {
+    if (row >= kHalo) begin(strip.sample, strip.at(row - kHalo));
 #pragma unroll 1
     for (int dz = 0; dz < kTapsZ; ++dz) {
       float2 projected[Parts][kWindow];
@@ -70,7 +71,7 @@ __device__ __forceinline__ void convolve(Int3 size, NarrowInput input, Marches m
         }
       }
     }
-    if (row >= kReach) finish(march.sample, march.at(row - kReach), sums[0]);
+    if (row >= kHalo) finish(strip.sample, strip.at(row - kHalo), sums[0]);
 #pragma unroll
     for (int n = 0; n < kTapsY * Parts * kTokens; ++n) {
       const int ahead = n / (Parts * kTokens), part = n / kTokens % Parts, i = n % kTokens;
@@ -79,29 +80,28 @@ __device__ __forceinline__ void convolve(Int3 size, NarrowInput input, Marches m
   }
 }
 
-// Weighs the projection by each tap, so that tensor cores do both steps, in bf16.
+// Multiplies the projection's weights by each tap, so that tensor cores do both steps, in bf16.
 template <int First, int Parts, typename Begin, typename Finish>
   requires(kMerged && Parts > 0)
-__device__ __forceinline__ void convolve(Int3 size, NarrowInput input, Marches marches, Begin begin,
+__device__ __forceinline__ void convolve(Int3 size, NarrowInput input, Strips strips, Begin begin,
                                          Finish finish) {
-  const March march(size, marches);
-  if (march.rows == 0) return;
-  const int64_t layer_step = size.offset_of({1, 0, 0}) * kPairs,
-                row_step = int64_t{size.x} * kPairs;
-  const float2* from = march.start_in(input.x, size);
+  const Strip strip(size, strips);
+  if (strip.rows == 0) return;
+  const int64_t z_step = size.offset_of({1, 0, 0}) * kPairs, row_step = int64_t{size.x} * kPairs;
+  const float2* from = strip.start_in(input.x, size);
   float2 next[kTapsZ][kWindow];
   const auto fetch = [&](int row) {
 #pragma unroll
-    for (int dz = 0; dz < kTapsZ; ++dz) march.load(next[dz], from + dz * layer_step, size, row, dz);
+    for (int dz = 0; dz < kTapsZ; ++dz) strip.load(next[dz], from + dz * z_step, size, row, dz);
     const int token = threadIdx.x % 2;
-    if (row + kRowsAhead < min(march.rows + kReach, size.y - march.first.y) &&
-        march.first.x + token < size.x) {
-      prefetch_into_l2(from + kTapsZ / 2 * layer_step + kRowsAhead * row_step +
+    if (row + kRowsAhead < min(strip.rows + kHalo, size.y - strip.first.y) &&
+        strip.first.x + token < size.x) {
+      prefetch_into_l2(from + kTapsZ / 2 * z_step + kRowsAhead * row_step +
                        (kTapsBefore + token) * kPairs);
     }
     from += row_step;
   };
-  fetch(-kReach);
+  fetch(-kHalo);
 
   uint32_t weights[Parts][kTaps];
 #pragma unroll
@@ -117,8 +117,8 @@ __device__ __forceinline__ void convolve(Int3 size, NarrowInput input, Marches m
 
   Fragment sums[kTapsY][Parts] = {};  // of the rows from `row - kReach` on
 #pragma unroll 1
-  for (int row = -kReach; row < march.rows + kReach; ++row) {
-    if (row >= kReach) begin(march.sample, march.at(row - kReach));
+  for (int row = -kHalo; row < strip.rows + kHalo; ++row) {
+    if (row >= kHalo) begin(strip.sample, strip.at(row - kHalo));
     uint32_t words[kTapsZ][kWindow];
 #pragma unroll
     for (int i = 0; i < kTapsZ * kWindow; ++i) {
@@ -141,7 +141,7 @@ __device__ __forceinline__ void convolve(Int3 size, NarrowInput input, Marches m
       for (int ahead = 1; ahead < kTapsY; ++ahead) sums[ahead - 1][part] = sums[ahead][part];
       sums[kTapsY - 1][part] = {};
     }
-    if (row >= kReach) finish(march.sample, march.at(row - kReach), done);
+    if (row >= kHalo) finish(strip.sample, strip.at(row - kHalo), done);
   }
 }
 

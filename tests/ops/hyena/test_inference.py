@@ -193,8 +193,8 @@ def test_a_cached_filter_serves_a_batch_in_several_groups(device, monkeypatch):
 
 @pytest.mark.parametrize("device", SLOW_ON_CPU, indirect=True)
 @pytest.mark.parametrize("extents", [(700_001,), (301, 1800), (40, 41, 330)])
-def test_a_warp_of_the_narrow_kernels_marches_over_many_rows(device, extents):
-    """Only a long input gives marches of more than one row, the last of them shorter."""
+def test_a_warp_of_the_narrow_kernels_walks_a_strip_of_many_rows(device, extents):
+    """Only a long input gives strips of more than one row, the last of them shorter."""
     layer, x = layer_and_input(Case(extents, FP32, batch=1), 8, device)
     weights, causal = weights_of(layer)[0], len(extents) == 1
     plan = plans.planned(plans.Settings(extents, "single", causal, FP32, False, x.device))

@@ -1,8 +1,9 @@
-// How the warps at hidden size 8 go through the tokens.
+// How the tokens are divided among the warps at hidden size 8.
 //
 // Layout: x and y have their channels last. Lane 4g + t holds channels 2t and 2t + 1 of a few
 //         neighbouring tokens, which is how tensor cores take and give them.
-// Work:   a warp takes 16 or 32 tokens along x and marches along y. In 1D it marches along x.
+// Work:   a warp takes a strip that is 16 or 32 tokens wide along x, and walks down it along y, a
+//         row at a time. In 1D the rows of a strip follow each other along x.
 #pragma once
 
 #include <algorithm>
@@ -13,7 +14,8 @@
 
 namespace seqsweep::hyena::narrow {
 
-// Whether the short conv goes into the projection's weights. In fp16 those could underflow.
+// Whether the short conv's taps are multiplied into the projection's weights. In fp16 the products
+// could underflow.
 constexpr bool kMerged = kRank > 1 && kTokenValues == Values::bf16;
 
 constexpr int kChannels = kNarrowChannels;
@@ -23,23 +25,23 @@ constexpr int kWarps = kThreads / kWarpSize;
 constexpr int kTokens = kMerged ? 2 : 4;  // of a lane
 constexpr int kWindow = kTokens + 2;
 constexpr int kWarpTokens = kTokens * kWarpSize / 4;
-constexpr int kReach = kTapsY / 2;
-// A march takes two rows more than it gives, but short ones keep a small input's warps many.
-constexpr int kLongestMarch = kMerged ? 64 : 32;
+constexpr int kHalo = kTapsY / 2;  // rows that the short conv reads past each end of a strip
+// Long strips read fewer halo rows in all, but a small input needs short ones to have enough warps.
+constexpr int kLongestStrip = kMerged ? 64 : 32;
 constexpr int kEnoughWarps = 8192;
 
-struct Marches {
+struct Strips {
   int length;
   Int3 counts;
   unsigned total;
 };
 
-Marches marches_over(Planes planes) {
+Strips strips_over(Planes planes) {
   const Int3 size = planes.size;
   Int3 counts = {size.z, size.y, ceil_div(size.x, kWarpTokens)};
   int& along = kRank == 1 ? counts.x : counts.y;
   const int length = std::clamp<int64_t>(planes.batch * counts.volume() / kEnoughWarps, 1,
-                                         std::min(along, kLongestMarch));
+                                         std::min(along, kLongestStrip));
   along = ceil_div(along, length);
   return {length, counts, grid_size(planes.batch * counts.volume())};
 }
@@ -69,26 +71,26 @@ __device__ __forceinline__ void project(float2 (&out)[N], const float2 (&in)[N],
   }
 }
 
-// This lane's part of a warp's march.
-struct March {
+// This lane's part of a warp's strip.
+struct Strip {
   int sample, rows;
   Int3 first;
 
-  __device__ March(Int3 size, Marches marches) {
+  __device__ Strip(Int3 size, Strips strips) {
     // A block's warps are neighbours in z, so they find each other's rows in the cache.
     unsigned index = blockIdx.x * kWarps + threadIdx.x / kWarpSize;
-    const bool exists = index < marches.total;
+    const bool exists = index < strips.total;
     const auto digit = [&](unsigned count) {
       const int found = index % count;
       index /= count;
       return found;
     };
-    first.z = kRank == 3 ? digit(marches.counts.z) : 0;
-    first.x = digit(marches.counts.x) * kWarpTokens * (kRank == 1 ? marches.length : 1);
-    first.y = kRank > 1 ? digit(marches.counts.y) * marches.length : 0;
+    first.z = kRank == 3 ? digit(strips.counts.z) : 0;
+    first.x = digit(strips.counts.x) * kWarpTokens * (kRank == 1 ? strips.length : 1);
+    first.y = kRank > 1 ? digit(strips.counts.y) * strips.length : 0;
     sample = index;
     const int left = kRank == 1 ? ceil_div(size.x - first.x, kWarpTokens) : size.y - first.y;
-    rows = exists ? min(marches.length, left) : 0;
+    rows = exists ? min(strips.length, left) : 0;
     first.x += threadIdx.x % kWarpSize / 4 * kTokens;
   }
 
@@ -96,9 +98,9 @@ struct March {
     return first + (kRank == 1 ? Int3{0, 0, row * kWarpTokens} : Int3{0, row, 0});
   }
 
-  // Where the window of the first row that the short conv reads lies in x, or would.
+  // The address in x of the first window that this lane reads. In the padding, it is not valid.
   __device__ const float2* start_in(const float* x, Int3 size) const {
-    const Int3 corner = at(-kReach) + Int3{-(kTapsZ / 2), 0, -kTapsBefore};
+    const Int3 corner = at(-kHalo) + Int3{-(kTapsZ / 2), 0, -kTapsBefore};
     return reinterpret_cast<const float2*>(x + own_channel()) +
            (sample * size.volume() + size.offset_of(corner)) * kPairs;
   }
@@ -108,7 +110,7 @@ struct March {
                                        int row, int dz) const {
     const Int3 place = at(row) + Int3{dz - kTapsZ / 2, 0, -kTapsBefore};
     const bool exists =
-        row < rows + kReach && unsigned(place.z) < size.z && unsigned(place.y) < size.y;
+        row < rows + kHalo && unsigned(place.z) < size.z && unsigned(place.y) < size.y;
 #pragma unroll
     for (int i = 0; i < kWindow; ++i) {
       window[i] = exists && unsigned(place.x + i) < size.x ? __ldg(from + i * kPairs) : float2{};
