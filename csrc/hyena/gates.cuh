@@ -5,7 +5,7 @@
 
 namespace seqsweep::hyena {
 
-// The square of the least length by which q is divided.
+// The lower bound on |q|^2 in q / |q|.
 constexpr float kLeastSquare = 1e-24f;
 
 __device__ inline float sigmoid(float x) { return __fdividef(1.f, 1.f + __expf(-x)); }

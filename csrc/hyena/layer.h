@@ -1,8 +1,7 @@
 // What Hyena's kernels and bindings share. The constants come from sweep/ops/hyena/plans.py.
 //
 // The long convolution takes and gives planes: [batch, channels, z, y, x], with no padding.
-// cuBLAS takes and gives rows: [channels, pitch], each of which starts with all tokens of the
-// batch.
+// cuBLAS takes and gives rows: [channels, pitch]. A row is all tokens of the batch, then padding.
 #pragma once
 
 #include "common/int3.h"
@@ -16,11 +15,11 @@ constexpr int kFilterWidth = 32;
 
 constexpr int kRank = SEQSWEEP_RANK;
 constexpr bool kCausal = SEQSWEEP_CAUSAL;
-constexpr bool kGated = SEQSWEEP_GATED;  // the form
+constexpr bool kGated = SEQSWEEP_GATED;  // or else plain: forward/narrow.cuh has both formulas
 constexpr Values kTokenValues = Values::SEQSWEEP_DTYPE;
 // A product of q and k, or a sum over a long filter, could overflow fp16.
 constexpr Values kPlaneValues = kTokenValues == Values::bf16 ? Values::bf16 : Values::fp32;
-constexpr int kRun = 8;
+constexpr int kRun = 8;  // a run is this many neighbouring tokens of one channel
 // Every row of tokens starts at a multiple of so many values: 1, 2, 4 or kRun.
 constexpr int kAlignment = SEQSWEEP_ALIGNMENT;
 constexpr bool kAligned = kAlignment == kRun;
@@ -64,7 +63,7 @@ struct Network {
     return {last[0], kRank >= 2 ? last[-1] : 0.f, kRank >= 3 ? last[-2] : 0.f, embed.bias[feature]};
   }
 
-  // Of the tap at this index along an axis. A grid of one point has it at its start.
+  // The network's input for the tap at this index along an axis. An axis's only tap lies at -1.
   __device__ static float coordinate(int index, int radius) {
     if (radius == 0) return -1.f;
     const float offset = float(kCausal ? index : index - radius);

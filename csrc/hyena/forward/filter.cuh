@@ -4,7 +4,7 @@
 //         when causal. The embedding is in fp32. The gated form multiplies that by a Gaussian of t.
 // Layout: planes of taps.
 // Work:   a warp takes 16 neighbouring taps at a time, as the rows of tensor-core products, and
-//         goes through one stretch of the planes. A block serves up to 128 channels.
+//         goes through a range of such tiles. A block serves up to 128 channels.
 #pragma once
 
 #include <algorithm>
@@ -17,18 +17,17 @@ namespace filter {
 
 using Evaluator = std::conditional_t<kTokenValues == Values::fp32, PreciseNetwork, HalfNetwork>;
 
-// A block loads the weights once, so a warp takes up to this many tiles if that leaves enough
-// warps.
-constexpr int kLongestStretch = 64;
+// More tiles to a warp spread the cost of loading the weights, as long as enough warps remain.
+constexpr int kMostTilesPerWarp = 64;
 constexpr int kEnoughWarps = 2048;
 
-// Tiles of 16 taps, in raster order.
-struct Stretches {
+// Tiles of 16 taps, in raster order. Each warp takes `length` of them.
+struct TileRanges {
   unsigned tiles, tiles_in_row, length;
 };
 
 __global__ void __launch_bounds__(kThreads, 2)
-    hyena_filter(Planes taps, Network network, Stretches stretches) {
+    hyena_filter(Planes taps, Network network, TileRanges ranges) {
   __shared__ Evaluator::Shared shared;
   const int first_channel = blockIdx.y * kBlockChannels;
   const int channels = min(taps.channels - first_channel, int{kBlockChannels});
@@ -46,22 +45,24 @@ __global__ void __launch_bounds__(kThreads, 2)
   const Int3 radius = network.radius;
   const int last_x = kCausal ? radius.x : 2 * radius.x;
   const int64_t volume = taps.size.volume();
-  // In 1D a block's warps take turns, so that their stores are neighbours.
-  constexpr int kSharing = kRank == 1 ? kWarps : 1;
+  // In 1D a block's warps interleave their tiles, so that their stores are neighbours.
+  constexpr int kInterleaved = kRank == 1 ? kWarps : 1;
   const unsigned warp = blockIdx.x * kWarps + threadIdx.x / kWarpSize;
-  unsigned tile = warp / kSharing * kSharing * stretches.length + warp % kSharing;
-  const unsigned end = min(tile + kSharing * stretches.length, stretches.tiles);
+  unsigned tile = warp / kInterleaved * kInterleaved * ranges.length + warp % kInterleaved;
+  const unsigned end = min(tile + kInterleaved * ranges.length, ranges.tiles);
   while (tile < end) {
-    const unsigned row = kRank == 1 ? 0 : tile / stretches.tiles_in_row;
-    const unsigned row_end = min(end, (row + 1) * stretches.tiles_in_row);
+    const unsigned row = kRank == 1 ? 0 : tile / ranges.tiles_in_row;
+    const unsigned row_end = min(end, (row + 1) * ranges.tiles_in_row);
     Int3 at = {kRank == 3 ? int(row / taps.size.y) : 0, int(kRank == 3 ? row % taps.size.y : row),
-               int(tile - row * stretches.tiles_in_row) * kRows + 2 * g};
+               int(tile - row * ranges.tiles_in_row) * kRows + 2 * g};
     evaluator.enter_row(Network::coordinate(at.z, radius.z), Network::coordinate(at.y, radius.y));
     PlaneValue* first =
         static_cast<PlaneValue*>(taps.data) + taps.offset_of(0, first_channel + 2 * t, at);
 #pragma unroll 1
-    for (; tile < row_end; tile += kSharing, at.x += kSharing * kRows, first += kSharing * kRows) {
-      evaluator.visit(Network::coordinate(at.x, radius.x), Network::coordinate(at.x + 1, radius.x));
+    for (; tile < row_end;
+         tile += kInterleaved, at.x += kInterleaved * kRows, first += kInterleaved * kRows) {
+      evaluator.evaluate_hidden(Network::coordinate(at.x, radius.x),
+                                Network::coordinate(at.x + 1, radius.x));
       const int own_channels = at.x < taps.size.x ? channels - 2 * t : 0;
       const auto put = [&](PlaneValue* place, float here, float next) {
         const float pair[] = {at.x <= last_x ? here : 0.f, at.x < last_x ? next : 0.f};
@@ -94,10 +95,10 @@ void generate_filter(Planes taps, Network network, cudaStream_t stream) {
   const unsigned tiles = grid_size(int64_t{taps.size.z} * taps.size.y * in_row);
   const int groups = ceil_div(taps.channels, kBlockChannels);
   const int length =
-      std::clamp<int64_t>(int64_t{tiles} * groups / kEnoughWarps, 1, kLongestStretch);
-  const Stretches stretches{tiles, in_row, unsigned(length)};
+      std::clamp<int64_t>(int64_t{tiles} * groups / kEnoughWarps, 1, kMostTilesPerWarp);
+  const TileRanges ranges{tiles, in_row, unsigned(length)};
   const dim3 grid(ceil_div(tiles, kWarps * length), groups);
-  hyena_filter<<<grid, kThreads, 0, stream>>>(taps, network, stretches);
+  hyena_filter<<<grid, kThreads, 0, stream>>>(taps, network, ranges);
   check_cuda(cudaGetLastError(), "hyena_filter");
 }
 

@@ -1,5 +1,5 @@
-// The forward pass around the long convolution, in as few kernels as can be, as the binding sees
-// it.
+// The fused kernels of the forward pass around the long convolution, as the binding sees them.
+// The narrow ones are for hidden size 8, and the wide ones for any.
 #pragma once
 
 #include "hyena/layer.h"
@@ -8,8 +8,7 @@ namespace seqsweep::hyena {
 
 constexpr int kNarrowChannels = 8;
 
-// filter.cuh: the rows of `taps` have an even length, and end in zeros if they are longer than need
-// be.
+// filter.cuh: the rows of `taps` have an even length. Zeros fill them past the last tap.
 void generate_filter(Planes taps, Network network, cudaStream_t stream);
 
 // narrow.cuh: x and y are [batch, z, y, x, 8], and short_conv is [24, taps].

@@ -1,8 +1,8 @@
 // The filter network at a warp's 16 taps, in the precision that the layer's dtype needs.
 //
 // Both forms have the same members. The whole block constructs one, for `channels` outputs, and
-// then waits at a barrier. `enter_row` and `visit` take the coordinates of this lane's two taps,
-// and `outputs` then gives 8 channels at a time.
+// then waits at a barrier. `enter_row` takes the z and y of this lane's two taps, and
+// `evaluate_hidden` their x. `outputs` then gives 8 channels at a time.
 #pragma once
 
 #include <cfloat>
@@ -15,7 +15,7 @@ namespace seqsweep::hyena::filter {
 
 constexpr int kBlockChannels = 128;
 
-// Three tf32 products for each, with the weights in shared memory.
+// Each product is three in tf32 (3xTF32), with the weights in shared memory.
 class PreciseNetwork {
  public:
   struct Shared {
@@ -33,7 +33,7 @@ class PreciseNetwork {
 
   __device__ void enter_row(float z, float y) { z_ = z, y_ = y; }
 
-  __device__ __forceinline__ void visit(float x0, float x1) {
+  __device__ __forceinline__ void evaluate_hidden(float x0, float x1) {
     features(hidden_, shared_.embed, shared_.first, shared_.second, z_, y_, x0, x1);
   }
 
@@ -89,7 +89,7 @@ class HalfNetwork {
     }
   }
 
-  __device__ __forceinline__ void visit(float x0, float x1) {
+  __device__ __forceinline__ void evaluate_hidden(float x0, float x1) {
 #pragma unroll
     for (int k = 0; k < kSteps; ++k) {
       const float2 a = embed_[2 * k], b = embed_[2 * k + 1];

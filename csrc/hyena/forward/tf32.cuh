@@ -17,7 +17,7 @@ __device__ inline float4 round_to_tf32(float4 v) {
   return {round_to_tf32(v.x), round_to_tf32(v.y), round_to_tf32(v.z), round_to_tf32(v.w)};
 }
 
-// As three products, of each operand's tf32 part and what that leaves.
+// 3xTF32: splits each operand into its tf32 part and a remainder, and sums three of the products.
 __device__ inline void multiply_add_precisely(Fragment& sum, Fragment a, float2 w) {
   const Fragment a_high = round_to_tf32(a);
   const float2 w_high = round_to_tf32(w);

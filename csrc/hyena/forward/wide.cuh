@@ -3,10 +3,12 @@
 // Math:   gate:   u = norm(conv(q) * conv(k)), with the product rounded to the planes' type.
 //         output: gated = convolved * conv(v).
 // Layout: the projections give and take a row for each channel, so nothing here transposes.
-// Work:   the norm needs all channels before it can write one. So its block takes all channels
-//         of 64 tokens or more, and keeps 64 KiB of products in shared memory. Any further ones
-//         wait in u itself. In 1D it makes the products too. In 2D and 3D so few tokens would read
-//         their neighbours many times over, so a kernel with larger patches makes them first.
+// Work:   the norm needs all channels before it can write one, so a block of the gate takes all
+//         channels of 64 tokens or more. Its threads form groups, which take different channels of
+//         the same tokens, one channel in each step. The block holds up to 64 KiB of products in
+//         shared memory, and spills the rest to u.
+//         In 1D the gate also computes the products. In 2D and 3D, blocks of so few tokens would
+//         load each neighbour many times, so a kernel with larger patches computes them first.
 #pragma once
 
 #include <algorithm>
@@ -21,31 +23,31 @@ namespace seqsweep::hyena {
 namespace wide {
 
 constexpr int kThreads = 256;
-constexpr int kMostTeams = 32;  // which share the channels of a gate's tokens
+constexpr int kMostGroups = 32;  // of threads, in a block of the gate
 using Products = Words<PlaneValue, kRun>;
-constexpr size_t kTurnBytes = kThreads * sizeof(Products);  // a turn is one channel of each thread
-constexpr int kHeld = 64 * 1024 / kTurnBytes;               // turns
+constexpr size_t kStepBytes = kThreads * sizeof(Products);
+constexpr int kHeldSteps = 64 * 1024 / kStepBytes;  // whose products fit in shared memory
 
 // Channels that a thread loads at once, for enough loads in flight.
 constexpr int kNormTogether = kRank == 1 ? 2 : kAligned ? 8 : 2;
 constexpr int kOutputTogether = kRank == 1 ? 4 : kRank == 2 && kAligned ? 2 : 1;
-constexpr int kTurnsAhead = 2;
+constexpr int kPrefetchSteps = 2;
 constexpr int kPatchThreads = 128;
 constexpr bool kCompact = kAligned && kTokenValues == Values::bf16;  // needs fewer registers
 
-// Replaces each token's value by its sum over the teams, times `scale`. The whole block calls it.
-__device__ inline void sum_over_teams(float (&values)[kRun], float scale, int team_size) {
+// Replaces each token's value by its sum over the groups, times `scale`. The whole block calls it.
+__device__ inline void sum_over_groups(float (&values)[kRun], float scale, int group_size) {
   __shared__ float parts[kRun][kThreads];
   __syncthreads();
 #pragma unroll
   for (int i = 0; i < kRun; ++i) parts[i][threadIdx.x] = values[i];
   __syncthreads();
-  // Each row starts at another team, so that a warp meets no bank twice.
-  const int member = threadIdx.x & (team_size - 1);
-  for (int i = threadIdx.x / team_size; i < kRun; i += kThreads / team_size) {
+  // Each row starts at another group, to avoid bank conflicts.
+  const int member = threadIdx.x & (group_size - 1);
+  for (int i = threadIdx.x / group_size; i < kRun; i += kThreads / group_size) {
     float sum = 0.f;
-    for (int at = 0; at < kThreads; at += team_size) {
-      sum += parts[i][(at + i * team_size + member) % kThreads];
+    for (int at = 0; at < kThreads; at += group_size) {
+      sum += parts[i][(at + i * group_size + member) % kThreads];
     }
     parts[i][member] = sum * scale;
   }
@@ -54,7 +56,7 @@ __device__ inline void sum_over_teams(float (&values)[kRun], float scale, int te
   for (int i = 0; i < kRun; ++i) values[i] = parts[i][member];
 }
 
-// A run's products in these channels. The thread will next want those `ahead` channels later.
+// A run's products in these channels. In 1D it also prefetches the inputs `ahead` channels on.
 __device__ __forceinline__ void take_products(float (&products)[kNormTogether][kRun],
                                               const int (&channels)[kNormTogether], Planes u,
                                               WideInput input, Place place, int ahead) {
@@ -91,27 +93,28 @@ __device__ __forceinline__ void take_products(float (&products)[kNormTogether][k
 }
 
 __global__ void __launch_bounds__(kThreads, kCompact ? 3 : 2)
-    hyena_wide_gate(Planes u, WideInput input, Norm norm, int teams) {
+    hyena_wide_gate(Planes u, WideInput input, Norm norm, int groups) {
   extern __shared__ Products held[];
-  const int team_size = kThreads / teams, team = threadIdx.x / team_size;
-  const Place place = place_of<1>(blockIdx.x * team_size + threadIdx.x % team_size, u);
-  const int turns = place.left > 0 ? (u.channels - team + teams - 1) / teams : 0;
+  const int group_size = kThreads / groups, group = threadIdx.x / group_size;
+  const Place place = place_of<1>(blockIdx.x * group_size + threadIdx.x % group_size, u);
+  const int steps = place.left > 0 ? (u.channels - group + groups - 1) / groups : 0;
   PlaneValue* const first =
-      static_cast<PlaneValue*>(u.data) + u.offset_of(place.sample, team, place.at);
-  const int64_t jump = teams * u.size.volume();
+      static_cast<PlaneValue*>(u.data) + u.offset_of(place.sample, group, place.at);
+  const int64_t step_stride = groups * u.size.volume();
 
-  const auto keep = [&](int turn, float (&values)[kRun]) {
+  const auto save = [&](int step, float (&values)[kRun]) {
     const Products products = narrowed<PlaneValue, kRun>(values);
     widen<PlaneValue, kRun>(values, products);
-    if (turn < kHeld) {
-      held[turn * kThreads + threadIdx.x] = products;
+    if (step < kHeldSteps) {
+      held[step * kThreads + threadIdx.x] = products;
     } else {
-      store_run(first + turn * jump, place.left, values);
+      store_run(first + step * step_stride, place.left, values);
     }
   };
-  const auto recall = [&](int turn, float (&values)[kRun]) {
-    if (turn < kHeld) return widen<PlaneValue, kRun>(values, held[turn * kThreads + threadIdx.x]);
-    const PlaneValue* const from = first + turn * jump;  // Written here, so not for __ldg.
+  const auto restore = [&](int step, float (&values)[kRun]) {
+    if (step < kHeldSteps)
+      return widen<PlaneValue, kRun>(values, held[step * kThreads + threadIdx.x]);
+    const PlaneValue* const from = first + step * step_stride;  // This kernel wrote it: no __ldg.
     if constexpr (kAligned) {
       widen<PlaneValue, kRun>(values, *reinterpret_cast<const Products*>(from));
     } else {
@@ -122,40 +125,40 @@ __global__ void __launch_bounds__(kThreads, kCompact ? 3 : 2)
 
   float means[kRun] = {};
 #pragma unroll 1
-  for (int turn = 0; turn < turns; turn += kNormTogether) {
+  for (int step = 0; step < steps; step += kNormTogether) {
     int channels[kNormTogether];
 #pragma unroll
-    for (int n = 0; n < kNormTogether; ++n) channels[n] = team + min(turn + n, turns - 1) * teams;
+    for (int n = 0; n < kNormTogether; ++n) channels[n] = group + min(step + n, steps - 1) * groups;
     float products[kNormTogether][kRun];
-    take_products(products, channels, u, input, place, kTurnsAhead * teams);
+    take_products(products, channels, u, input, place, kPrefetchSteps * groups);
 #pragma unroll
     for (int n = 0; n < kNormTogether; ++n) {
-      if (turn + n >= turns) break;
-      keep(turn + n, products[n]);
+      if (step + n >= steps) break;
+      save(step + n, products[n]);
 #pragma unroll
       for (int i = 0; i < kRun; ++i) means[i] += products[n][i];
     }
   }
-  sum_over_teams(means, 1.f / u.channels, team_size);
+  sum_over_groups(means, 1.f / u.channels, group_size);
 
   float scales[kRun] = {}, values[kRun];
-  for (int turn = 0; turn < turns; ++turn) {
-    recall(turn, values);
+  for (int step = 0; step < steps; ++step) {
+    restore(step, values);
 #pragma unroll
     for (int i = 0; i < kRun; ++i) scales[i] += (values[i] - means[i]) * (values[i] - means[i]);
   }
-  sum_over_teams(scales, 1.f / u.channels, team_size);
+  sum_over_groups(scales, 1.f / u.channels, group_size);
 #pragma unroll
   for (int i = 0; i < kRun; ++i) scales[i] = rsqrtf(scales[i] + norm.eps);
 
 #pragma unroll 2
-  for (int turn = 0; turn < turns; ++turn) {
-    const int channel = team + turn * teams;
+  for (int step = 0; step < steps; ++step) {
+    const int channel = group + step * groups;
     const float weight = __ldg(norm.weight + channel), bias = __ldg(norm.bias + channel);
-    recall(turn, values);
+    restore(step, values);
 #pragma unroll
     for (int i = 0; i < kRun; ++i) values[i] = (values[i] - means[i]) * scales[i] * weight + bias;
-    store_run(first + turn * jump, place.left, values);
+    store_run(first + step * step_stride, place.left, values);
   }
 }
 
@@ -237,11 +240,11 @@ void wide_gate(Planes u, WideInput input, Norm norm, cudaStream_t stream) {
   launch(hyena_wide_product, "hyena_wide_product", int64_t{blocks} * u.channels, kPatchThreads, {},
          stream, u, input, blocks);
 #endif
-  const int teams =
-      std::min<unsigned>(kMostTeams, std::bit_ceil<unsigned>(ceil_div(u.channels, kHeld / 2)));
-  const int held = std::min(kHeld, ceil_div(u.channels, teams));
-  launch(hyena_wide_gate, "hyena_wide_gate", ceil_div(patches_in<1>(u), kThreads / teams), kThreads,
-         {held * kTurnBytes, kHeld * kTurnBytes}, stream, u, input, norm, teams);
+  const int groups = std::min<unsigned>(
+      kMostGroups, std::bit_ceil<unsigned>(ceil_div(u.channels, kHeldSteps / 2)));
+  const int held = std::min(kHeldSteps, ceil_div(u.channels, groups));
+  launch(hyena_wide_gate, "hyena_wide_gate", ceil_div(patches_in<1>(u), kThreads / groups),
+         kThreads, {held * kStepBytes, kHeldSteps * kStepBytes}, stream, u, input, norm, groups);
 }
 
 void wide_output(void* gated, Planes convolved, WideInput input, cudaStream_t stream) {
