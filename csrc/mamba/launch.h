@@ -17,7 +17,7 @@ constexpr int kHeads = SEQSWEEP_HEADS;        // that share a warp's channels eq
 
 constexpr int kChunk = 16;  // tokens
 constexpr int kTaps = 4;
-constexpr int kLeastHead = 8;
+constexpr int kLeastHead = 8;  // the fewest channels in a head
 
 // A sample is cut into segments of whole chunks, which are scanned side by side.
 struct Sequence {
@@ -30,7 +30,7 @@ struct Sequence {
   __host__ __device__ int place_of(int t) const { return reversed ? length - 1 - t : t; }
 };
 
-// All in fp32. The conv's channels are x, b and c.
+// All in fp32. The conv's channels are x, b and c. Mamba calls the last three dt_bias, A_log and D.
 struct ScanWeights {
   int inner, heads, headdim;
   const float *conv, *conv_bias, *step_bias, *log_rate, *skip;
@@ -39,7 +39,7 @@ struct ScanWeights {
 // A state is inner * kState values in the order of the lanes that hold them.
 struct States {
   float* ends;          // [batch, segments - 1] states
-  float* decays;        // [batch, segments - 1, inner / 8]: what a segment leaves of a state
+  float* decays;        // [batch, segments - 1, inner / 8]: a state's decay over a segment
   const float* before;  // [batch] states, or null for zeros
   float* after;         // [batch] states, or null
 };

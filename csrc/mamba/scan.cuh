@@ -1,6 +1,7 @@
 // Mamba2's scan of a few channels, by one warp, a chunk of 16 tokens at a time.
 //
-// Math:   for a head with steps d and rate A, and E[t] = exp(A (d[0] + ... + d[t])) in a chunk,
+// Math:   for a head with steps d (Mamba's dt) and rate A, and within a chunk
+//           E[t]  = exp(A (d[0] + ... + d[t]))
 //           y[t]  = E[t] state c[t] + sum over s <= t of (E[t] / E[s]) d[s] (c[t] . b[s]) x[s]
 //                   + skip x[t]
 //           state = E[15] state + sum over s of (E[15] / E[s]) d[s] x[s] b[s]'.
@@ -25,7 +26,7 @@ constexpr int kTiles = kState / kSide;
 
 using Slices = Sums[kSlices];
 
-// SiLU of twice this. Weights are halved beforehand, where they can be.
+// SiLU(2h) = h + h tanh(h). Where they can, callers halve their weights to get h at no cost.
 __device__ inline float silu_of_twice(float half) { return fmaf(half, fast_tanh(half), half); }
 
 __device__ __forceinline__ Sums silu_of_twice(const Sums& halves) {
@@ -61,9 +62,9 @@ __host__ __device__ constexpr int head_of(int slice, int half) {
   return (2 * slice + half) * kHeads / (2 * kSlices);
 }
 
-// For each chunk: `begin`, then `recall` and `absorb` for each tile in that order, then `finish`.
-// Without `Outputs`, only `begin` and `absorb`, from the last chunk to the first: each token's
-// decay up to the end is then known, and the state need not be scaled.
+// For each chunk call `begin`, then `read_state` and `update_state` for each tile, then `finish`.
+// Without `Outputs`, call only `begin` and `update_state`, from the last chunk to the first: each
+// token's decay up to the end is then known, and the state need not be scaled.
 template <bool Outputs>
 class Scan {
  public:
@@ -81,7 +82,7 @@ class Scan {
     });
   }
 
-  // What all chunks so far have left of the first state, for each 8 channels.
+  // The decay over all chunks so far, for each 8 channels.
   __device__ __forceinline__ void store_decays(float* to) const {
 #pragma unroll
     for (int i = 0; i < 2 * kSlices; ++i) {
@@ -109,7 +110,7 @@ class Scan {
     }
   }
 
-  __device__ __forceinline__ void recall(Slices& y, int tile, Operand c) const {
+  __device__ __forceinline__ void read_state(Slices& y, int tile, Operand c) const {
 #pragma unroll
     for (int slice = 0; slice < kSlices; ++slice) {
       multiply_add(y[slice], c, Operand::rounded(state_[slice][tile]));
@@ -117,7 +118,7 @@ class Scan {
   }
 
   // b is [n, token].
-  __device__ __forceinline__ void absorb(int tile, Second b) {
+  __device__ __forceinline__ void update_state(int tile, Second b) {
 #pragma unroll
     for (int slice = 0; slice < kSlices; ++slice) {
       Sums& state = state_[slice][tile];

@@ -1,10 +1,11 @@
 // Lets a sample's segments be scanned side by side.
 //
-// Math:   a first pass scans each segment but the last from zeros, and keeps only its end and its
-//         decay. `mamba_carry` adds what each end inherits: end[k] += decay[k] end[k - 1]. A second
-//         pass scans each segment from the end before it, and gives the outputs.
+// Math:   a first pass scans each segment but the last from zeros, and keeps only its decay and
+//         its final state, or end. `mamba_carry` scans those: end[k] += decay[k] end[k - 1]. A
+//         second pass scans each segment from the end before it, and gives the outputs.
 // Work:   a block of `mamba_carry` takes 32 values of a state. Its groups of threads each take a
-//         run of segments, twice: for the run's own end, and then from what the runs before leave.
+//         run of segments, twice: first from zeros, and then from the state that the earlier runs
+//         end in.
 #pragma once
 
 #include <algorithm>
@@ -15,7 +16,8 @@
 namespace seqsweep::mamba {
 namespace {
 
-// One warp's part of a pass: the channels from `channel` on, in one segment.
+// One warp's part of a pass: the channels from `channel` on, in one segment. `Outputs` is true in
+// the second pass.
 template <bool Outputs>
 struct Segment {
   int64_t sample;
@@ -30,9 +32,9 @@ struct Segment {
     return min(s.segment_chunks, s.chunks - index * s.segment_chunks);
   }
 
-  // The sample's chunk that the scan takes at this turn.
-  __device__ int chunk(Sequence s, int turn) const {
-    return index * s.segment_chunks + (Outputs ? turn : s.segment_chunks - 1 - turn);
+  // The sample's chunk that the scan takes in this iteration. The first pass goes backwards.
+  __device__ int chunk(Sequence s, int iteration) const {
+    return index * s.segment_chunks + (Outputs ? iteration : s.segment_chunks - 1 - iteration);
   }
 
   __device__ const float* start(Sequence s, States states, int inner) const {
@@ -61,7 +63,7 @@ constexpr int kLoadsAtOnce = 8;
 
 __global__ void __launch_bounds__(kPairsInBlock* kMostRuns)
     mamba_carry(States states, int inner, int ends) {
-  // Two values of a state, and what is left of the state that came before them.
+  // Two values of a state, and the factor by which the state before them has decayed.
   struct Carried {
     float x, y, decay;
     __device__ Carried then(Carried next) const {

@@ -123,8 +123,8 @@ __device__ __forceinline__ void take_steps(Steps* steps, const Shared& shared, c
 }
 
 // The gate, the norm and the output's projection.
-__device__ __forceinline__ void put_out(Slices& y, const Window& window, const Shared& shared,
-                                        const Block& block, Tokens tokens, int t0) {
+__device__ __forceinline__ void write_output(Slices& y, const Window& window, const Shared& shared,
+                                             const Block& block, Tokens tokens, int t0) {
   Slices half_gates;
 #pragma unroll
   for (int slice = 0; slice < kSlices; ++slice) {
@@ -171,9 +171,10 @@ __global__ void __launch_bounds__(kThreads, kChannels == 16 ? 3 : 2)
 
   Scan<Outputs> scan(segment.start(sequence, states, kChannels));
 #pragma unroll 1
-  for (int turn = 0, turns = segment.chunks(sequence); turn < turns; ++turn) {
-    const int t0 = segment.chunk(sequence, turn) * kChunk;
-    if (const int ahead = segment.chunk(sequence, turn + 2) * kChunk + lane_index() % kChunk;
+  for (int iteration = 0, iterations = segment.chunks(sequence); iteration < iterations;
+       ++iteration) {
+    const int t0 = segment.chunk(sequence, iteration) * kChunk;
+    if (const int ahead = segment.chunk(sequence, iteration + 2) * kChunk + lane_index() % kChunk;
         tokens.has(ahead)) {
       prefetch_into_l2(block.x + tokens.offset_of(ahead));
       if (Outputs && block.adds)
@@ -195,13 +196,13 @@ __global__ void __launch_bounds__(kThreads, kChannels == 16 ? 3 : 2)
         const Operand c =
             Operand::rounded(silu_of_twice(shared.halves_by_token(kC + tile, window)));
         multiply_add(pairs, c, b.transposed());
-        scan.recall(y, tile, c);
+        scan.read_state(y, tile, c);
       }
-      scan.absorb(tile, Second::of(b));
+      scan.update_state(tile, Second::of(b));
     }
     if constexpr (Outputs) {
       scan.finish(y, steps, pairs, skip);
-      put_out(y, window, shared, block, tokens, t0);
+      write_output(y, window, shared, block, tokens, t0);
     }
   }
   segment.keep(scan, sequence, states, kChannels);

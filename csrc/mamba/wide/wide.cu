@@ -171,8 +171,8 @@ __global__ void __launch_bounds__(kThreads, 16 / kSlices / kWarps)
     scan.begin(stage.steps[warp], x);
 #pragma unroll
     for (int tile = 0; tile < kTiles; ++tile) {
-      if constexpr (Outputs) scan.recall(y, tile, operands.c[tile][lane_index()]);
-      scan.absorb(tile, operands.b[tile][lane_index()]);
+      if constexpr (Outputs) scan.read_state(y, tile, operands.c[tile][lane_index()]);
+      scan.update_state(tile, operands.b[tile][lane_index()]);
     }
     if constexpr (Outputs) {
       scan.finish(y, stage.steps[warp], operands.pairs[lane_index()].widened(), skip);
