@@ -11,7 +11,7 @@
 #include <algorithm>
 
 #include "common/launch.cuh"
-#include "long_conv/fused/share.cuh"
+#include "long_conv/fused/block_io.cuh"
 
 namespace seqsweep::fused {
 namespace {
@@ -21,38 +21,39 @@ constexpr int kTileBytes = kTilePoints * sizeof(float2);
 constexpr int kTiles = SEQSWEEP_TILES;  // of the backward pass
 
 // The threads that should fit a multiprocessor: 512, 384 and 256 leave each 128, 168 and 255
-// registers. It needs more for a third round of the spectrum, or for many loads in flight.
-constexpr bool kCrowded = kRounds > 2 || (kRank == 2 && kLive.area() > 16 * kThreads);
-constexpr int kForwardThreads = kCrowded || (kRank == 1 && kRounds > 1) ? 384 : 512;
+// registers. A thread needs more for a third round of the spectrum, or for many loads in flight.
+constexpr bool kNeedsMoreRegisters = kRounds > 2 || (kRank == 2 && kLive.area() > 16 * kThreads);
+constexpr int kForwardThreads = kNeedsMoreRegisters || (kRank == 1 && kRounds > 1) ? 384 : 512;
 constexpr int kBackwardThreads = kRank == 1 ? 256 : kForwardThreads;
 constexpr int kForwardBlocks = std::max(1, kForwardThreads / kThreads);
 constexpr int kBackwardBlocks = std::max(1, kBackwardThreads / kThreads);
 
 // A block that has a multiprocessor to itself would leave it idle while it waits for a sample.
-constexpr bool kLoadsEarly = kRank == 1 && kForwardBlocks == 1 && Share::First::kStride == kThreads;
+constexpr bool kLoadsEarly =
+    kRank == 1 && kForwardBlocks == 1 && BlockIo::First::kStride == kThreads;
 // Its threads have 255 registers. Two rounds of the spectrum leave room for the twiddles.
 constexpr bool kKeepsTwiddles = kLoadsEarly && kRounds == 2;
 
 __global__ void __launch_bounds__(kThreads, kForwardBlocks)
     fused_conv_forward(Problem problem, const Sample* u, Sample* y) {
   extern __shared__ float2 tile[];
-  const Share share(problem);
-  share.prefetch_first(u);
+  const BlockIo io(problem);
+  io.prefetch_first(u);
 
-  Share::Loads loads;
-  if constexpr (kLoadsEarly) share.load_signal(loads, u + share.first_offset());
+  BlockIo::Loads loads;
+  if constexpr (kLoadsEarly) io.load_signal(loads, u + io.first_offset());
 
   Spectrum filter;
-  share.begin_filter(tile);
+  io.begin_filter(tile);
   continue_forward<Whole>(tile);
   for_each_last([&](auto b, int round) { finish_forward(tile, b, filter[round]); });
   __syncthreads();
 
   const auto convolve = [&](int64_t offset, int64_t next) {
     if constexpr (kLoadsEarly) {
-      share.begin_loaded(tile, loads);
+      io.begin_loaded(tile, loads);
     } else {
-      share.begin_signal(tile, u + offset);
+      io.begin_signal(tile, u + offset);
     }
     continue_forward<Signal>(tile);
     for_each_last([&](auto b, int round) {
@@ -62,22 +63,22 @@ __global__ void __launch_bounds__(kThreads, kForwardBlocks)
       for (int k = 0; k < kLastRadix; ++k) v[k] = fft::times(v[k], filter[round][k]);
       begin_inverse(tile, b, v);
     });
-    if constexpr (kLoadsEarly) share.load_signal(loads, u + next);
+    if constexpr (kLoadsEarly) io.load_signal(loads, u + next);
     await_last();
-    share.finish_signal<kKeepsTwiddles>(tile, y + offset);
+    io.finish_signal<kKeepsTwiddles>(tile, y + offset);
   };
-  share.for_each_sample(convolve, u);
+  io.for_each_sample(convolve, u);
 }
 
-// A spectrum that its thread wants again later. It lies in a tile of its own, or where there is no
-// room for that in the thread's local memory.
-class Kept {
+// A spectrum that its thread needs again later. It lies in a tile of its own. If shared memory has
+// no room for one, it lies in the thread's local memory.
+class SavedSpectrum {
  public:
-  __device__ explicit Kept(float2* tile) : tile_{tile} {}
+  __device__ explicit SavedSpectrum(float2* tile) : tile_{tile} {}
 
   __device__ __forceinline__ float2& at(LastButterfly b, int round, int k) {
     if constexpr (kTiles > 1) return tile_.at(b, k);
-    return local_[round + nothing_][k];
+    return local_[round + opaque_zero_][k];
   }
 
   // Takes it from the tile in which `continue_forward` has left it.
@@ -93,41 +94,41 @@ class Kept {
 
  private:
   Last tile_;
-  int nothing_ = afresh(0);  // An index that the compiler cannot know keeps it out of registers.
+  int opaque_zero_ = opaque(0);  // An index unknown to the compiler keeps local_ out of registers.
   alignas(16) Spectrum local_;
 };
 
 __global__ void __launch_bounds__(kThreads, kBackwardBlocks)
     fused_conv_backward(Problem problem, const Sample* grad, const Sample* u, Gradients gradients) {
   extern __shared__ float2 tiles[];
-  float2* const slopes = tiles;
+  float2* const grads = tiles;
   float2* const inputs = tiles + 1 % kTiles * kTilePoints;
   float2* const taps = tiles + 2 % kTiles * kTilePoints;
-  const Share share(problem);
-  share.prefetch_first(grad);
-  share.prefetch_first(u);
+  const BlockIo io(problem);
+  io.prefetch_first(grad);
+  io.prefetch_first(u);
 
-  Kept filter(taps), input(inputs);
-  share.begin_filter(taps);
+  SavedSpectrum filter(taps), input(inputs);
+  io.begin_filter(taps);
   continue_forward<Whole>(taps);
   filter.finish(taps);
 
   Spectrum sum = {};
   const auto differentiate = [&](int64_t offset, int64_t) {
     if constexpr (kTiles == 1) {
-      share.begin_signal(inputs, u + offset);
+      io.begin_signal(inputs, u + offset);
       continue_forward<Signal>(inputs);
       input.finish(inputs);
-      share.begin_signal(slopes, grad + offset);
-      continue_forward<Signal>(slopes);
+      io.begin_signal(grads, grad + offset);
+      continue_forward<Signal>(grads);
     } else {
-      share.begin_signal(slopes, grad + offset);
-      share.begin_signal(inputs, u + offset);
-      continue_forward<Signal>(slopes, inputs);
+      io.begin_signal(grads, grad + offset);
+      io.begin_signal(inputs, u + offset);
+      continue_forward<Signal>(grads, inputs);
     }
     for_each_last([&](auto b, int round) {
       float2 g[kLastRadix], v[kLastRadix];
-      finish_forward(slopes, b, g);
+      finish_forward(grads, b, g);
       if constexpr (kTiles > 1) finish_forward(inputs, b, v);
 #pragma unroll
       for (int k = 0; k < kLastRadix; ++k) {
@@ -135,33 +136,33 @@ __global__ void __launch_bounds__(kThreads, kBackwardBlocks)
         sum[round][k] = fft::plus_correlation(sum[round][k], g[k], v[k]);
         g[k] = fft::times<true>(g[k], filter.at(b, round, k));
       }
-      begin_inverse(slopes, b, g);
+      begin_inverse(grads, b, g);
     });
     await_last();
     if (gradients.u) {
-      share.finish_signal(slopes, static_cast<Sample*>(gradients.u) + offset);
+      io.finish_signal(grads, static_cast<Sample*>(gradients.u) + offset);
     } else {
       __syncthreads();
     }
   };
-  share.for_each_sample(differentiate, grad, u);
+  io.for_each_sample(differentiate, grad, u);
 
   if constexpr (kTiles == 1) __syncthreads();
   for_each_last([&](auto b, int round) { begin_inverse(inputs, b, sum[round]); });
   await_last();
-  share.finish_filter(inputs, gradients);
+  io.finish_filter(inputs, gradients);
 }
 
 }  // namespace
 
 void forward(Problem problem, const void* u, void* y, cudaStream_t stream) {
-  launch(fused_conv_forward, "fused_conv_forward", Share::count(problem), kThreads, {kTileBytes},
+  launch(fused_conv_forward, "fused_conv_forward", BlockIo::count(problem), kThreads, {kTileBytes},
          stream, problem, static_cast<const Sample*>(u), static_cast<Sample*>(y));
 }
 
 void backward(Problem problem, const void* grad, const void* u, Gradients gradients,
               cudaStream_t stream) {
-  launch(fused_conv_backward, "fused_conv_backward", Share::count(problem), kThreads,
+  launch(fused_conv_backward, "fused_conv_backward", BlockIo::count(problem), kThreads,
          {kTiles * kTileBytes}, stream, problem, static_cast<const Sample*>(grad),
          static_cast<const Sample*>(u), gradients);
 }

@@ -20,8 +20,8 @@ struct Int2 {
 
 constexpr int kRank = SEQSWEEP_RANK;
 constexpr Int2 kPadded = {SEQSWEEP_PADDED_Y, SEQSWEEP_PADDED_X};
-constexpr Int2 kLive = {SEQSWEEP_LIVE_Y, SEQSWEEP_LIVE_X};  // the most that a signal fills
-constexpr bool kExact = SEQSWEEP_EXACT;                     // every signal fills just that
+constexpr Int2 kLive = {SEQSWEEP_LIVE_Y, SEQSWEEP_LIVE_X};  // the largest signal, unpadded
+constexpr bool kExact = SEQSWEEP_EXACT;                     // every signal has that size
 constexpr Dtype kSignalDtype = Dtype::SEQSWEEP_SIGNAL;
 constexpr Dtype kFilterDtype = Dtype::SEQSWEEP_FILTER;
 

@@ -1,20 +1,20 @@
-// Hints that CUDA C++ has no words for. They change no result.
+// Optimisation barriers: each returns its argument, but hides from the compiler where it came from.
 #pragma once
 
 namespace seqsweep::fused {
 
-// The same global address. The compiler would otherwise take a sum such as `data + 64-bit offset`
-// apart, and add it up again for each access.
+// For a global address. The compiler would otherwise compute a sum such as `data + 64-bit offset`
+// again for each access.
 template <typename T>
-__device__ T* settled(T* address) {
+__device__ T* opaque(T* address) {
   asm("" : "+l"(address));
   __builtin_assume(__isGlobal(address));
   return address;
 }
 
-// The same number. What follows from it is worked out again here, and takes no registers from an
-// earlier use until now.
-__device__ inline int afresh(int value) {
+// Makes the compiler recompute whatever depends on this value, instead of holding it in registers
+// since an earlier use.
+__device__ inline int opaque(int value) {
   asm volatile("" : "+r"(value));
   return value;
 }

@@ -1,7 +1,7 @@
 // The transform of one tile in shared memory, up to the last stage, and back from there.
 //
-// Math:   y comes first, by a folded plan: its real values become half as many complex ones, and
-//         its wrap-around changes sign. In 2D a plain plan along x follows.
+// Math:   y comes first, by a folded plan (see block_fft.cuh): its real values become half as many
+//         complex ones, and its wrap-around changes sign. In 2D a plain plan along x follows.
 // Layout: a matrix of kFolded rows with an odd pitch. In 1D, one line for each channel.
 // Work:   along y, lanes run over x, so they read and write neighbours in global memory. Only
 //         `Filled` of the tile is read on the way in, or wanted on the way out: the other columns
@@ -65,7 +65,8 @@ constexpr int kLastRadix = LastButterfly::kRadix;
 constexpr int kLastItems = Last::kLines * LastButterfly::kInLine;
 constexpr int kRounds = (kLastItems + kThreads - 1) / kThreads;
 
-// A thread's share of a spectrum. It is the same share for every tile.
+// A thread's part of a spectrum: one butterfly of the last stage in each round. It has the same
+// butterflies in every tile.
 using Spectrum = float2[kRounds][kLastRadix];
 
 // The real value at (top + down, x). The values of one butterfly differ only in the constant
@@ -143,8 +144,8 @@ __device__ __forceinline__ void begin_inverse(float2* data, LastButterfly b,
   fft::write(Last{data}, b, v);
 }
 
-// The other stages, into `keep(spot, value)`. It needs `await_last` before it. A thread reads
-// last the places that it writes in `begin_forward`, so that may follow with no barrier.
+// The other stages, into `keep(spot, value)`. It needs `await_last` before it. The next
+// `begin_forward` needs no barrier, since each thread writes the places that it has read last.
 template <typename Part, bool KeepsTwiddles = false, typename Keep>
 __device__ __forceinline__ void finish_inverse(float2* data, Keep keep) {
   if constexpr (kRank == 2) {

@@ -3,10 +3,10 @@
 namespace seqsweep::fused {
 
 template <typename T>
-T* settled(T* address) {
+T* opaque(T* address) {
   return address;
 }
 
-inline int afresh(int value) { return value; }
+inline int opaque(int value) { return value; }
 
 }  // namespace seqsweep::fused

@@ -1,7 +1,9 @@
-// A block's share of the operands, and where their values lie in its tile.
+// Moves a block's part of the operands between global memory and its tile. A load includes the
+// transform's first stage, and a store the inverse's remaining stages.
 //
-// A signal fills the tile's low corner. The filter's centre tap lies at (0, 0), and earlier taps
-// wrap round to the far end. So the result is in the low corner too, whatever the filter's size.
+// Layout: a signal fills the tile's low corner. The filter's centre tap lies at (0, 0), and earlier
+//         taps wrap round to the far end. So the result is in the low corner too, whatever the
+//         filter's size.
 #pragma once
 
 #include "common/kernel.cuh"
@@ -19,13 +21,13 @@ constexpr int kBlockChannels = kRank == 1 ? kPadded.x : 1;
 constexpr int kSectorBytes = 32;
 
 // One group of samples, in one channel or, in 1D, in a few.
-class Share {
+class BlockIo {
  public:
   __host__ static unsigned count(const Problem& problem) {
     return grid_size(problem.groups() * ceil_div(problem.channels, kBlockChannels));
   }
 
-  __device__ explicit Share(const Problem& problem) : problem_(problem) {
+  __device__ explicit BlockIo(const Problem& problem) : problem_(problem) {
     __builtin_assume(threadIdx.x < kThreads);
     const unsigned across = unsigned(ceil_div(problem.channels, kBlockChannels));
     group_ = blockIdx.x / across;
@@ -57,8 +59,8 @@ class Share {
   }
 
   __device__ __forceinline__ void begin_signal(float2* tile, const Sample* values) const {
-    values = settled(values);
-    const Int2 extents = fresh_size();
+    values = opaque(values);
+    const Int2 extents = opaque_size();
     begin_forward<Signal>(tile, [&](Spot at) {
       const Place place = in(extents, at);
       return float(place.exists ? values[place.offset] : Sample{});
@@ -70,8 +72,8 @@ class Share {
   using Loads = Sample[ceil_div(Signal::kY, First::kStride)];
 
   __device__ __forceinline__ void load_signal(Loads& loads, const Sample* values) const {
-    values = settled(values);
-    const Int2 extents = fresh_size();
+    values = opaque(values);
+    const Int2 extents = opaque_size();
 #pragma unroll
     for (int j = 0; j < int(sizeof(Loads) / sizeof(Sample)); ++j) {
       const Place place = in(extents, {int(threadIdx.x), j * First::kStride, 0});
@@ -85,8 +87,8 @@ class Share {
 
   template <bool KeepsTwiddles = false>
   __device__ __forceinline__ void finish_signal(float2* tile, Sample* values) const {
-    values = settled(values);
-    const Int2 extents = fresh_size();
+    values = opaque(values);
+    const Int2 extents = opaque_size();
     finish_inverse<Signal, KeepsTwiddles>(tile, [&](Spot at, float value) {
       const Place place = in(extents, at);
       if (place.exists) values[place.offset] = Sample(value);
@@ -97,9 +99,9 @@ class Share {
   __device__ __forceinline__ void begin_filter(float2* tile) const {
     const int64_t row = (problem_.shared_filter ? 0 : group_) * problem_.channels + channel_;
     const Weight* const taps =
-        settled(static_cast<const Weight*>(problem_.filter) + row * problem_.taps.area());
+        opaque(static_cast<const Weight*>(problem_.filter) + row * problem_.taps.area());
     const Weight* const shortcut = static_cast<const Weight*>(problem_.shortcut);
-    const Int2 center = fresh_center();
+    const Int2 center = opaque_center();
     begin_forward<Whole>(tile, [&](Spot at) {
       const Place place = in_filter(center, at);
       float tap = float(place.exists ? taps[place.offset] : Weight{});
@@ -114,9 +116,9 @@ class Share {
     const int64_t row = group_ * problem_.channels + channel_;
     const int64_t start = row * problem_.taps.area();
     const bool wide = kFilterDtype == Dtype::kFloat32 || gradients.wide;
-    float* const wide_taps = settled(static_cast<float*>(gradients.filter) + start);
-    Weight* const taps = settled(static_cast<Weight*>(gradients.filter) + start);
-    const Int2 center = fresh_center();
+    float* const wide_taps = opaque(static_cast<float*>(gradients.filter) + start);
+    Weight* const taps = opaque(static_cast<Weight*>(gradients.filter) + start);
+    const Int2 center = opaque_center();
     finish_inverse<Whole>(tile, [&](Spot at, float value) {
       const Place place = in_filter(center, at);
       value *= scale_at(center, at);
@@ -139,12 +141,12 @@ class Share {
     return kExact ? Int2{Signal::kY, kRank == 1 ? 1 : Signal::kX} : problem_.size;
   }
 
-  __device__ Int2 fresh_size() const {
-    return kExact ? size() : Int2{afresh(size().y), afresh(size().x)};
+  __device__ Int2 opaque_size() const {
+    return kExact ? size() : Int2{opaque(size().y), opaque(size().x)};
   }
 
-  __device__ Int2 fresh_center() const {
-    return {afresh(problem_.center.y), afresh(problem_.center.x)};
+  __device__ Int2 opaque_center() const {
+    return {opaque(problem_.center.y), opaque(problem_.center.x)};
   }
 
   __device__ Place in(Int2 size, Spot at) const {
