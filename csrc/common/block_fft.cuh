@@ -5,11 +5,11 @@
 //         convolution does not mind: Plan::frequency tells what lies at a place.
 //         A folded plan of size M takes 2M real values as x[n] - i x[n + M], and evaluates that
 //         polynomial at the M roots of z^M = -i: a transform at the frequencies k + 1/4. A product
-//         of such spectra is the real convolution of length 2M whose wrap-around changes sign.
+//         of such spectra is the negacyclic convolution of length 2M: its wrap-around changes sign.
 // Layout: a butterfly writes the places that it read, so a stage needs one barrier and no second
 //         buffer. A kernel feeds the first stage from anywhere, and takes the last one's results
 //         from registers.
-// Work:   threads stride over a stage's butterflies, so their number is free.
+// Work:   threads stride over a stage's butterflies, so a block may have any number of them.
 #pragma once
 
 #include "common/dft.cuh"
@@ -43,8 +43,8 @@ struct Plan {
   }
 };
 
-// Output 4a + b of a butterfly is turned by coarse[a] * fine[b]. A table of every output would cost
-// as much cache bandwidth as the data, and powers of one root would lose accuracy.
+// Output 4a + b of a butterfly has the twiddle coarse[a] * fine[b]. A table of every output would
+// cost as much cache bandwidth as the data, and powers of one root would lose accuracy.
 template <int Radix, int Stride, bool Folded>
 struct Twiddles {
   static constexpr int kFine = Radix < 4 ? Radix : 4;
@@ -96,14 +96,14 @@ struct Butterfly {
   __device__ __forceinline__ void forward(Values& v) const {
     if constexpr (kFolded) shift<1, Live>(v);
     dft<false, first_inputs(Live)>(v);
-    if constexpr (kStride > 1) turn<false, false>(v);
+    if constexpr (kStride > 1) apply_twiddles<false, false>(v);
   }
 
   // Loading the twiddles again is cheaper than keeping them from the way in, unless a thread has
   // registers to spare.
   template <bool KeepsTwiddles = false>
   __device__ __forceinline__ void inverse(Values& v) const {
-    if constexpr (kStride > 1) turn<true, !KeepsTwiddles>(v);
+    if constexpr (kStride > 1) apply_twiddles<true, !KeepsTwiddles>(v);
     dft<true>(v);
     if constexpr (kFolded) shift<-1, kRadix>(v);
   }
@@ -118,7 +118,7 @@ struct Butterfly {
   }
 
   template <bool Inverse, bool Reloads>
-  __device__ __forceinline__ void turn(Values& v) const {
+  __device__ __forceinline__ void apply_twiddles(Values& v) const {
     using Table = Twiddles<kRadix, kStride, kFolded>;
     const Table& table = kTwiddles<kRadix, kStride, kFolded>;
     int at = offset();
@@ -133,8 +133,8 @@ struct Butterfly {
   }
 };
 
-// Lanes run over lines. No bank is met twice if LineStep is odd and Lines a multiple of 16. So a
-// matrix with an odd pitch can be seen as its rows, and as its columns.
+// Lanes run over lines. There are no bank conflicts if LineStep is odd and Lines a multiple of 16.
+// So the lines can be the rows or the columns of a matrix with an odd pitch.
 template <typename PlanType, int Lines, int LineStep = 1, int PlaceStep = Lines>
 struct AcrossLines {
   using Plan = PlanType;
@@ -155,8 +155,8 @@ struct AcrossLines {
   }
 };
 
-// Lanes run along a line. One unused point follows each butterfly of the last stage, so no bank is
-// met twice if that stage's radix is 16.
+// Lanes run along a line. One unused point follows each butterfly of the last stage, so there are
+// no bank conflicts if that stage's radix is 16.
 template <typename PlanType, int Lines>
 struct AlongLines {
   using Plan = PlanType;

@@ -90,8 +90,8 @@ __host__ __device__ constexpr uint64_t first_inputs(int count) {
 }
 
 // Of a set of `size` inputs, `count` of them at steps of `step` from `first` on.
-__host__ __device__ constexpr uint64_t every(uint64_t live, int size, int first, int step,
-                                             int count) {
+__host__ __device__ constexpr uint64_t strided_subset(uint64_t live, int size, int first, int step,
+                                                      int count) {
   uint64_t chosen = 0;
   for (int n = 0; n < count; ++n) chosen |= (live >> (first + n * step) % size & 1) << n;
   return chosen;
@@ -156,8 +156,8 @@ __device__ __forceinline__ void dft(float2 (&v)[Size]) {
     odd_dft<kSign>(v);
   } else if constexpr (kOdd == 1) {
     constexpr int kHalf = Size / 2;
-    constexpr uint64_t kEvens = every(Live, Size, 0, 2, kHalf);
-    constexpr uint64_t kOdds = every(Live, Size, 1, 2, kHalf);
+    constexpr uint64_t kEvens = strided_subset(Live, Size, 0, 2, kHalf);
+    constexpr uint64_t kOdds = strided_subset(Live, Size, 1, 2, kHalf);
     float2 even[kHalf], odd[kHalf];
 #pragma unroll
     for (int n = 0; n < kHalf; ++n) even[n] = v[2 * n], odd[n] = v[2 * n + 1];
@@ -180,7 +180,7 @@ __device__ __forceinline__ void dft(float2 (&v)[Size]) {
       constexpr int part = decltype(index)::value;
 #pragma unroll
       for (int n = 0; n < kEven; ++n) parts[part][n] = v[(part * kEven + n * kOdd) % Size];
-      dft<Inverse, every(Live, Size, part * kEven, kOdd, kEven)>(parts[part]);
+      dft<Inverse, strided_subset(Live, Size, part * kEven, kOdd, kEven)>(parts[part]);
     });
 #pragma unroll
     for (int low = 0; low < kEven; ++low) {

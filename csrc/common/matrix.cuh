@@ -18,6 +18,7 @@ __host__ __device__ constexpr int column_half(int i) { return i / 4; }
 __device__ inline int row_of(int i) { return lane_index() / 4 + 8 * row_half(i); }
 __device__ inline int column_of(int i) { return lane_index() % 4 * 2 + 8 * column_half(i) + i % 2; }
 
+// A lane's fragment of an fp32 accumulator.
 using Sums = Pack<float, kInLane>;
 
 // An operand of 16-bit values.
@@ -47,8 +48,8 @@ struct alignas(16) Matrix {
   }
 };
 
-// The same as a product's second operand, which takes its words in another order. One that lies in
-// memory in this form needs no moves between registers.
+// A Matrix with its words in the order that a product's second operand, B, needs. One that is
+// stored in this form needs no moves between registers after its load.
 template <typename T>
 struct alignas(16) Factor {
   uint2 halves[2];  // of the rows

@@ -34,7 +34,7 @@ __device__ inline void await_previous_kernel() {
 #endif
 }
 
-// The stream's next kernel may start, if it was launched to wait for this one's end by itself.
+// Lets the stream's next kernel start now, if its launch was `Overlapped`.
 __device__ inline void admit_next_kernel() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");

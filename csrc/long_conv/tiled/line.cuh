@@ -9,9 +9,9 @@ namespace seqsweep::tiled {
 
 // Steps through memory. Counting bytes takes two instructions a step, and indexing takes four.
 template <typename T>
-class Walk {
+class StridedPointer {
  public:
-  __device__ Walk(T* first, int64_t step)
+  __device__ StridedPointer(T* first, int64_t step)
       : at_(reinterpret_cast<char*>(first)), bytes_(step * sizeof(T)) {}
 
   __device__ __forceinline__ T* next() {
@@ -40,12 +40,12 @@ struct Line {
   template <bool Placed = false, typename Butterfly>
   __device__ __forceinline__ void load(Butterfly b, typename Butterfly::Values* v) const {
     constexpr int kRadix = Butterfly::kRadix, kCount = kFolded ? 2 * kRadix : kRadix;
-    Walk<T> walk = places_of(b);
+    StridedPointer<T> pointer = places_of(b);
     const int left = end - b.place(0), before = begin - b.place(0);
     Loaded<T, N> raw[kCount] = {};
 #pragma unroll
     for (int j = 0; j < kCount; ++j) {
-      const T* const from = walk.next();
+      const T* const from = pointer.next();
       if (Whole || (j * b.kStride < left && (!Placed || j * b.kStride >= before)))
         raw[j].load(from);
     }
@@ -79,17 +79,17 @@ struct Line {
       }
       raw[j] = packed<T>(numbers);
     }
-    Walk<T> walk = places_of(b);
+    StridedPointer<T> pointer = places_of(b);
     const unsigned first = b.place(0) - begin, count = end - begin;
 #pragma unroll
     for (int j = 0; j < kCount; ++j) {
-      Packed* const to = reinterpret_cast<Packed*>(walk.next());
+      Packed* const to = reinterpret_cast<Packed*>(pointer.next());
       if (Whole || first + j * b.kStride < count) *to = raw[j];
     }
   }
 
   template <typename Butterfly>
-  __device__ __forceinline__ Walk<T> places_of(Butterfly b) const {
+  __device__ __forceinline__ StridedPointer<T> places_of(Butterfly b) const {
     return {origin + int64_t{b.place(0)} * step, int64_t{b.kStride} * step};
   }
 };

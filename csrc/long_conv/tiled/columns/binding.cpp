@@ -13,7 +13,7 @@ namespace {
 
 constexpr int kPlaces = is_real(kOuter) ? 2 * kLength : kLength;
 
-Cut cut_at(int64_t position, int64_t width) {
+SlabPosition slab_position(int64_t position, int64_t width) {
   position = std::min(position, kPlaces * width);
   return {int(position / width), unsigned(position % width)};
 }
@@ -43,8 +43,8 @@ Columns columns_of(const Call& call, const Tensor& inner_tensor, Operand outer,
           .outer_first = first_channel * outer.plane - start,
           .outer_slab = slab,
           .outer_sample = outer.channels * outer.plane,
-          .begin = cut_at(start, width),
-          .end = cut_at(start + slab, width)};
+          .begin = slab_position(start, width),
+          .end = slab_position(start + slab, width)};
 }
 
 Columns forward_pass(const Call& call, const Tensor& inner, const Tensor& outer_tensor,
@@ -57,7 +57,7 @@ Columns forward_pass(const Call& call, const Tensor& inner, const Tensor& outer_
     STD_TORCH_CHECK(pass.outer_slab == outer.plane && center >= 0 && center < outer.plane,
                     "a shortcut needs one slab a plane, and its center there");
     pass.shortcut = weights + first_channel;
-    pass.center = cut_at(center, pass.width);
+    pass.center = slab_position(center, pass.width);
   }
   return pass;
 }

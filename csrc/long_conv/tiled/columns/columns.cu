@@ -1,9 +1,9 @@
 // Transforms the columns of slabs: a whole axis of the data, or one factor of a long one.
 //
 // Math:   an axis of N = L Q points is L rows of Q. Position l Q + q belongs to the transform of
-//         length L over l. Its frequency k is then turned by exp(-2 pi i k q / N), which leaves L
-//         separate transforms of length Q to later passes. Real values are folded, and have k + 1/4
-//         in place of k. The inverse takes the same steps backwards.
+//         length L over l. Its frequency k is then multiplied by exp(-2 pi i k q / N), which leaves
+//         L separate transforms of length Q to later passes. Real values are folded, and have
+//         k + 1/4 in place of k. The inverse takes the same steps backwards.
 // Layout: a slab is [L, width], with width = Q times the extent of all later axes. Rows of the
 //         transformed side are in the order of the plan's places.
 // Work:   a block takes 16 to 128 neighbouring columns, so each row of its tile is one coalesced
@@ -41,7 +41,7 @@ constexpr int kLanes = kWidth / kTogether;
 constexpr bool kSmall = kTogether == 2 ? kFirstRadix != kLastRadix : kLength > 256 && kLength < 512;
 constexpr int kThreads = Plan::kStages == 1 ? kLanes : kSmall ? 128 : 256;
 
-// It caps the registers.
+// The threads that should fit a multiprocessor, which caps the registers of each.
 constexpr int resident_threads() {
   if (kFirstRadix > 16 || (kTogether == 2 && kFirstRadix > 12)) return 512;
   return kTogether == 2 && kFirstRadix == 8 && !kSmall ? 1024 : 768;
@@ -66,7 +66,9 @@ __device__ __forceinline__ Column own_column(const Columns& pass, unsigned block
   const unsigned slab = number / pass.width, index = number % pass.width;
   const unsigned sample = slab / pass.sample_slabs, slab_in_sample = slab % pass.sample_slabs;
   const bool exists = number < pass.columns;
-  const auto row_at = [&](Cut cut) { return exists ? cut.row + (index < cut.column) : 0; };
+  const auto row_at = [&](SlabPosition position) {
+    return exists ? position.row + (index < position.column) : 0;
+  };
   const int64_t offset =
       pass.outer_first + sample * pass.outer_sample + slab_in_sample * pass.outer_slab + index;
   return {exists,
@@ -112,7 +114,7 @@ class FactorTwiddles {
   __device__ float2& step(int n, int j) const { return steps_[j * kWidth + n * kLanes]; }
 
   __device__ static float2 root(float half_turns) {
-    if constexpr (kInner == Values::bcomplex) {  // Its rounding hides the hardware's error.
+    if constexpr (kInner == Values::bcomplex) {  // bf16's rounding hides these intrinsics' error.
       return {__cosf(half_turns * float(M_PI)), __sinf(half_turns * float(-M_PI))};
     }
     float sine, cosine;

@@ -16,8 +16,7 @@ constexpr int kTogether = SEQSWEEP_TOGETHER;  // neighbouring columns that are m
 constexpr bool kPlaced = SEQSWEEP_PLACED;     // an input may begin after its slab does
 static_assert(!is_real(kInner) && (kTogether == 1 || kTogether == 2));
 
-// A position in a slab.
-struct Cut {
+struct SlabPosition {
   int row;
   unsigned column;
 };
@@ -32,9 +31,9 @@ struct Columns {
   unsigned run;           // how many neighbouring columns share a position along the axis
   unsigned sample_slabs;  // of `inner`, which may have only some of the channels
   int64_t outer_first, outer_slab, outer_sample;  // offsets
-  Cut begin, end;
+  SlabPosition begin, end;
   const float* shortcut;  // null, or a weight for each slab of a sample to add at `center`
-  Cut center;
+  SlabPosition center;
 };
 
 // Signal and filter can share a launch. The second pass may have no columns.

@@ -8,7 +8,7 @@ namespace {
 
 constexpr int64_t kMostGroups = 65535;
 
-// `grad_filter` has a batch of one for each group. With a filter for each sample, so has it.
+// The batch of `grad_filter` counts the groups. With a filter for each sample, a group is a sample.
 void differentiate_op(Tensor grad_signal_tensor, Tensor grad_filter_tensor, Tensor grad_tensor,
                       Tensor signal_tensor, Tensor filter_tensor, int64_t rows, int64_t start,
                       double scale, std::optional<Tensor> shortcut, int64_t center,

@@ -2,9 +2,9 @@
 // result's gradient.
 //
 // Math:   with capitals for spectra, grad_U = G conj(H), and grad_H is the sum of G conj(U) over
-//         the samples. G is of the gradient where the result was cropped from.
-// Layout: as in rows.cu. The signal's gradient may take the place of `grad`, and with one sample to
-//         a group the filter's may take the filter's.
+//         the samples. Before its transform, `grad` is padded to undo the result's crop.
+// Layout: as in rows.cu. `grad_signal` may overwrite `grad`. With one sample to a group,
+//         `grad_filter` may overwrite the filter.
 // Work:   a block takes the same rows of a group of samples, and each thread one butterfly of the
 //         last stage. H stays in shared memory, and the sum in registers.
 
@@ -26,7 +26,7 @@ __device__ Rows of_sample(Rows rows, int sample) {
 __global__ void __launch_bounds__(kThreads, std::max(1, 512 / kThreads))
     tiled_row_gradients(const __grid_constant__ RowGradients p) {
   extern __shared__ float2 shared[];
-  const Tile slopes{shared}, inputs{shared + Tile::kPoints}, filter{shared + 2 * Tile::kPoints};
+  const Tile grads{shared}, inputs{shared + Tile::kPoints}, filter{shared + 2 * Tile::kPoints};
   const auto b = Tile::butterfly<Plan::kLast>(threadIdx.x);
   float2 g[kLastRadix], v[kLastRadix], sum[kLastRadix] = {};
 
@@ -40,18 +40,18 @@ __global__ void __launch_bounds__(kThreads, std::max(1, 512 / kThreads))
     const Rows signal = of_sample<kSignal>(p.signal, sample);
     const Placed grad = {of_sample<kResult>(p.grad, sample), p.start};
     const Rows grad_signal = of_sample<kSignal>(p.grad_signal, sample);
-    begin_transforms<kThreads, true>(signal, inputs, grad, slopes);
-    take(grad, slopes, b, g);
+    begin_transforms<kThreads, true>(signal, inputs, grad, grads);
+    load_input(grad, grads, b, g);
     b.forward(g);
-    take(signal, inputs, b, v);
+    load_input(signal, inputs, b, v);
     b.forward(v);
 #pragma unroll
     for (int j = 0; j < kLastRadix; ++j) {
       sum[j] = fft::plus_correlation(sum[j], g[j], v[j]);
       g[j] = fft::times<true>(g[j], filter.at(b, j));
     }
-    begin_inverse<kSignal>(grad_signal, 0, slopes, b, g);
-    end_inverse<kSignal, kThreads>(grad_signal, 0, slopes);
+    begin_inverse<kSignal>(grad_signal, 0, grads, b, g);
+    end_inverse<kSignal, kThreads>(grad_signal, 0, grads);
   }
 
 #pragma unroll

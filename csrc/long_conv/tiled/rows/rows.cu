@@ -48,7 +48,7 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks<Transformed>)
     } else {
       end_filter(filter, filter_tile, b, h);
     }
-    take(signal, tile, b, v);
+    load_input(signal, tile, b, v);
     b.forward(v);
 #pragma unroll
     for (int j = 0; j < kLastRadix; ++j) v[j] = fft::times(v[j], h[j]);

@@ -46,8 +46,8 @@ __device__ Line<Stored<V>> line_of(Rows rows, unsigned row, int start = 0) {
 
 // A butterfly's input: from device memory in the first stage, and from the tile after it.
 template <typename Butterfly>
-__device__ __forceinline__ void take(Rows signal, Tile tile, Butterfly b,
-                                     typename Butterfly::Values& v) {
+__device__ __forceinline__ void load_input(Rows signal, Tile tile, Butterfly b,
+                                           typename Butterfly::Values& v) {
   if constexpr (Butterfly::kStage == 0) {
     line_of<kSignal>(signal, row_of(b)).load(b, &v);
   } else {
@@ -62,8 +62,8 @@ struct Placed {
 };
 
 template <typename Butterfly>
-__device__ __forceinline__ void take(Placed placed, Tile tile, Butterfly b,
-                                     typename Butterfly::Values& v) {
+__device__ __forceinline__ void load_input(Placed placed, Tile tile, Butterfly b,
+                                           typename Butterfly::Values& v) {
   if constexpr (Butterfly::kStage == 0) {
     line_of<kResult>(placed.rows, row_of(b), placed.start).template load<true>(b, &v);
   } else {
@@ -72,8 +72,8 @@ __device__ __forceinline__ void take(Placed placed, Tile tile, Butterfly b,
 }
 
 template <typename Butterfly>
-__device__ __forceinline__ void take(Filter filter, Tile tile, Butterfly b,
-                                     typename Butterfly::Values& v) {
+__device__ __forceinline__ void load_input(Filter filter, Tile tile, Butterfly b,
+                                           typename Butterfly::Values& v) {
   if constexpr (Butterfly::kStage == 0) {
     const unsigned row = row_of(b) % filter.rows.count;
     line_of<kFilter>(filter.rows, row).load(b, &v);
@@ -90,7 +90,7 @@ template <int Threads, typename Source>
 __device__ __forceinline__ void begin_transform(Source source, Tile tile) {
   if constexpr (Plan::kStages > 1) {
     fft::for_each_butterfly<Tile, 0, Threads>([&](auto b, auto& v) {
-      take(source, tile, b, v);
+      load_input(source, tile, b, v);
       b.forward(v);
       fft::write(tile, b, v);
     });
@@ -104,15 +104,15 @@ template <int Threads, bool Together, typename Other>
 __device__ __forceinline__ void begin_transforms(Rows signal, Tile tile, Other other,
                                                  Tile other_tile) {
   if constexpr (Plan::kStages > 1) {
-    constexpr bool kBothFit =
-        Together && kFirstRadix <= 16;  // in registers, so that all loads go out at once
+    // If both fit in registers, all loads go out at once.
+    constexpr bool kBothFit = Together && kFirstRadix <= 16;
     fft::for_each_butterfly<Tile, 0, Threads>([&](auto b, auto& v) {
       float2 h[kFirstRadix] = {};
-      take(signal, tile, b, v);
-      if constexpr (kBothFit) take(other, other_tile, b, h);
+      load_input(signal, tile, b, v);
+      if constexpr (kBothFit) load_input(other, other_tile, b, h);
       b.forward(v);
       fft::write(tile, b, v);
-      if constexpr (!kBothFit) take(other, other_tile, b, h);
+      if constexpr (!kBothFit) load_input(other, other_tile, b, h);
       b.forward(h);
       fft::write(other_tile, b, h);
     });
@@ -124,7 +124,7 @@ __device__ __forceinline__ void begin_transforms(Rows signal, Tile tile, Other o
 template <typename Butterfly>
 __device__ __forceinline__ void end_filter(Filter filter, Tile tile, Butterfly b,
                                            typename Butterfly::Values& h) {
-  take(filter, tile, b, h);
+  load_input(filter, tile, b, h);
   b.forward(h);
 #pragma unroll
   for (int j = 0; j < kLastRadix; ++j) h[j] = fft::scaled(h[j], filter.scale);
@@ -142,7 +142,8 @@ __device__ __forceinline__ void begin_inverse(Rows rows, int start, Tile tile, B
   }
 }
 
-// The other stages. A thread reads last the places that it writes in `begin_transform`.
+// The other stages. The next `begin_transform` needs no barrier, since each thread writes the
+// places that it has read last.
 template <Values V, int Threads>
 __device__ __forceinline__ void end_inverse(Rows rows, int start, Tile tile) {
   if constexpr (Plan::kStages > 1) {
