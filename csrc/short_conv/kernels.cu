@@ -17,9 +17,9 @@ namespace {
 
 template <typename T>
 __global__ void __launch_bounds__(kThreads, 8)
-    causal_conv1d_forward(Problem problem, Division division, Rows x, const T* bias, T* y) {
+    causal_conv1d_forward(Problem problem, Partition partition, Rows x, const T* bias, T* y) {
   constexpr int kN = kVector<T>;
-  const Piece<T> piece(problem, division);
+  const Piece<T> piece(problem, partition);
   const T* const values = piece.in(x);
   Words<T, kN> own[kVectorsPerLane];
   Words<T, kMostTaps> before[kVectorsPerLane];
@@ -52,21 +52,21 @@ __global__ void __launch_bounds__(kThreads, 8)
 // partial_sums is [channels, kSums, batch, pieces].
 template <typename T>
 __global__ void __launch_bounds__(kThreads, 5)
-    causal_conv1d_backward(Problem problem, Division division, Rows grad, Rows x, T* grad_x,
+    causal_conv1d_backward(Problem problem, Partition partition, Rows grad, Rows x, T* grad_x,
                            float* partial_sums) {
   constexpr int kN = kVector<T>;
-  const Piece<T> piece(problem, division);
-  const T* const slopes = piece.in(grad);
+  const Piece<T> piece(problem, partition);
+  const T* const grads = piece.in(grad);
   const T* const values = piece.in(x);
   Words<T, kN> own[kVectorsPerLane], inputs[kVectorsPerLane];
   Words<T, kMostTaps> after[kVectorsPerLane];
-  piece.template load<kN>(own, slopes);
-  piece.template load<kMostTaps>(after, slopes, kN);
+  piece.template load<kN>(own, grads);
+  piece.template load<kMostTaps>(after, grads, kN);
   piece.template load<kN>(inputs, values);
   float taps[kMostTaps], totals[kSums] = {};
   piece.load_taps(taps, problem);
-  piece.template load_rest<kN>(own, slopes);
-  piece.template load_rest<kMostTaps>(after, slopes, kN);
+  piece.template load_rest<kN>(own, grads);
+  piece.template load_rest<kMostTaps>(after, grads, kN);
   piece.template load_rest<kN>(inputs, values);
 
 #pragma unroll
@@ -87,7 +87,7 @@ __global__ void __launch_bounds__(kThreads, 5)
     piece.store(grad_x, n, sums);
   }
 
-  for (int distance = 1; distance < 1 << division.lane_bits; distance *= 2) {
+  for (int distance = 1; distance < 1 << partition.lane_bits; distance *= 2) {
 #pragma unroll
     for (int s = 0; s < kSums; ++s) totals[s] += __shfl_xor_sync(kWholeWarp, totals[s], distance);
   }
@@ -95,7 +95,7 @@ __global__ void __launch_bounds__(kThreads, 5)
 #pragma unroll
   for (int s = 0; s < kSums; ++s) {
     const int64_t row = (int64_t{piece.channel} * kSums + s) * problem.batch + piece.sample;
-    partial_sums[row * division.pieces + piece.index] = totals[s];
+    partial_sums[row * partition.pieces + piece.index] = totals[s];
   }
 }
 
@@ -126,26 +126,26 @@ __global__ void __launch_bounds__(kSumThreads)
 }  // namespace
 
 void forward(Problem problem, Rows x, const void* bias, void* y, cudaStream_t stream) {
-  const Division division = divide(problem);
+  const Partition partition = partition_of(problem);
   with_element_type(problem.dtype, [&](auto element) {
     using T = decltype(element);
-    causal_conv1d_forward<T><<<division.blocks(), kThreads, 0, stream>>>(
-        problem, division, x, static_cast<const T*>(bias), static_cast<T*>(y));
+    causal_conv1d_forward<T><<<partition.blocks(), kThreads, 0, stream>>>(
+        problem, partition, x, static_cast<const T*>(bias), static_cast<T*>(y));
   });
   check_cuda(cudaGetLastError(), "causal_conv1d_forward");
 }
 
-int64_t scratch_size(Problem problem) { return int64_t{kSums} * divide(problem).groups; }
+int64_t scratch_size(Problem problem) { return int64_t{kSums} * partition_of(problem).groups; }
 
 void backward(Problem problem, Rows grad, Rows x, void* grad_x, void* grad_weight, void* grad_bias,
               float* partial_sums, cudaStream_t stream) {
-  const Division division = divide(problem);
+  const Partition partition = partition_of(problem);
   with_element_type(problem.dtype, [&](auto element) {
     using T = decltype(element);
-    causal_conv1d_backward<T><<<division.blocks(), kThreads, 0, stream>>>(
-        problem, division, grad, x, static_cast<T*>(grad_x), partial_sums);
+    causal_conv1d_backward<T><<<partition.blocks(), kThreads, 0, stream>>>(
+        problem, partition, grad, x, static_cast<T*>(grad_x), partial_sums);
     check_cuda(cudaGetLastError(), "causal_conv1d_backward");
-    const int64_t parts = problem.batch * division.pieces;
+    const int64_t parts = problem.batch * partition.pieces;
     const int threads = parts > kSumThreads ? kSumThreads : kWarpSize;
     causal_conv1d_sum<T><<<grid_size(problem.channels * kSums), threads, 0, stream>>>(
         partial_sums, parts, problem.width, static_cast<T*>(grad_weight),

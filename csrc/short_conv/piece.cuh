@@ -13,7 +13,7 @@ constexpr int kLeastLanes = 2;  // fill a sector of 32 bytes
 template <typename T>
 constexpr int kVector = 16 / sizeof(T);
 
-struct Division {
+struct Partition {
   int lane_bits;    // a group has 2^lane_bits lanes
   unsigned pieces;  // of each row
   unsigned groups;
@@ -21,7 +21,7 @@ struct Division {
   unsigned blocks() const { return grid_size(ceil_div(int64_t{groups} << lane_bits, kThreads)); }
 };
 
-inline Division divide(Problem problem) {
+inline Partition partition_of(Problem problem) {
   const int vector = problem.dtype == Dtype::kFloat32 ? kVector<float> : kVector<__half>;
   const int most_lead = problem.length % vector ? vector - 1 : 0;
   const int64_t vectors = ceil_div(problem.length + most_lead, vector);
@@ -40,16 +40,16 @@ class Piece {
   template <int N>
   using Loaded = Words<T, N>[kVectorsPerLane];
 
-  __device__ Piece(Problem problem, Division division) {
+  __device__ Piece(Problem problem, Partition partition) {
     const unsigned group =
-        blockIdx.x * (kThreads >> division.lane_bits) + (threadIdx.x >> division.lane_bits);
-    exists = group < division.groups;
-    const unsigned row = exists ? group / division.pieces : 0;
-    index = group - row * division.pieces;
+        blockIdx.x * (kThreads >> partition.lane_bits) + (threadIdx.x >> partition.lane_bits);
+    exists = group < partition.groups;
+    const unsigned row = exists ? group / partition.pieces : 0;
+    index = group - row * partition.pieces;
     sample = row / unsigned(problem.channels);
     channel = row - sample * unsigned(problem.channels);
-    lane = threadIdx.x & ((1 << division.lane_bits) - 1);
-    step_ = kVector<T> << division.lane_bits;
+    lane = threadIdx.x & ((1 << partition.lane_bits) - 1);
+    step_ = kVector<T> << partition.lane_bits;
     const int lead = row * unsigned(problem.length) % kVector<T>;
     start_ = int64_t{index} * (step_ * kVectorsPerLane) + (lane * kVector<T> - lead);
     result_offset_ = row * problem.length + start_;
@@ -64,7 +64,7 @@ class Piece {
            channel * rows.channel_stride + start_;
   }
 
-  // Asks for what lies whole and aligned in the row, `shift` values from each vector's start.
+  // Loads N values, `shift` after each vector's start, if they are aligned and all inside the row.
   template <int N>
   __device__ void load(Loaded<N>& loaded, const T* values, int shift = 0) const {
 #pragma unroll
