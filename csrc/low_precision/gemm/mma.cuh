@@ -6,15 +6,16 @@
 //         lane 4g + t takes 16t to 16t + 15 from the rows that group g serves. That is not the
 //         instruction's order, but both operands share it, which only reorders the sum. Group g has
 //         rows 2g and 2g + 1 of each 16 of w, which are neighbours in out.
-// Work:   a block makes one tile. Each of its warps has sums for the whole tile, and they take
-//         turns along k, a step of one cache line each. So a block loads and widens each byte once,
-//         and meets no barrier until its warps add up through shared memory.
+// Work:   a block makes one tile. Each of its warps has sums for the whole tile, and they split
+//         k in interleaved steps of one cache line. So a block loads and widens each byte once, and
+//         meets no barrier until its warps add up through shared memory.
 //
 // A warp keeps Depth steps in flight, in a ring of shared memory that is its own. Registers would
 // not do: the compiler gives all loads of such a loop one scoreboard, so that waiting for the
-// oldest waits for the newest. A step's rows of w are awaited, used and asked for again a band at a
-// time, which keeps the requests even and leaves little to do once the last has come. Whatever lies
-// past an edge is loaded as zeros; a product that is `Whole` tiles and steps is spared those tests.
+// oldest waits for the newest. A step's rows of w are cut into bands, and the warp awaits, uses and
+// refills one band at a time. That spreads the loads evenly, and leaves little to do after the last
+// one arrives. Whatever lies past an edge is loaded as zeros. `Whole` leaves out those tests, for a
+// product that consists of whole tiles and steps.
 #pragma once
 
 #include "common/async_copy.cuh"
@@ -65,8 +66,8 @@ class Loader {
         k_(p.k),
         w_rows_(p.n - (first_n + 2 * row_)),
         x_rows_(p.m - (first_m + row_)),
-        w_(settled(p.w + uint64_t{k_} * unsigned(first_n + 2 * row_) + own_k())),
-        x_(settled(p.x + uint64_t{k_} * unsigned(first_m + row_) + own_k())) {}
+        w_(opaque(p.w + uint64_t{k_} * unsigned(first_n + 2 * row_) + own_k())),
+        x_(opaque(p.x + uint64_t{k_} * unsigned(first_m + row_) + own_k())) {}
 
   // One band of the step from k on. The first brings x too. Past the end it is an empty group of
   // copies, so that groups can be counted.
@@ -89,7 +90,8 @@ class Loader {
  private:
   __device__ unsigned own_k() const { return chunk_ * unsigned(sizeof(uint4)); }
 
-  // 16 bytes of the row `further` after `first`. From there on are `rows` rows of `left` bytes.
+  // Copies 16 bytes from `further` rows after `first`. Counted from `first`, the operand has `rows`
+  // more rows and `left` more bytes in each.
   __device__ void fetch(uint4* target, const uint8_t* first, int further, int rows,
                         int left) const {
     const uint8_t* const source = first + uint64_t{k_} * unsigned(further);
@@ -113,7 +115,7 @@ class Loader {
 
 // A lane's values of a step, from every eighth of `Rows` rows.
 template <int Rows>
-struct Share {
+struct OperandFragments {
   uint4 halves[2][Rows / 8];
 
   __device__ void read(const uint4 (*rows)[kChunks]) {
@@ -133,18 +135,18 @@ struct Share {
   }
 };
 
-// Adds one step to the sums, and puts the step from `next_k` on in its place. From the tile's first
-// row on, w has `w_rows`.
+// Adds one step to the sums, and puts the step from `next_k` on in its place. `w_rows` counts the
+// rows of w from the tile's first to the end.
 template <typename S, bool Whole>
 __device__ void take_step(float4 (&sums)[S::N / 16][S::M / 8], typename S::Step& step,
                           const Loader<S, Whole>& loader, unsigned next_k, int w_rows) {
-  Share<S::M> x;
+  OperandFragments<S::M> x;
   uint2 columns[kWords][S::M / 8];
 #pragma unroll
   for (int band = 0; band < S::kBands; ++band) {
     await_copy_groups<S::Depth * S::kBands - 1>();
     __syncwarp();
-    Share<S::Band> w;
+    OperandFragments<S::Band> w;
     if (band == 0) x.read(step + S::N);
     w.read(step + band * S::Band);
     __syncwarp();
@@ -179,11 +181,11 @@ class Writer {
     static_assert(S::Warps % kAlongM == 0);
     const int m = first_m + warp_ % kAlongM * 8 + lane_ % 4 * 2;
     const int n = first_n + warp_ / kAlongM * 16 + lane_ / 4 * 2;
-    rows_ = settled(p.m - m);
-    columns_ = settled(p.n - n);
-    first_ = settled(static_cast<__nv_bfloat16*>(p.out) + (int64_t{m} * p.n + n));
-    warp_ = settled(warp_);
-    lane_ = settled(lane_);
+    rows_ = opaque(p.m - m);
+    columns_ = opaque(p.n - n);
+    first_ = opaque(static_cast<__nv_bfloat16*>(p.out) + (int64_t{m} * p.n + n));
+    warp_ = opaque(warp_);
+    lane_ = opaque(lane_);
   }
 
   __device__ void finish(const float4 (&sums)[S::N / 16][S::M / 8], typename S::Memory* memory,

@@ -19,14 +19,15 @@ __device__ inline uint4 load_once(const uint8_t* source, bool exists) {
   return v;
 }
 
-// The same value, worked out here and now. The compiler would put that off until its first use.
-__device__ inline int settled(int value) {
+// An optimisation barrier that returns its argument. It makes the compiler compute the value here,
+// instead of at its first use.
+__device__ inline int opaque(int value) {
   asm volatile("" : "+r"(value));
   return value;
 }
 
 template <typename T>
-__device__ T* settled(T* pointer) {
+__device__ T* opaque(T* pointer) {
   asm volatile("" : "+l"(pointer));
   __builtin_assume(__isGlobal(pointer));
   return pointer;

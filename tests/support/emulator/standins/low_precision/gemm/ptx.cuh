@@ -13,7 +13,7 @@ inline uint4 load_once(const uint8_t* source, bool exists) {
 }
 
 template <typename T>
-T settled(T value) {
+T opaque(T value) {
   return value;
 }
 
