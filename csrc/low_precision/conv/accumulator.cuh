@@ -1,8 +1,8 @@
 // A warp's 16 output positions by the tile's channels, and the products that add a slot to them.
 //
-// Each lane names one row of the patch to `load_matrices`. A tap only moves that row, so the patch
-// is read in place for every tap, at any stride and dilation. The weights are a matrix for each
-// tap.
+// Layout: each lane gives `load_matrices` the address of one row of the patch. A tap only shifts
+//         that address, so the patch is read in place for every tap, at any stride and dilation.
+//         The weights are a matrix for each tap.
 #pragma once
 
 #include "low_precision/conv/schedule.cuh"
@@ -19,7 +19,7 @@ struct InBox {
         x(index & ((1 << plan.log_x) - 1)) {}
 };
 
-// The bytes from a slot's start to those that this lane names for a group's first tap.
+// This lane's address for a group's first tap, in bytes from the slot's start.
 __device__ inline int patch_offset(const Schedule& s, int warp) {
   const int lane = threadIdx.x % kWarpSize;
   const InBox at(s.plan, 16 * warp + lane % 16);

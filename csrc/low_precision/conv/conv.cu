@@ -1,4 +1,4 @@
-// Convolution of fp8 or NVFP4 operands, as a matrix product that is never written out.
+// Convolution of fp8 or NVFP4 operands, as an implicit GEMM.
 //
 //   out[n, p, f] = bf16(alpha * sum over taps k and channels c of
 //                           in[n, p * stride + k * dilation - padding, c] * w[f, k, c] + bias[f])
@@ -14,7 +14,7 @@
 //
 // A block's last warpgroups *produce*: they put each step's weights and patch into a *slot* of a
 // ring in shared memory, in rows of 64 or 32 bytes. The others multiply, 16 positions to a warp.
-// Blocks stay on their SMs and take tile after tile, so one is stored while the next is loaded.
+// Blocks are persistent: they take tile after tile, so one is stored while the next is loaded.
 //
 // Where there are too few tiles to fill the GPU, a cluster of blocks *splits* a tile's steps, and
 // adds its sums in shared memory, in a fixed order. So there is one launch, no workspace and no
@@ -71,8 +71,8 @@ __global__ void __launch_bounds__(block_threads<kFormat>(kWarpgroups), 1)
 #if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 900
   extern __shared__ uint8_t shared[];
   constexpr int kWarps = 4 * kWarpgroups;
-  // Five warpgroups start with 96 registers a thread, too few for two sets of sums. The trade
-  // must balance, or it waits for ever: 5 * 96 = 32 + 4 * 112.
+  // Five warpgroups start with 96 registers a thread, too few for two sets of sums. The producer
+  // must give up all that the others take, or they wait for ever: 5 * 96 = 32 + 4 * 112.
   constexpr bool kTradesRegisters = kFormat == Format::kFp8 && kWarpgroups == 4;
   const Ring ring(shared, s.plan);
   // The shuffle tells the compiler that all lanes have the same value.

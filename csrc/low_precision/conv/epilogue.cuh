@@ -47,8 +47,8 @@ __device__ inline Pair round_to_pair(float first, float second) {
   return reinterpret_cast<const Pair&>(pair);
 }
 
-// Lane i has that of the tile's channels 2i and 2i + 1. They stay apart until the tile is stored:
-// joining them would wait for their loads before the first product.
+// Lane i has the bias of the tile's channels 2i and 2i + 1. They stay apart until the tile is
+// stored: joining them would wait for their loads before the first product.
 struct Bias {
   uint32_t first, second;
 };
@@ -146,7 +146,7 @@ __device__ void store_tile(const float (&sums)[kSums], float alpha, Bias bias, c
     }
     if (residual) {
       int sample = frame;
-      s.frames.take(sample);
+      s.frames.divmod(sample);
       stride = g.t.output * g.y.output * g.x.output;
       start = (int64_t{sample} * (g.out_channels - 1) + corner.channel) * stride + position;
     }

@@ -1,5 +1,5 @@
-// Fills the ring with fp8 operands. One thread asks the copy engine for a step's weights and for
-// each frame of its patch. The engine supplies the padding, and all that lies past a ragged edge.
+// Fills the ring with fp8 operands. One thread asks TMA for a step's weights and for each frame of
+// its patch. TMA supplies the padding, and all that lies past a ragged edge.
 #pragma once
 
 #include "low_precision/conv/driver.cuh"
@@ -39,7 +39,7 @@ class Fp8Producer {
 #pragma unroll 1
         for (int frame = 0; frame < plan.frames; ++frame) {
           int sample = corner.frame + frame;
-          const int t = s.frames.take(sample) * s.g.t.stride + step.t;
+          const int t = s.frames.divmod(sample) * s.g.t.stride + step.t;
           const bool is_cached = t < s.g.cached;
           ptx::copy_box(ring.slot() + (plan.weight_rows + frame * plan.frame_rows) * plan.row_bytes,
                         ring.full(), is_cached ? cached_ : x_, step.channel, step.x, step.y,

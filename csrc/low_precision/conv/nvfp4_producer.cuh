@@ -55,7 +55,7 @@ class Nvfp4Producer {
           const uint32_t first = swizzled(ring.slot() + row * kRowBytes + 32 * half, kRowBytes);
           store(weights, block, first, plan.weight_rows - row);
           store(patch, block, first + plan.weight_rows * kRowBytes, patch_rows - row);
-          ptx::publish_to_async_units();
+          ptx::fence_proxy_async();
           ptx::arrive(ring.full());
         }
       }
@@ -80,11 +80,11 @@ class Nvfp4Producer {
 
   __device__ Blocks load_position(const Schedule& s, Corner corner, Step step, int row) const {
     const Geometry& g = s.g;
-    int sample = row, y = s.frame_rows.take(sample);
-    const int x = s.patch_x.take(y) + step.x;
+    int sample = row, y = s.frame_rows.divmod(sample);
+    const int x = s.patch_x.divmod(y) + step.x;
     y += step.y;
     sample += corner.frame;
-    const int t = s.frames.take(sample) * g.t.stride + step.t;
+    const int t = s.frames.divmod(sample) * g.t.stride + step.t;
     if (sample >= g.batch || unsigned(t) >= unsigned(g.t.input) ||
         unsigned(y) >= unsigned(g.y.input) || unsigned(x) >= unsigned(g.x.input)) {
       return {};

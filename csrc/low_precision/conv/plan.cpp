@@ -10,7 +10,7 @@
 namespace seqsweep::conv {
 namespace {
 
-constexpr int kLongestPatch = 256;  // the copy engine's limit on a box's side
+constexpr int kLongestPatch = 256;  // TMA's limit on a box's side
 constexpr int kMostFrames = 16;     // one thread asks for their copies, one after another
 
 // The model's constants, in an SM's cycles. They are fitted to an H200's times at the experiments'

@@ -26,7 +26,7 @@ constexpr Tile kTiles[] = {
 constexpr int kStepChannels = 64;
 constexpr int kRowBytes = 64;       // of one position or one filter tap in shared memory
 constexpr int kSwizzleBytes = 512;  // the period of their layout
-// The rows of up to 32 fp8 channels. The copy engine is slow to fill half of a row with zeros.
+// The rows of up to 32 fp8 channels. TMA is slow to fill half of a row with zeros.
 constexpr int kShortRowBytes = 32;
 constexpr int kMostGroupTaps = 25;
 constexpr int kMostSlots = 8;
@@ -53,7 +53,7 @@ struct Plan {
   // The rest follows from those.
   int row_bytes, patch_y, patch_x, frame_rows, weight_rows;
   int tiles_y, tiles_x, tiles_c, tiles;
-  int chunks, steps;
+  int chunks, steps;  // a chunk is the kStepChannels input channels of a step
   int slots, slot_bytes, shared_bytes;
   int clusters;
   double cycles;  // an estimate

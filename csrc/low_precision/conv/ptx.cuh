@@ -77,8 +77,8 @@ __device__ inline void await(uint32_t barrier, uint32_t parity) {
   } while (!ended);
 }
 
-// Shows this thread's writes to shared memory to the copy engine and to warpgroup products.
-__device__ inline void publish_to_async_units() {
+// Makes this thread's writes to shared memory visible to TMA and to wgmma.
+__device__ inline void fence_proxy_async() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 

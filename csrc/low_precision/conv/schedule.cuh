@@ -16,7 +16,7 @@ class Divisor {
   }
 
   // Returns the remainder, and leaves the quotient in `number`.
-  __device__ int take(int& number) const {
+  __device__ int divmod(int& number) const {
     const int whole = number;
     number = int((__umulhi(whole, magic_) + whole) >> shift_);
     return whole - number * value_;
@@ -70,17 +70,17 @@ struct Schedule {
 
   // Channels change fastest, so that the blocks which share a patch run at the same time.
   __device__ Corner corner(int tile, int tile_channels) const {
-    const int channel = tiles_c.take(tile) * tile_channels;
-    const int x = tiles_x.take(tile) << plan.log_x;
-    const int y = tiles_y.take(tile) << plan.log_y;
+    const int channel = tiles_c.divmod(tile) * tile_channels;
+    const int x = tiles_x.divmod(tile) << plan.log_x;
+    const int y = tiles_y.divmod(tile) << plan.log_y;
     return {tile * plan.frames, y, x, channel};
   }
 
   __device__ Step step(int index, Corner corner) const {
-    const int channel = chunks.take(index) * kStepChannels;
+    const int channel = chunks.divmod(index) * kStepChannels;
     const int tap = index * plan.group_y * plan.group_x;
     int t = tap;
-    const int x = taps_x.take(t), y = taps_y.take(t);
+    const int x = taps_x.divmod(t), y = taps_y.divmod(t);
     return {channel, tap, input_at(g.t, 0, t), input_at(g.y, corner.y, y),
             input_at(g.x, corner.x, x)};
   }
@@ -93,13 +93,13 @@ struct Schedule {
   __device__ int end_step() const { return first_step[blockIdx.x + 1]; }
 };
 
-// Exchanges the 16-byte parts of a row, so that eight rows in turn meet all banks.
+// Exchanges the 16-byte parts of a row, so that eight consecutive rows cover all banks.
 __device__ inline uint32_t swizzled(uint32_t address, int row_bytes) {
   return address ^ (address >> 3 & (row_bytes - 16));
 }
 
-// A thread's place in the ring. Shared memory has the barriers, the slots, then the exchange
-// buffer.
+// A thread's place in the ring. Shared memory has the barriers, the slots, and then the buffer in
+// which a cluster's blocks exchange their sums.
 class Ring {
  public:
   __device__ Ring(const void* shared, const Plan& plan) : plan_(plan) {
@@ -112,7 +112,7 @@ class Ring {
     if (threadIdx.x >= plan_.slots) return;
     ptx::init_barrier(start_ + 16 * threadIdx.x, fillers);
     ptx::init_barrier(start_ + 16 * threadIdx.x + 8, readers);
-    ptx::publish_to_async_units();
+    ptx::fence_proxy_async();
   }
 
   __device__ uint32_t slot() const { return slot_at(index_); }

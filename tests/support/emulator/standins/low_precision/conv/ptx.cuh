@@ -148,7 +148,7 @@ template <int>
 void give_up_registers() {}
 template <int>
 void take_registers() {}
-inline void publish_to_async_units() {}
+inline void fence_proxy_async() {}
 inline void prefetch(const CUtensorMap&) {}
 
 UNCHECKED inline void init_barrier(uint32_t barrier, int arrivals) {
