@@ -9,7 +9,7 @@
 // Layout: a butterfly writes the places that it read, so a stage needs one barrier and no second
 //         buffer. A kernel feeds the first stage from anywhere, and takes the last one's results
 //         from registers.
-// Work:   threads stride over a stage's butterflies, so a block may have any number of them.
+// Work:   threads stride over a stage's butterflies, so any block size works.
 #pragma once
 
 #include "common/dft.cuh"

@@ -30,7 +30,8 @@ struct Sequence {
   __host__ __device__ int place_of(int t) const { return reversed ? length - 1 - t : t; }
 };
 
-// All in fp32. The conv's channels are x, b and c. Mamba calls the last three dt_bias, A_log and D.
+// All in fp32. The conv's channels are x, b and c.
+// In Mamba's own code, step_bias is dt_bias, log_rate is A_log, and skip is D.
 struct ScanWeights {
   int inner, heads, headdim;
   const float *conv, *conv_bias, *step_bias, *log_rate, *skip;

@@ -8,6 +8,7 @@
 //         Every sum is a product of 16x16 matrices of 16-bit values, added up in fp32.
 // Layout: the state is [channel, n], in slices of 16 channels and tiles of 16 n. It never leaves
 //         the registers. x is [channel, token], y is [token, channel], and c is [token, n].
+// Work:   one warp does all of this, with no barrier. The caller supplies each chunk.
 #pragma once
 
 #include "common/approximate.cuh"

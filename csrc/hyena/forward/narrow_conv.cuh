@@ -48,7 +48,7 @@ __device__ __forceinline__ void convolve(Int3 size, NarrowInput input, Strips st
   };
 
   fetch(-kHalo, 0);
-  float2 sums[kTapsY][Parts][kTokens] = {};  // of the rows from `row - kReach` on
+  float2 sums[kTapsY][Parts][kTokens] = {};  // of the rows from `row - kHalo` on
 #pragma unroll 1
   for (int row = -kHalo; row < strip.rows + kHalo; ++row) {
     if (row >= kHalo) begin(strip.sample, strip.at(row - kHalo));
@@ -115,7 +115,7 @@ __device__ __forceinline__ void convolve(Int3 size, NarrowInput input, Strips st
     }
   }
 
-  Fragment sums[kTapsY][Parts] = {};  // of the rows from `row - kReach` on
+  Fragment sums[kTapsY][Parts] = {};  // of the rows from `row - kHalo` on
 #pragma unroll 1
   for (int row = -kHalo; row < strip.rows + kHalo; ++row) {
     if (row >= kHalo) begin(strip.sample, strip.at(row - kHalo));

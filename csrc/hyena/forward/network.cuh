@@ -15,7 +15,7 @@ namespace seqsweep::hyena::filter {
 
 constexpr int kBlockChannels = 128;
 
-// Each product is three in tf32 (3xTF32), with the weights in shared memory.
+// Products in 3xTF32 (see tf32.cuh), with the weights in shared memory.
 class PreciseNetwork {
  public:
   struct Shared {
