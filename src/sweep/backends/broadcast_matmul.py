@@ -29,7 +29,7 @@ ON_HOPPER = Limit(
     lambda _, device: device.capability is None or device.capability[0] == 9,
     of_the_card=True,
 )
-# The copy engine takes rows that start at multiples of 16 bytes, and positions of 32 bits.
+# TMA takes rows that start at multiples of 16 bytes, and positions of 32 bits.
 IN_EIGHTS = Limit(
     "needs k and n to be multiples of 8", lambda p, _: p["k"] % 8 == 0 and p["n"] % 8 == 0
 )

@@ -2,10 +2,10 @@
 
 Math. out[i, j] = sum over k of a[i, k] b[k, j], accumulated in fp32 and rounded once.
 
-Layout. `a` is [M, K], `b` is [K, N] and `out` is [M, N], each with contiguous rows. The copy engine
-(TMA) brings a tile of each operand into swizzled shared memory, and `wgmma` reads both from there,
+Layout. `a` is [M, K], `b` is [K, N] and `out` is [M, N], each with contiguous rows. TMA
+brings a tile of each operand into swizzled shared memory, and `wgmma` reads both from there,
 `b` through its transposing mode. The broadcast is thus the instruction's own: no operand passes
-through registers, or is stored a second time. The copy engine also reads zeros past an edge and
+through registers, or is stored a second time. TMA also reads zeros past an edge and
 drops writes there, so there are no masks, and no offsets that could overflow.
 
 Work. One persistent block on each multiprocessor takes the tiles of `out` in turn. They are
