@@ -32,8 +32,8 @@ class Fetcher {
     const int channel = segment.channel / kBlockChannels * kBlockChannels + column();
     const int t = chunk * kChunk - (kTaps - 1) + row();
     x_ = rows[t] + inner + channel;
-    place_ = t + p.projection.history;
-    places_ = channel < inner ? p.sequence.length + p.projection.history : 0;
+    first_row_ = t + p.projection.history;
+    row_count_ = channel < inner ? p.sequence.length + p.projection.history : 0;
 
     const int64_t number = segment.sample * p.sequence.chunks + chunk;
     operands_ = static_cast<const uint4*>(p.operands) + number * kOperandRuns + threadIdx.x;
@@ -44,8 +44,8 @@ class Fetcher {
   }
 
   // One group of copies, which is empty unless there is a further chunk.
-  __device__ __forceinline__ void fetch(Stage<Outputs>& stage, const Problem& p, bool further) {
-    if (further) {
+  __device__ __forceinline__ void fetch(Stage<Outputs>& stage, const Problem& p, bool has_next) {
+    if (has_next) {
       constexpr int kCount = sizeof(stage.operands) / sizeof(uint4);
 #pragma unroll
       for (int first = 0; first < kCount; first += kThreads) {
@@ -61,11 +61,11 @@ class Fetcher {
       if constexpr (Outputs) fetch_rows(stage.gates, x_ - p.weights.inner, kTaps - 1, p);
     }
     close_copy_group();
-    constexpr int kOn = Outputs ? 1 : -1;
-    operands_ += kOn * kOperandRuns;
-    steps_ += kOn * kStepRuns * p.weights.heads;
-    x_ += kOn * kChunk * p.projection.step;
-    place_ += unsigned(kOn * kChunk);
+    constexpr int kDirection = Outputs ? 1 : -1;
+    operands_ += kDirection * kOperandRuns;
+    steps_ += kDirection * kStepRuns * p.weights.heads;
+    x_ += kDirection * kChunk * p.projection.step;
+    first_row_ += unsigned(kDirection * kChunk);
   }
 
  private:
@@ -84,14 +84,14 @@ class Fetcher {
     for (int first = 0; first < Count; first += kAtOnce) {
       if (first + kAtOnce <= Count || first + row() < Count) {
         begin_copy(&to[first + row()][column()], from + (later + first) * p.projection.step,
-                   place_ + later + first < places_);
+                   first_row_ + later + first < row_count_);
       }
     }
   }
 
   const Value* x_;
   const uint4 *operands_, *steps_;
-  unsigned place_, places_;  // of its first row among the sample's, and how many there are
+  unsigned first_row_, row_count_;  // of its first row among the sample's, and how many there are
 };
 
 }  // namespace

@@ -60,7 +60,7 @@ __global__ void __launch_bounds__(kOperandWarps* kWarpSize, 3)
   const bool exists = chunk < p.sequence.batch * p.sequence.chunks;
   const Rows rows(p, chunk / p.sequence.chunks);
   const int t0 = int(chunk % p.sequence.chunks) * kChunk;
-  // The loops below would wait for device memory at each turn.
+  // The loops below would wait for device memory at each iteration.
   if (const int t = t0 + lane_index() % kChunk; exists && rows.has(t)) {
     for (int column = lane_index() / kChunk * kSector; column < 2 * kState + heads;
          column += 2 * kSector) {

@@ -15,11 +15,11 @@ namespace {
 constexpr int kStages = 4;
 
 // A lane's part of the conv's weights for 8 channels, halved.
-struct Octet {
+struct ConvWeights {
   Pack<uint2, kTaps / 2> diagonals;  // of two taps each
   float4 bias;
 
-  __device__ __forceinline__ static Octet of(ScanWeights weights, int first) {
+  __device__ __forceinline__ static ConvWeights of(ScanWeights weights, int first) {
     const auto diagonal = [&](int tap) {
       const float weight = 0.5f * weights.conv[(first + row_of(0)) * kTaps + tap];
       return word_of<Value>(
@@ -34,14 +34,14 @@ struct Octet {
 // The conv and SiLU, from [3 + token, channel] in shared memory to [channel, token].
 template <typename Weights>
 __device__ __forceinline__ void convolve(Operand (&x)[kSlices], const Value* corner,
-                                         Weights octet) {
+                                         Weights weights_of) {
   const Value* const row = corner + (lane_index() % kChunk + lane_index() / kChunk) * kPitch;
 #pragma unroll
   for (int slice = 0; slice < kSlices; ++slice) {
     float4 halves[2];
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const Octet weights = octet(2 * slice + half);
+      const ConvWeights weights = weights_of(2 * slice + half);
       halves[half] = weights.bias;
 #pragma unroll
       for (int pair = 0; pair < kTaps / 2; ++pair) {
@@ -131,24 +131,24 @@ __global__ void __launch_bounds__(kThreads, 16 / kSlices / kWarps)
   const int count = segment.chunks(p.sequence);
   Fetcher<Outputs> fetcher(p, segment, rows);
 #pragma unroll 1
-  for (int turn = 0; turn < kStages - 1; ++turn)
-    fetcher.fetch(shared.stages[turn], p, turn < count);
+  for (int iteration = 0; iteration < kStages - 1; ++iteration)
+    fetcher.fetch(shared.stages[iteration], p, iteration < count);
 
   // A warp past the last channel works on zeros, and keeps nothing.
   const bool exists = segment.channel < inner;
   const int channel = exists ? segment.channel : 0;
-  Octet octets[2 * kSlices];
+  ConvWeights all_weights[2 * kSlices];
 #pragma unroll
   for (int i = 0; i < 2 * kSlices; ++i) {
-    octets[i] = Octet::of(p.weights, channel + 8 * i);
+    all_weights[i] = ConvWeights::of(p.weights, channel + 8 * i);
     if constexpr (Outputs) {
-      shared.diagonals[i][threadIdx.x] = octets[i].diagonals;
-      if (lane_index() < 4) shared.bias[i][warp][lane_index()] = octets[i].bias;
+      shared.diagonals[i][threadIdx.x] = all_weights[i].diagonals;
+      if (lane_index() < 4) shared.bias[i][warp][lane_index()] = all_weights[i].bias;
     }
   }
-  const auto octet = [&](int i) {
-    if constexpr (!Outputs) return octets[i];
-    return Octet{shared.diagonals[i][threadIdx.x], shared.bias[i][warp][lane_index() % 4]};
+  const auto weights_of = [&](int i) {
+    if constexpr (!Outputs) return all_weights[i];
+    return ConvWeights{shared.diagonals[i][threadIdx.x], shared.bias[i][warp][lane_index() % 4]};
   };
   float skip[kHeads];
 #pragma unroll
@@ -159,15 +159,16 @@ __global__ void __launch_bounds__(kThreads, 16 / kSlices / kWarps)
   Writer writer(p, segment, rows);
 
 #pragma unroll 1
-  for (unsigned turn = 0; turn < count; ++turn) {
+  for (unsigned iteration = 0; iteration < count; ++iteration) {
     await_copy_groups<kStages - 2>();
     __syncthreads();
-    fetcher.fetch(shared.stages[(turn + kStages - 1) % kStages], p, turn + kStages - 1 < count);
-    Stage<Outputs>& stage = shared.stages[turn % kStages];
+    fetcher.fetch(shared.stages[(iteration + kStages - 1) % kStages], p,
+                  iteration + kStages - 1 < count);
+    Stage<Outputs>& stage = shared.stages[iteration % kStages];
     const ChunkOperands& operands = *reinterpret_cast<const ChunkOperands*>(stage.operands);
     Operand x[kSlices];
     Slices y = {};
-    convolve(x, &stage.x[0][warp * kChannels], octet);
+    convolve(x, &stage.x[0][warp * kChannels], weights_of);
     scan.begin(stage.steps[warp], x);
 #pragma unroll
     for (int tile = 0; tile < kTiles; ++tile) {

@@ -130,7 +130,7 @@ def _gated(
 
 
 class _Piece(NamedTuple):
-    """Whole samples, or a stretch of one. Either is contiguous."""
+    """Whole samples, or a part of one. Either is contiguous."""
 
     samples: slice
     tokens: slice
