@@ -21,9 +21,10 @@ gates:
   no_slower_on_the_device: {column: device_ms, series: auto, relative_to: [nvsubq], max: 1}
   near_our_best_on_the_device:
     {column: device_ms, series: auto, relative_to: [native_cufft, native_fused, torch_fft], max: 1.05}
-  five_times_the_peer_at_4k:
+  five_times_the_peer_at_4k: &at_4k
     column: ms
     series: auto
     where: {hidden_dim: 8, seq_len: 4K}
     relative_to: [nvsubq]
     max: 0.2
+  ten_times_the_peer_at_4k: {<<: *at_4k, max: 0.1}
