@@ -14,7 +14,7 @@ constexpr int kPatchRows = kAlignment > 1 ? 1 << (kRank - 1) : 1;
 struct Place {
   int sample;
   Int3 at;
-  int left;  // tokens up to the end of the row, and none past the last patch
+  int remaining;  // tokens up to the end of the row, and none past the last patch
 };
 
 template <int Rows>
@@ -38,8 +38,8 @@ __device__ inline Place place_of(unsigned patch, Planes planes) {
 }
 
 // How many tokens a row of a patch has.
-__device__ inline int left_in(int row, Place place, Int3 size) {
-  return row == 0 || place.at.y + row < size.y ? place.left : 0;
+__device__ inline int remaining_in(int row, Place place, Int3 size) {
+  return row == 0 || place.at.y + row < size.y ? place.remaining : 0;
 }
 
 // A run with the two more tokens that a short conv reads, of which `Before` come before it. It is
@@ -48,10 +48,10 @@ template <int Before>
 class Window {
  public:
   __device__ __forceinline__ void load(const TokenValue* from, Place place, bool exists) {
-    run_.load(from, !exists ? 0 : kAligned ? kRun : place.left);
+    run_.load(from, !exists ? 0 : kAligned ? kRun : place.remaining);
 #pragma unroll
     for (int end = 0; end < 2; ++end) {
-      if (exists && (end < Before ? place.at.x > 0 : place.left > offset_of(end))) {
+      if (exists && (end < Before ? place.at.x > 0 : place.remaining > offset_of(end))) {
         ends_[end].load(from + offset_of(end));
       }
     }

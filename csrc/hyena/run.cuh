@@ -14,18 +14,19 @@ using PlaneValue = Stored<kPlaneValues>;
 
 // How many of N neighbours move as one.
 template <int N>
-constexpr int kGroup = N < kAlignment ? N : kAlignment;
+constexpr int kVectorWidth = N < kAlignment ? N : kAlignment;
 
-// N values as they were loaded. `left` counts those up to the end of the row. The rest are zeros.
+// N values as they were loaded. `remaining` counts those up to the end of the row. The rest are
+// zeros.
 template <typename T, int N>
 class Run {
  public:
-  __device__ __forceinline__ void load(const T* from, int left) {
+  __device__ __forceinline__ void load(const T* from, int remaining) {
 #pragma unroll
-    for (int i = 0; i < N; i += kGroup<N>) {
-      if (i >= left) continue;
+    for (int i = 0; i < N; i += kVectorWidth<N>) {
+      if (i >= remaining) continue;
       if constexpr (kAlignment > 1) {
-        groups_[i / kGroup<N>] = *reinterpret_cast<const Group*>(from + i);
+        groups_[i / kVectorWidth<N>] = *reinterpret_cast<const Group*>(from + i);
       } else {
         groups_[i].load(from + i);
       }
@@ -34,9 +35,9 @@ class Run {
 
   __device__ __forceinline__ void get(float* values) const {
 #pragma unroll
-    for (int i = 0; i < N; i += kGroup<N>) {
+    for (int i = 0; i < N; i += kVectorWidth<N>) {
       if constexpr (kAlignment > 1) {
-        widen<T, kGroup<N>>(values + i, groups_[i / kGroup<N>]);
+        widen<T, kVectorWidth<N>>(values + i, groups_[i / kVectorWidth<N>]);
       } else {
         values[i] = groups_[i].value();
       }
@@ -44,17 +45,19 @@ class Run {
   }
 
  private:
-  using Group = std::conditional_t<(kAlignment > 1), Words<T, std::max(2, kGroup<N>)>, Loaded<T>>;
-  Group groups_[N / kGroup<N>] = {};
+  using Group =
+      std::conditional_t<(kAlignment > 1), Words<T, std::max(2, kVectorWidth<N>)>, Loaded<T>>;
+  Group groups_[N / kVectorWidth<N>] = {};
 };
 
 template <typename T, int N>
-__device__ __forceinline__ void store_run(T* to, int left, const float (&values)[N]) {
+__device__ __forceinline__ void store_run(T* to, int remaining, const float (&values)[N]) {
 #pragma unroll
-  for (int i = 0; i < N; i += kGroup<N>) {
-    if (i >= left) continue;
+  for (int i = 0; i < N; i += kVectorWidth<N>) {
+    if (i >= remaining) continue;
     if constexpr (kAlignment > 1) {
-      *reinterpret_cast<Words<T, kGroup<N>>*>(to + i) = narrowed<T, kGroup<N>>(values + i);
+      *reinterpret_cast<Words<T, kVectorWidth<N>>*>(to + i) =
+          narrowed<T, kVectorWidth<N>>(values + i);
     } else {
       to[i] = T(values[i]);
     }

@@ -89,8 +89,8 @@ struct Strip {
     first.x = digit(strips.counts.x) * kWarpTokens * (kRank == 1 ? strips.length : 1);
     first.y = kRank > 1 ? digit(strips.counts.y) * strips.length : 0;
     sample = index;
-    const int left = kRank == 1 ? ceil_div(size.x - first.x, kWarpTokens) : size.y - first.y;
-    rows = exists ? min(strips.length, left) : 0;
+    const int remaining = kRank == 1 ? ceil_div(size.x - first.x, kWarpTokens) : size.y - first.y;
+    rows = exists ? min(strips.length, remaining) : 0;
     first.x += threadIdx.x % kWarpSize / 4 * kTokens;
   }
 

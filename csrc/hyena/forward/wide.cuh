@@ -85,7 +85,7 @@ __device__ __forceinline__ void take_products(float (&products)[kNormTogether][k
     for (int n = 0; n < kNormTogether; ++n) {
       runs[n].load(
           static_cast<const PlaneValue*>(u.data) + u.offset_of(place.sample, channels[n], place.at),
-          kAligned ? kRun : place.left);
+          kAligned ? kRun : place.remaining);
     }
 #pragma unroll
     for (int n = 0; n < kNormTogether; ++n) runs[n].get(products[n]);
@@ -97,7 +97,7 @@ __global__ void __launch_bounds__(kThreads, kCompact ? 3 : 2)
   extern __shared__ Products held[];
   const int group_size = kThreads / groups, group = threadIdx.x / group_size;
   const Place place = place_of<1>(blockIdx.x * group_size + threadIdx.x % group_size, u);
-  const int steps = place.left > 0 ? (u.channels - group + groups - 1) / groups : 0;
+  const int steps = place.remaining > 0 ? (u.channels - group + groups - 1) / groups : 0;
   PlaneValue* const first =
       static_cast<PlaneValue*>(u.data) + u.offset_of(place.sample, group, place.at);
   const int64_t step_stride = groups * u.size.volume();
@@ -108,7 +108,7 @@ __global__ void __launch_bounds__(kThreads, kCompact ? 3 : 2)
     if (step < kHeldSteps) {
       held[step * kThreads + threadIdx.x] = products;
     } else {
-      store_run(first + step * step_stride, place.left, values);
+      store_run(first + step * step_stride, place.remaining, values);
     }
   };
   const auto restore = [&](int step, float (&values)[kRun]) {
@@ -119,7 +119,7 @@ __global__ void __launch_bounds__(kThreads, kCompact ? 3 : 2)
       widen<PlaneValue, kRun>(values, *reinterpret_cast<const Products*>(from));
     } else {
 #pragma unroll
-      for (int i = 0; i < kRun; ++i) values[i] = i < place.left ? float(from[i]) : 0.f;
+      for (int i = 0; i < kRun; ++i) values[i] = i < place.remaining ? float(from[i]) : 0.f;
     }
   };
 
@@ -158,7 +158,7 @@ __global__ void __launch_bounds__(kThreads, kCompact ? 3 : 2)
     restore(step, values);
 #pragma unroll
     for (int i = 0; i < kRun; ++i) values[i] = (values[i] - means[i]) * scales[i] * weight + bias;
-    store_run(first + step * step_stride, place.left, values);
+    store_run(first + step * step_stride, place.remaining, values);
   }
 }
 
@@ -167,7 +167,7 @@ template <int Channels, typename Body>
 __device__ __forceinline__ void with_patch(Planes planes, unsigned blocks, Body body) {
   const Place place =
       place_of<kPatchRows>(blockIdx.x % blocks * kPatchThreads + threadIdx.x, planes);
-  if (place.left > 0) body(place, int(blockIdx.x / blocks * Channels));
+  if (place.remaining > 0) body(place, int(blockIdx.x / blocks * Channels));
 }
 
 #if SEQSWEEP_RANK > 1
@@ -181,7 +181,7 @@ __global__ void __launch_bounds__(kPatchThreads, !kCompact    ? 3
                                     place.sample * u.size.volume() + u.size.offset_of(place.at);
 #pragma unroll
     for (int row = 0; row < kPatchRows; ++row) {
-      if (left_in(row, place, u.size) > 0) prefetch_into_l2(later + int64_t{row} * u.size.x);
+      if (remaining_in(row, place, u.size) > 0) prefetch_into_l2(later + int64_t{row} * u.size.x);
     }
     Patch q[1] = {}, k[1] = {};
     convolve(q, {channel}, input, u.size, place);
@@ -192,7 +192,7 @@ __global__ void __launch_bounds__(kPatchThreads, !kCompact    ? 3
     for (int row = 0; row < kPatchRows; ++row) {
 #pragma unroll
       for (int i = 0; i < kRun; ++i) q[0][row][i] *= k[0][row][i];
-      store_run(to + int64_t{row} * u.size.x, left_in(row, place, u.size), q[0][row]);
+      store_run(to + int64_t{row} * u.size.x, remaining_in(row, place, u.size), q[0][row]);
     }
   });
 }
@@ -213,7 +213,7 @@ __global__ void __launch_bounds__(kPatchThreads, !kCompact    ? 3
       rows[n] = 2 * convolved.channels + channel;
       runs[n][row].load(static_cast<const PlaneValue*>(convolved.data) +
                             convolved.offset_of(place.sample, channel, place.at + Int3{0, row, 0}),
-                        left_in(row, place, size));
+                        remaining_in(row, place, size));
     }
     Patch sums[kOutputTogether] = {};
     convolve(sums, rows, input, size, place);
@@ -226,7 +226,7 @@ __global__ void __launch_bounds__(kPatchThreads, !kCompact    ? 3
 #pragma unroll
       for (int j = 0; j < kRun; ++j) values[j] *= sums[n][row][j];
       store_run(to + (first + n) * input.pitch + int64_t{row} * size.x,
-                first + n < convolved.channels ? left_in(row, place, size) : 0, values);
+                first + n < convolved.channels ? remaining_in(row, place, size) : 0, values);
     }
   });
 }

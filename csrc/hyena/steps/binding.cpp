@@ -35,7 +35,8 @@ void short_conv_gradients_op(Tensor grad_qkv, Tensor weight_parts, Tensor grad_m
 
 // `gate` counts as Gate does. formulas.cuh says what each reads and writes.
 void gate_op(Tensor a, Tensor b, Tensor planes_out, std::optional<Tensor> norm_parts,
-             Tensor planes_in, std::optional<Tensor> norm_weight, double eps, int64_t gate) {
+             Tensor planes_in, std::optional<Tensor> norm_weight, double eps, int64_t gate,
+             int64_t lanes) {
   const Call call(a);
   STD_TORCH_CHECK(gate >= (kGated ? 0 : 2) && gate < 4, "this form has no such gate");
   const bool has_norm = kGated || Gate(gate) == Gate::kInnerGradient, is_gradient = gate >= 2;
@@ -45,15 +46,23 @@ void gate_op(Tensor a, Tensor b, Tensor planes_out, std::optional<Tensor> norm_p
   const int64_t tokens = tokens_in(planes), pitch = a.numel() / planes.channels;
   STD_TORCH_CHECK(planes.size.volume() % kTogether == 0 && pitch % kRun == 0 && pitch >= tokens,
                   "rows must hold all tokens, in aligned groups of ", kTogether);
-  const int64_t parts =
-      (tokens + kGateTokens - 1) / kGateTokens * (kGated ? 1 : 2) * planes.channels;
+  STD_TORCH_CHECK(lanes > 0 && 32 % lanes == 0, "lanes must divide a warp");
+  const int64_t blocks = (tokens / kTogether + lanes - 1) / lanes,
+                parts = blocks * (kGated ? 1 : 2) * planes.channels;
   run_gate(Gate(gate),
            {rows_of(call, a, "a", planes.channels, pitch),
             rows_of(call, b, "b", planes.channels, pitch), pitch, planes,
             data_of(call, planes_out, "planes_out", kPlaneValues, tokens * planes.channels),
             has_norm ? norm_of(call, planes, *norm_weight, {}, eps) : Norm{},
-            norm_parts ? call.floats(*norm_parts, "norm_parts", parts) : nullptr},
+            norm_parts ? call.floats(*norm_parts, "norm_parts", parts) : nullptr, int(lanes)},
            call.stream());
+}
+
+void sum_parts_op(Tensor total, Tensor parts) {
+  const Call call(total);
+  const int64_t columns = counted(total.numel(), "columns"), rows = parts.numel() / columns;
+  sum_parts(call.floats(total, "total", columns), call.floats(parts, "parts", rows * columns), rows,
+            columns, call.stream());
 }
 
 void filter_gradients_op(Tensor hidden, Tensor channels, Tensor grad_tensor, Tensor taps,
@@ -78,7 +87,9 @@ STABLE_TORCH_LIBRARY_FRAGMENT(seqsweep, m) {
   m.def(SEQSWEEP_OP("mix_neighbours_backward") "(Tensor(a!) grad_qkv, Tensor(b!) weight_parts, "
         "Tensor grad_mixed, Tensor qkv, Tensor weights, Tensor planes) -> ()");
   m.def(SEQSWEEP_OP("gate") "(Tensor(a!) a, Tensor(b!) b, Tensor(c!) planes_out, "
-        "Tensor(d!)? norm_parts, Tensor planes, Tensor? norm_weight, float eps, int gate) -> ()");
+        "Tensor(d!)? norm_parts, Tensor planes, Tensor? norm_weight, float eps, int gate, "
+        "int lanes) -> ()");
+  m.def(SEQSWEEP_OP("sum_parts") "(Tensor(a!) total, Tensor parts) -> ()");
   m.def(SEQSWEEP_OP("generate_filter_backward") "(Tensor(a!) hidden, Tensor(b!) channels, "
         "Tensor grad, Tensor taps, Tensor[] weights, int[] radii) -> ()");
 }
@@ -87,6 +98,7 @@ STABLE_TORCH_LIBRARY_IMPL(seqsweep, CUDA, m) {
   m.impl(SEQSWEEP_OP("mix_neighbours"), TORCH_BOX(&short_conv_op));
   m.impl(SEQSWEEP_OP("mix_neighbours_backward"), TORCH_BOX(&short_conv_gradients_op));
   m.impl(SEQSWEEP_OP("gate"), TORCH_BOX(&gate_op));
+  m.impl(SEQSWEEP_OP("sum_parts"), TORCH_BOX(&sum_parts_op));
   m.impl(SEQSWEEP_OP("generate_filter_backward"), TORCH_BOX(&filter_gradients_op));
 }
 

@@ -1,9 +1,10 @@
 // Each gate with its norm, forwards and backwards, for one channel of one token.
 //
 // A formula has up to three values: `a` and `b` in rows, and `plane`. It may replace any of them.
-// `gather` gives the terms whose means over the channels it needs, `settle` turns those means into
-// what `apply` takes, and `apply` returns its terms of the gradients of the norm's weight and bias.
-// Below, g is a norm's output's gradient times its weight.
+// `terms` gives what it needs the means of over the channels, and `statistics` turns those means
+// into what `apply` takes. `apply` returns its terms of the gradients of the norm's weight and
+// bias. Below, p is a norm's input, g is its output's gradient times its weight, and `along`
+// measures the part of g that is parallel to p, which the norm removes.
 #pragma once
 
 #include "common/kernel.cuh"
@@ -12,7 +13,7 @@
 
 namespace seqsweep::hyena {
 
-enum Slots { kA = 1, kB = 2, kPlane = 4 };
+enum Operands { kA = 1, kB = 2, kPlane = 4 };
 
 struct Slot {
   float a, b, plane;
@@ -26,23 +27,23 @@ struct PlainInnerGradient {
   static constexpr int kReads = kA | kB | kPlane, kWrites = kA | kB, kMeans = 4, kNormGradients = 2;
 
   // Products count from the first channel's, or their variance could be lost in their mean.
-  __device__ static Means<4> gather(Slot v, Slot first, float weight) {
+  __device__ static Means<4> terms(Slot v, Slot first, float weight) {
     const float p = __fmul_rn(v.a, v.b) - __fmul_rn(first.a, first.b), g = v.plane * weight;
     return {p, p * p, g, g * p};
   }
 
-  __device__ static Means<4> settle(Means<4> means, Slot first, Norm norm) {
+  __device__ static Means<4> statistics(Means<4> means, Slot first, Norm norm) {
     const auto [p, square, g, gp] = means.values;
     const float scale = rsqrtf(fmaxf(square - p * p, 0.f) + norm.eps);
     return {p + __fmul_rn(first.a, first.b), scale, g, scale * (gp - g * p)};
   }
 
-  __device__ static float2 apply(Slot& v, Means<4> settled, float weight) {
-    const auto [mean, scale, mean_g, along] = settled.values;
-    const float unit = (__fmul_rn(v.a, v.b) - mean) * scale;
-    const float slope = scale * (v.plane * weight - mean_g - unit * along);
-    v = {slope * v.b, slope * v.a, v.plane};
-    return {v.plane * unit, v.plane};
+  __device__ static float2 apply(Slot& v, Means<4> found, float weight) {
+    const auto [mean, scale, mean_g, along] = found.values;
+    const float normed = (__fmul_rn(v.a, v.b) - mean) * scale;
+    const float grad_p = scale * (v.plane * weight - mean_g - normed * along);
+    v = {grad_p * v.b, grad_p * v.a, v.plane};
+    return {v.plane * normed, v.plane};
   }
 };
 
@@ -61,17 +62,17 @@ struct PlainOuterGradient {
 struct GatedInner {
   static constexpr int kReads = kA | kB, kWrites = kPlane, kMeans = 2, kNormGradients = 0;
 
-  __device__ static Means<2> gather(Slot v, Slot, float) {
+  __device__ static Means<2> terms(Slot v, Slot, float) {
     const float p = v.a * v.b * sigmoid(v.b);
     return {p * p, v.a * v.a};
   }
 
-  __device__ static Means<2> settle(Means<2> means, Slot, Norm norm) {
+  __device__ static Means<2> statistics(Means<2> means, Slot, Norm norm) {
     return {inner_scale(means.values[0], means.values[1] * float(norm.channels), norm.eps)};
   }
 
-  __device__ static float2 apply(Slot& v, Means<2> settled, float weight) {
-    v.plane = v.a * v.b * sigmoid(v.b) * settled.values[0] * weight;
+  __device__ static float2 apply(Slot& v, Means<2> found, float weight) {
+    v.plane = v.a * v.b * sigmoid(v.b) * found.values[0] * weight;
     return {};
   }
 };
@@ -80,12 +81,12 @@ struct GatedInner {
 struct GatedInnerGradient {
   static constexpr int kReads = kA | kB | kPlane, kWrites = kA | kB, kMeans = 4, kNormGradients = 1;
 
-  __device__ static Means<4> gather(Slot v, Slot, float weight) {
+  __device__ static Means<4> terms(Slot v, Slot, float weight) {
     const float p = v.a * v.b * sigmoid(v.b);
     return {p * p, v.a * v.a, v.plane * weight * p};
   }
 
-  __device__ static Means<4> settle(Means<4> means, Slot, Norm norm) {
+  __device__ static Means<4> statistics(Means<4> means, Slot, Norm norm) {
     const float q_square = means.values[1] * float(norm.channels);
     const float scale = inner_scale(means.values[0], q_square, norm.eps);
     const float along = means.values[2] * scale * scale;
@@ -93,11 +94,11 @@ struct GatedInnerGradient {
     return {scale, along, q_square > kLeastSquare ? along * norm.eps * float(norm.channels) : 0.f};
   }
 
-  __device__ static float2 apply(Slot& v, Means<4> settled, float weight) {
-    const auto [scale, along, along_q, unused] = settled.values;
-    const float gate = sigmoid(v.b), p = v.a * v.b * gate, slope = v.plane * weight - p * along;
-    v = {scale * (slope * v.b * gate - v.a * along_q),
-         scale * slope * v.a * gate * (1.f + v.b * (1.f - gate)), v.plane};
+  __device__ static float2 apply(Slot& v, Means<4> found, float weight) {
+    const auto [scale, along, along_q, unused] = found.values;
+    const float gate = sigmoid(v.b), p = v.a * v.b * gate, grad_p = v.plane * weight - p * along;
+    v = {scale * (grad_p * v.b * gate - v.a * along_q),
+         scale * grad_p * v.a * gate * (1.f + v.b * (1.f - gate)), v.plane};
     return {v.plane * p * scale};
   }
 };
@@ -106,17 +107,17 @@ struct GatedInnerGradient {
 struct GatedOuter {
   static constexpr int kReads = kB | kPlane, kWrites = kA, kMeans = 1, kNormGradients = 0;
 
-  __device__ static Means<1> gather(Slot v, Slot, float) {
+  __device__ static Means<1> terms(Slot v, Slot, float) {
     const float p = v.plane * sigmoid(v.b);
     return {p * p};
   }
 
-  __device__ static Means<1> settle(Means<1> means, Slot, Norm norm) {
+  __device__ static Means<1> statistics(Means<1> means, Slot, Norm norm) {
     return {rsqrtf(means.values[0] + norm.eps)};
   }
 
-  __device__ static float2 apply(Slot& v, Means<1> settled, float weight) {
-    v.a = v.plane * sigmoid(v.b) * settled.values[0] * weight;
+  __device__ static float2 apply(Slot& v, Means<1> found, float weight) {
+    v.a = v.plane * sigmoid(v.b) * found.values[0] * weight;
     return {};
   }
 };
@@ -125,21 +126,21 @@ struct GatedOuter {
 struct GatedOuterGradient {
   static constexpr int kReads = kA | kB | kPlane, kWrites = kReads, kMeans = 2, kNormGradients = 1;
 
-  __device__ static Means<2> gather(Slot v, Slot, float weight) {
+  __device__ static Means<2> terms(Slot v, Slot, float weight) {
     const float p = v.plane * sigmoid(v.b);
     return {p * p, v.a * weight * p};
   }
 
-  __device__ static Means<2> settle(Means<2> means, Slot, Norm norm) {
+  __device__ static Means<2> statistics(Means<2> means, Slot, Norm norm) {
     const float scale = rsqrtf(means.values[0] + norm.eps);
     return {scale, means.values[1] * scale * scale};
   }
 
-  __device__ static float2 apply(Slot& v, Means<2> settled, float weight) {
-    const auto [scale, along] = settled.values;
+  __device__ static float2 apply(Slot& v, Means<2> found, float weight) {
+    const auto [scale, along] = found.values;
     const float gate = sigmoid(v.b), p = v.plane * gate, grad = v.a;
-    const float slope = scale * (grad * weight - p * along);
-    v = {p * scale * weight, slope * p * (1.f - gate), slope * gate};
+    const float grad_p = scale * (grad * weight - p * along);
+    v = {p * scale * weight, grad_p * p * (1.f - gate), grad_p * gate};
     return {grad * p * scale};
   }
 };

@@ -1,180 +1,158 @@
 // Runs a formula of formulas.cuh over all channels and tokens.
 //
-// Layout: tokens count through the batch, so the axes of the data play no part.
-// Work:   a block takes up to 256 tokens, and its warps take turns in the channels. They read their
-//         values twice: for the means over the channels, and then for the result. The second time
-//         begins with the last channel, which is likeliest to be in the cache still.
+// Work:   a block takes all channels of a few tokens, and each thread one channel a step. It needs
+//         their values twice: for the means over the channels, and then for the result. Those of
+//         the first steps wait in shared memory. Any further ones are read again, and first, while
+//         they are likeliest to be in the L2 cache.
 
 #include <algorithm>
 #include <array>
 
 #include "common/launch.cuh"
-#include "hyena/run.cuh"
-#include "hyena/steps/formulas.cuh"
-#include "hyena/steps/launch.h"
+#include "hyena/steps/tokens.cuh"
 
 namespace seqsweep::hyena {
 namespace {
 
 constexpr int kMostWarps = 8;
+constexpr size_t kSharedBytes = 99 * 1024;  // what a block can have on any card
+constexpr int kLoadsAtOnce = 4;
 
-using Floats = Pack<float, kTogether>;
-template <typename T>
-using Group = std::conditional_t<kTogether == 1, T, Words<T, kTogether>>;
+template <typename Formula>
+using MeansOf = Means<Formula::kMeans ? Formula::kMeans : 1>;
 
-template <typename T>
-__device__ __forceinline__ Floats widened(Group<T> group) {
-  Floats floats;
-  if constexpr (std::is_same_v<Group<T>, T>) {
-    floats.values[0] = float(group);
-  } else {
-    widen<T, kTogether>(floats.values, group);
-  }
-  return floats;
-}
-
-// A channel's values as they were loaded. Taking them apart waits for them.
-struct Loads {
-  Group<TokenValue> a, b;
-  Group<PlaneValue> plane;
-
-  __device__ __forceinline__ Slot operator[](int i) const {
-    return {widened<TokenValue>(a).values[i], widened<TokenValue>(b).values[i],
-            widened<PlaneValue>(plane).values[i]};
-  }
-};
-
-// This thread's tokens.
-class Tokens {
- public:
-  __device__ explicit Tokens(const GateOperands& o) : o_(o), volume_(o.planes.size.volume()) {
-    in_rows_ = int64_t{blockIdx.x} * kGateTokens + threadIdx.x % kWarpSize * kTogether;
-    exists_ = in_rows_ < o.planes.batch * volume_;
-    in_planes_ = in_rows_ + in_rows_ / volume_ * (o.planes.channels - 1) * volume_;
-  }
-
-  // Zeros past the last token.
-  template <int Which>
-  __device__ __forceinline__ Loads load(int channel) const {
-    return {read<TokenValue>(Which & kA, o_.a, row(channel)),
-            read<TokenValue>(Which & kB, o_.b, row(channel)),
-            read<PlaneValue>(Which & kPlane, o_.planes.data, in_planes(channel))};
-  }
-
-  template <int Which>
-  __device__ __forceinline__ void store(const Slot (&slots)[kTogether], int channel) const {
-    if (Which & kA) write<TokenValue>(o_.a, row(channel), slots, &Slot::a);
-    if (Which & kB) write<TokenValue>(o_.b, row(channel), slots, &Slot::b);
-    if (Which & kPlane) write<PlaneValue>(o_.planes_out, in_planes(channel), slots, &Slot::plane);
-  }
-
- private:
-  __device__ int64_t row(int channel) const { return in_rows_ + channel * o_.pitch; }
-  __device__ int64_t in_planes(int channel) const { return in_planes_ + channel * volume_; }
-
-  template <typename T>
-  __device__ __forceinline__ Group<T> read(bool wanted, void* data, int64_t offset) const {
-    return wanted && exists_ ? *reinterpret_cast<Group<T>*>(static_cast<T*>(data) + offset)
-                             : Group<T>{};
-  }
-
-  template <typename T>
-  __device__ __forceinline__ void write(void* data, int64_t offset, const Slot (&slots)[kTogether],
-                                        float Slot::* slot) const {
-    Floats floats;
+// Replaces each token's sums by the formula's statistics. `parts` is [warps, kTogether, lanes].
+template <typename Formula>
+__device__ __forceinline__ void find_statistics(MeansOf<Formula> (&sums)[kTogether],
+                                                MeansOf<Formula>* parts, const Loads& first,
+                                                const GateOperands& o) {
+  constexpr int kCount = Formula::kMeans;
+  for (int distance = o.lanes; distance < kWarpSize; distance *= 2) {
 #pragma unroll
-    for (int i = 0; i < kTogether; ++i) floats.values[i] = slots[i].*slot;
-    if (exists_)
-      *reinterpret_cast<Group<T>*>(static_cast<T*>(data) + offset) = packed<T>(floats.values);
-  }
-
-  const GateOperands& o_;
-  int64_t volume_, in_rows_, in_planes_;
-  bool exists_;
-};
-
-template <typename Formula, int Count>
-__device__ __forceinline__ void find_means(Means<Count> (&means)[kTogether], const Tokens& tokens,
-                                           Norm norm) {
-  const int lane = threadIdx.x % kWarpSize, warp = threadIdx.x / kWarpSize,
-            warps = blockDim.x / kWarpSize;
-  const Loads first = tokens.load<Formula::kReads>(0);
-#pragma unroll 4
-  for (int channel = warp; channel < norm.channels; channel += warps) {
-    const Loads slots = tokens.load<Formula::kReads>(channel);
-    const float weight = __ldg(norm.weight + channel);
-#pragma unroll
-    for (int i = 0; i < kTogether; ++i) {
-      const Means<Count> terms = Formula::gather(slots[i], first[i], weight);
-#pragma unroll
-      for (int n = 0; n < Count; ++n) means[i].values[n] += terms.values[n];
+    for (int i = 0; i < kTogether * kCount; ++i) {
+      float& sum = sums[i / kCount].values[i % kCount];
+      sum += __shfl_xor_sync(kWholeWarp, sum, distance);
     }
   }
-
-  // Each warp adds up all parts of some of the tokens.
-  __shared__ Means<Count> parts[kMostWarps][kTogether][kWarpSize];
+  const int warp = threadIdx.x / kWarpSize, warps = blockDim.x / kWarpSize;
+  const bool leads = threadIdx.x % kWarpSize < o.lanes;
+  const auto part = [&](int of_warp, int i) -> auto& {
+    return parts[(of_warp * kTogether + i) * o.lanes + lane_of(o)];
+  };
 #pragma unroll
-  for (int i = 0; i < kTogether; ++i) parts[warp][i][lane] = means[i];
+  for (int i = 0; leads && i < kTogether; ++i) part(warp, i) = sums[i];
   __syncthreads();
-#pragma unroll
-  for (int i = 0; i < kTogether; ++i) {
-    if (i % warps != warp) continue;
-    Means<Count> total = {};
+  // A thread adds up all parts of a token.
+#pragma unroll 1
+  for (int i = threadIdx.x / o.lanes; i < kTogether; i += blockDim.x / o.lanes) {
+    Means<kCount> total = {};
     for (int other = 0; other < warps; ++other) {
 #pragma unroll
-      for (int n = 0; n < Count; ++n) total.values[n] += parts[other][i][lane].values[n];
+      for (int n = 0; n < kCount; ++n) total.values[n] += part(other, i).values[n];
     }
 #pragma unroll
-    for (int n = 0; n < Count; ++n) total.values[n] /= float(norm.channels);
-    parts[0][i][lane] = Formula::settle(total, first[i], norm);
+    for (int n = 0; n < kCount; ++n) total.values[n] /= float(o.norm.channels);
+    Slot own = first[0];
+#pragma unroll
+    for (int j = 1; j < kTogether; ++j) own = j == i ? first[j] : own;
+    part(0, i) = Formula::statistics(total, own, o.norm);
   }
   __syncthreads();
 #pragma unroll
-  for (int i = 0; i < kTogether; ++i) means[i] = parts[0][i][lane];
+  for (int i = 0; i < kTogether; ++i) sums[i] = part(0, i);
+}
+
+// Stores a channel's results, and the block's part of its norm's gradients.
+template <typename Formula>
+__device__ __forceinline__ void apply(const Loads& loads, int channel, const Tokens& tokens,
+                                      const MeansOf<Formula> (&statistics)[kTogether],
+                                      const GateOperands& o) {
+  const int channels = o.planes.channels;
+  const float weight = Formula::kMeans && channel < channels ? __ldg(o.norm.weight + channel) : 0.f;
+  Slot slots[kTogether];
+  float gradients[2] = {};
+#pragma unroll
+  for (int i = 0; i < kTogether; ++i) {
+    slots[i] = loads[i];
+    const float2 terms = Formula::apply(slots[i], statistics[i], weight);
+    gradients[0] += terms.x, gradients[1] += terms.y;
+  }
+  tokens.store<Formula::kWrites>(slots, channel);
+#pragma unroll
+  for (int n = 0; n < Formula::kNormGradients; ++n) {
+    for (int distance = 1; distance < o.lanes; distance *= 2) {
+      gradients[n] += __shfl_xor_sync(kWholeWarp, gradients[n], distance);
+    }
+    const int64_t row = int64_t{blockIdx.x} * Formula::kNormGradients + n;
+    if (lane_of(o) == 0 && channel < channels) {
+      o.norm_parts[row * channels + channel] = gradients[n];
+    }
+  }
 }
 
 template <typename Formula>
 __global__ void __launch_bounds__(kMostWarps* kWarpSize, 2)
-    hyena_gate(const __grid_constant__ GateOperands o) {
+    hyena_gate(const __grid_constant__ GateOperands o, int steps, int held_steps) {
+  constexpr int kReads = Formula::kReads;
+  extern __shared__ uint4 memory[];
+  const auto held = reinterpret_cast<Held<kReads>*>(memory);  // [held_steps, threads]
   const Tokens tokens(o);
-  const int channels = o.planes.channels, warps = blockDim.x / kWarpSize;
-  Means<Formula::kMeans ? Formula::kMeans : 1> settled[kTogether] = {};
-  if constexpr (Formula::kMeans > 0) find_means<Formula>(settled, tokens, o.norm);
+  const int own = threadIdx.x / o.lanes, stride = blockDim.x / o.lanes;
 
-  // A channel's loads go out before the stores of the one before it, which might overwrite them
-  // for all that the compiler knows.
-  const int last = channels - 1 - threadIdx.x / kWarpSize;
-  Loads next = tokens.load<Formula::kReads>(last);
+  MeansOf<Formula> statistics[kTogether] = {};
+  if constexpr (Formula::kMeans > 0) {
+    const Loads first = tokens.load<kReads>(0);
 #pragma unroll 1
-  for (int channel = last; channel >= 0; channel -= warps) {
-    Slot slots[kTogether];
+    for (int start = 0; start < steps; start += kLoadsAtOnce) {
+      Loads loads[kLoadsAtOnce];
 #pragma unroll
-    for (int i = 0; i < kTogether; ++i) slots[i] = next[i];
-    if (channel >= warps) next = tokens.load<Formula::kReads>(channel - warps);
-    const float weight = Formula::kMeans ? __ldg(o.norm.weight + channel) : 0.f;
-    float gradients[2] = {};
+      for (int n = 0; n < kLoadsAtOnce; ++n) {
+        loads[n] = tokens.load<kReads>((start + n) * stride + own);
+      }
 #pragma unroll
-    for (int i = 0; i < kTogether; ++i) {
-      const float2 terms = Formula::apply(slots[i], settled[i], weight);
-      gradients[0] += terms.x, gradients[1] += terms.y;
+      for (int n = 0; n < kLoadsAtOnce; ++n) {
+        const int step = start + n, channel = step * stride + own;
+        if (step < held_steps) held[step * blockDim.x + threadIdx.x] = Held<kReads>::of(loads[n]);
+        if (channel >= o.norm.channels) continue;
+        const float weight = __ldg(o.norm.weight + channel);
+#pragma unroll
+        for (int i = 0; i < kTogether; ++i) {
+          const MeansOf<Formula> terms = Formula::terms(loads[n][i], first[i], weight);
+#pragma unroll
+          for (int m = 0; m < Formula::kMeans; ++m) statistics[i].values[m] += terms.values[m];
+        }
+      }
     }
-    tokens.store<Formula::kWrites>(slots, channel);
-#pragma unroll
-    for (int n = 0; n < Formula::kNormGradients; ++n) {
-      const float total = warp_sum(gradients[n]);
-      const int64_t row = int64_t{blockIdx.x} * Formula::kNormGradients + n;
-      if (threadIdx.x % kWarpSize == 0) o.norm_parts[row * channels + channel] = total;
-    }
+    const auto parts = reinterpret_cast<MeansOf<Formula>*>(held + held_steps * blockDim.x);
+    find_statistics<Formula>(statistics, parts, first, o);
+  }
+
+  // A step's loads go out before the stores of the one before it, which might overwrite them for
+  // all that the compiler knows.
+  const auto load = [&](int step) {
+    return step < held_steps ? held[step * blockDim.x + threadIdx.x].get()
+                             : tokens.load<kReads>(step * stride + own);
+  };
+  Loads next = load(steps - 1);
+#pragma unroll 1
+  for (int step = steps - 1; step >= 0; --step) {
+    const Loads loads = next;
+    if (step > 0) next = load(step - 1);
+    apply<Formula>(loads, step * stride + own, tokens, statistics, o);
   }
 }
 
 template <typename Formula>
 void run(const GateOperands& o, cudaStream_t stream) {
-  // With few channels, more of them to a warp spare it some of the sums over warps.
-  const int warps = std::clamp(o.planes.channels / 4, 1, kMostWarps);
+  // With few channels, more steps for each warp spare it some of the sums over warps.
+  const int warps = std::clamp(o.planes.channels * o.lanes / kWarpSize / 4, 1, kMostWarps);
+  const int threads = warps * kWarpSize, steps = ceil_div(o.planes.channels, threads / o.lanes);
+  const size_t of_parts = warps * kTogether * o.lanes * sizeof(MeansOf<Formula>),
+               of_step = threads * sizeof(Held<Formula::kReads>);
+  const int held = Formula::kMeans ? std::min<int>(steps, (kSharedBytes - of_parts) / of_step) : 0;
   launch(hyena_gate<Formula>, "hyena_gate",
-         ceil_div(o.planes.batch * o.planes.size.volume(), kGateTokens), warps * kWarpSize, {},
-         stream, o);
+         ceil_div(o.planes.batch * o.planes.size.volume(), o.lanes * kTogether), threads,
+         {of_parts + held * of_step, kSharedBytes}, stream, o, steps, held);
 }
 
 }  // namespace

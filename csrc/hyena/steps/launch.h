@@ -16,7 +16,6 @@ void short_conv_gradients(void* grad_qkv, float* weight_parts, int parts, const 
 
 // gates.cu
 enum class Gate { kInner, kOuter, kInnerGradient, kOuterGradient };
-constexpr int kGateTokens = 32 * kTogether;  // of a block
 struct GateOperands {
   void *a, *b;  // rows
   int64_t pitch;
@@ -24,8 +23,13 @@ struct GateOperands {
   void* planes_out;
   Norm norm;
   float* norm_parts;  // [blocks, 1 or 2, channels]: the gradients of the norm's weight and any bias
+  int lanes;          // a power of two up to 32. A block takes lanes * kTogether tokens
 };
 void run_gate(Gate gate, const GateOperands& operands, cudaStream_t stream);
+
+// sums.cu. `parts` is [rows, columns].
+void sum_parts(float* total, const float* parts, int64_t rows, int64_t columns,
+               cudaStream_t stream);
 
 // filter_gradient.cu, in 16 bits only. Each of the parts is a warp's.
 constexpr int kSliceChannels = 32;

@@ -7,6 +7,7 @@
 //         add up their part of grad_w.
 
 #include "common/launch.cuh"
+#include "common/prefetch.cuh"
 #include "hyena/patch.cuh"
 #include "hyena/steps/launch.h"
 
@@ -16,23 +17,41 @@ namespace {
 using namespace wide;
 
 constexpr int kThreads = 128;
-constexpr int kBackRows = std::min(kPatchRows, 2);
+// A run of less aligned tokens takes so many loads that their number sets the pace.
+constexpr bool kWideLoads = kAlignment >= 4;
+constexpr int kBackRows = kWideLoads ? std::min(kPatchRows, 2) : 1;
+constexpr int kPrefetchDistance = 1 << 21;  // about the values of all blocks that run at once
 
 __device__ int64_t offset_of(int row, Place place, WideInput input, Int3 size) {
   return row * input.pitch + place.sample * size.volume() + size.offset_of(place.at);
 }
 
+// Asks for a patch's worth of values from `offset` on. A thread's few loads would leave device
+// memory idle.
+template <int Rows>
+__device__ __forceinline__ void prefetch(const void* rows, int64_t offset, WideInput input,
+                                         Planes shape) {
+#pragma unroll
+  for (int y = 0; y < Rows; ++y, offset += shape.size.x) {
+    if (offset < 3 * shape.channels * input.pitch) {
+      prefetch_into_l2(static_cast<const TokenValue*>(rows) + offset);
+    }
+  }
+}
+
 __global__ void __launch_bounds__(kThreads, 4)
     hyena_short_conv(TokenValue* mixed, WideInput input, Planes shape, unsigned blocks) {
   const Place place = place_of<kPatchRows>(blockIdx.x % blocks * kThreads + threadIdx.x, shape);
-  if (place.left <= 0) return;
+  if (place.remaining <= 0) return;
   const int row = blockIdx.x / blocks;
+  const int64_t offset = offset_of(row, place, input, shape.size);
+  if (kWideLoads) prefetch<kPatchRows>(input.qkv, offset + kPrefetchDistance, input, shape);
   Patch sums[1] = {};
   convolve(sums, {row}, input, shape.size, place);
-  TokenValue* const to = mixed + offset_of(row, place, input, shape.size);
+  TokenValue* const to = mixed + offset;
 #pragma unroll
   for (int y = 0; y < kPatchRows; ++y) {
-    store_run(to + int64_t{y} * shape.size.x, left_in(y, place, shape.size), sums[0][y]);
+    store_run(to + int64_t{y} * shape.size.x, remaining_in(y, place, shape.size), sums[0][y]);
   }
 }
 
@@ -45,7 +64,7 @@ __device__ __forceinline__ void differentiate(TokenValue* to, float (&grad_weigh
 #pragma unroll
   for (int y = 0; y < kBackRows; ++y) {
     Run<TokenValue, kRun> run;
-    run.load(qkv + int64_t{y} * size.x, left_in(y, place, size));
+    run.load(qkv + int64_t{y} * size.x, remaining_in(y, place, size));
     run.get(inputs[y]);
   }
 #pragma unroll
@@ -55,22 +74,22 @@ __device__ __forceinline__ void differentiate(TokenValue* to, float (&grad_weigh
     Window<2 - kTapsBefore> window;
     window.load(grad + size.offset_of(step), place,
                 unsigned(at.z) < size.z && unsigned(at.y) < size.y);
-    float slopes[kRun + 2];
-    window.get(slopes);
+    float grads[kRun + 2];
+    window.get(grads);
 #pragma unroll
     for (int k = 0; k < 3 * kTapsY; ++k) {
       const int own = y - k / 3, tap = kTaps - 1 - (dz * 3 * kTapsY + k);
       if (own < 0 || own >= kBackRows) continue;
 #pragma unroll
       for (int j = 0; j < kRun; ++j) {
-        sums[own][j] += weights[tap] * slopes[j + k % 3];
-        grad_weights[tap] += inputs[own][j] * slopes[j + k % 3];
+        sums[own][j] += weights[tap] * grads[j + k % 3];
+        grad_weights[tap] += inputs[own][j] * grads[j + k % 3];
       }
     }
   }
 #pragma unroll
   for (int y = 0; y < kBackRows; ++y)
-    store_run(to + int64_t{y} * size.x, left_in(y, place, size), sums[y]);
+    store_run(to + int64_t{y} * size.x, remaining_in(y, place, size), sums[y]);
 }
 
 __global__ void __launch_bounds__(kThreads, kRank == 3 ? 3 : 4)
@@ -85,6 +104,11 @@ __global__ void __launch_bounds__(kThreads, kRank == 3 ? 3 : 4)
   for (unsigned patch = part * kThreads + threadIdx.x; patch < patches; patch += parts * kThreads) {
     const Place place = place_of<kBackRows>(patch, shape);
     const int64_t offset = offset_of(row, place, input, shape.size);
+    if (kAligned && patch + parts * kThreads < patches) {
+      const int64_t later = offset + parts * kThreads * kBackRows * kRun;
+      prefetch<kBackRows>(grad, later, input, shape);
+      prefetch<kBackRows>(input.qkv, later, input, shape);
+    }
     differentiate(grad_qkv + offset, grad_weights, weights, grad + offset,
                   static_cast<const TokenValue*>(input.qkv) + offset, shape.size, place);
   }

@@ -39,6 +39,8 @@ SMALL = [
     Case((64,), FP16, (16,), causal=False, form="gated"),
     Case((300,), BF16, (8, 33), grid="double", form="gated"),
     Case((16, 16), BF16, (8, 40)),
+    Case((4, 12), BF16, (400,), 2, form="gated"),  # more channels than shared memory holds
+    Case((4, 12), BF16, (400,), 2),
     Case((15, 13), FP16, (11,), 5),
     Case((70, 10), BF16, (8,), 1),
     Case((9, 68), BF16, (12,), form="gated"),
@@ -135,8 +137,8 @@ def test_a_small_image_is_convolved_in_one_launch_each_way(device, monkeypatch):
 
 
 @pytest.mark.parametrize("device", BOTH, indirect=True)
-def test_weights_are_summed_over_stretches_of_tokens(device, monkeypatch):
-    monkeypatch.setattr(training, "_LEAST_STRETCH", 16)
+def test_a_weights_sum_over_tokens_may_be_split(device, monkeypatch):
+    monkeypatch.setattr(training, "_LEAST_SPLIT_TOKENS", 16)
     layer, x, grad = trainable(QUICK, 8, device)
     assert not too_far(step(layer, x, grad, BF16), expected_step(layer, x, grad))
 
@@ -178,6 +180,21 @@ def test_vmap_takes_it_where_no_gradient_is_needed(device):
     layer, x = layer_and_input(QUICK, 8, device)
     found = torch.vmap(layer)(x[:, None])
     assert relative_error(found[:, 0], in_float64(layer, x)) < LIMITS[FP32]
+
+
+@pytest.mark.parametrize("device", BOTH, indirect=True)
+def test_each_weights_gradient_may_be_changed_in_place(device):
+    layer, x, grad = trainable(QUICK, 8, device)
+    found, again = step(layer, x, grad, BF16), step(layer, x, grad, BF16)
+    for name, weight in layer.named_parameters():
+        assert torch.equal(found[name].add_(weight), again[name] + weight), name
+
+
+@pytest.mark.parametrize("device", BOTH, indirect=True)
+def test_an_input_in_16_bits_gets_its_gradient_once_when_compiled(device):
+    layer, x, grad = trainable(QUICK, 8, device)
+    x = x.detach().bfloat16().requires_grad_()
+    assert not too_far(step(layer, x, grad, BF16, compiled(layer)), expected_step(layer, x, grad))
 
 
 class DropsTheFirstGradient(torch.autograd.Function):
@@ -268,7 +285,7 @@ def test_inductor_trains_it_at_two_shapes(device):
 def test_the_op_keeps_the_rules_for_custom_ops(device):
     layer, x, _ = trainable(QUICK._replace(batch=16), 8, device)
     operands = [group.listed() for group in weights_of(layer)]
-    arguments = (x.detach().bfloat16().requires_grad_(), *operands, "double", False)
+    arguments = (x, x.detach().bfloat16(), *operands, "double", False)
     found = torch.library.opcheck(torch.ops.seqsweep.hyena_training, arguments)
     assert set(found.values()) == {"SUCCESS"}
 

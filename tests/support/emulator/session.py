@@ -105,9 +105,12 @@ def emulating() -> Iterator[Session]:
                 patch.setattr(module, "describe", describe)
         # This makes torch.empty give NaN. The public function would import Inductor.
         torch._C._set_deterministic_algorithms(True, warn_only=True)
+        cublas = torch.library.Library("aten", "IMPL")
+        cublas.impl("mm.dtype", lambda a, b, dtype: a.to(dtype) @ b.to(dtype), "CPU")
         try:
             yield session
         finally:
+            cublas._destroy()
             torch._C._set_deterministic_algorithms(filling)
             session.close()
 

@@ -38,8 +38,9 @@ def gradients(plan: Plan, network: FilterWeights, h: Tensor, grad: Tensor) -> li
     hidden = h.new_empty((parts, slices, sum(sizes[:6])), dtype=torch.float32)
     channels = hidden.new_empty((parts, sum(sizes[6:])))
     plan.step_op("generate_filter_backward")(hidden, channels, grad, h, weights, plan.radii)
-    totals = (*hidden.sum((0, 1)).split(sizes[:6]), *channels.sum(0).split(sizes[6:]))
-    return [total.view_as(weight).clone() for total, weight in zip(totals, weights, strict=True)]
+    of_hidden, of_channels = plan.summed(hidden.flatten(0, 1)), plan.summed(channels)
+    totals = (*of_hidden.split(sizes[:6]), *of_channels.split(sizes[6:]))
+    return [total.view_as(weight) for total, weight in zip(totals, weights, strict=True)]
 
 
 def first_taps(network: FilterWeights, length: int, grid: str, count: int) -> FilterWeights:

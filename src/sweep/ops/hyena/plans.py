@@ -46,6 +46,12 @@ class Plan(NamedTuple):
     def step_op(self, name: str) -> Callable[..., None]:
         return loader.op(STEPS, name, (*self.constants, ("together", self.together)))
 
+    def summed(self, parts: Tensor) -> Tensor:
+        """`parts.sum(0)` in fp32, for the parts of a gradient that a kernel's blocks leave."""
+        total = parts.new_empty(parts.shape[1:])
+        self.step_op("sum_parts")(total, parts)
+        return total
+
     def binaries(self, steps: bool, *others: Convolution) -> list[tuple[str, Constants]]:
         """For `loader.load_together`."""
         found = [(FORWARD, self.constants), *(each for c in others for each in c.binaries)]

@@ -13,6 +13,9 @@ from sweep.ops.hyena.plans import Plan
 
 _PITCH_MULTIPLE = 64  # cuBLAS's fastest kernels need aligned rows
 _WARP = 32
+# A norm needs its values twice, and a block's shared memory holds about this many of each operand.
+# But fewer tokens than fill a cache line are slow to read and write.
+_BLOCK_VALUES, _LEAST_BLOCK_TOKENS = 1 << 15, 64
 
 
 class Gate(enum.IntEnum):
@@ -67,12 +70,20 @@ def run_gate(
 ) -> Tensor | None:
     """Backwards it returns the gradients of any norm's weight and bias, one above the other."""
     gated, parts = plan.settings.gated, None
+    lanes = _WARP if norm is None else _lanes(len(norm), plan.together)
     if norm is not None and gate >= Gate.INNER_GRADIENT:
-        blocks = math.ceil(planes.numel() // len(norm) / (_WARP * plan.together))
+        blocks = math.ceil(planes.numel() // len(norm) / (lanes * plan.together))
         parts = planes.new_empty((blocks, 1 if gated else 2, len(norm)), dtype=torch.float32)
     weight = None if norm is None else in_fp32(norm)
-    plan.step_op("gate")(a, b, out, parts, planes, weight, RMS_EPS if gated else NORM_EPS, gate)
-    return None if parts is None else parts.sum(0)
+    eps = RMS_EPS if gated else NORM_EPS
+    plan.step_op("gate")(a, b, out, parts, planes, weight, eps, gate, lanes)
+    return None if parts is None else plan.summed(parts)
+
+
+def _lanes(channels: int, together: int) -> int:
+    """The threads that a gate's block has for each channel."""
+    tokens = max(_LEAST_BLOCK_TOKENS, _BLOCK_VALUES >> (channels - 1).bit_length())
+    return min(_WARP, tokens // together)
 
 
 def inner_gate(plan: Plan, u: Tensor, qkv: Tensor, weights: TokenWeights) -> Tensor:

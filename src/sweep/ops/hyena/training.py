@@ -22,7 +22,7 @@ from sweep.ops.hyena.second_order import differentiable_gradients
 
 # Below this many weights cuBLAS leaves most of the card idle in a sum over tokens.
 _FEW_WEIGHTS = 1 << 14
-_MOST_STRETCHES, _LEAST_STRETCH = 1024, 1024
+_MOST_SPLITS, _LEAST_SPLIT_TOKENS = 1024, 1024
 _BLOCKS_AT_ONCE, _BLOCK_TOKENS = 16, 4096  # of the short conv's gradients, for each multiprocessor
 
 
@@ -35,7 +35,7 @@ def train(
     dtype: torch.dtype,
 ) -> Tensor:
     """`WholeLayer.train`."""
-    y: Tensor = _op(in_dtype(x, dtype), weights.listed(), network.listed(), grid, causal)[0]
+    y: Tensor = _op(x, in_dtype(x, dtype), weights.listed(), network.listed(), grid, causal)[0]
     return y
 
 
@@ -45,9 +45,12 @@ def _prepared(x: Tensor, gated: bool, grid: str, causal: bool) -> tuple[Plan, Lo
 
 @torch.library.custom_op("seqsweep::hyena_training", mutates_args=())
 def _op(
-    x: Tensor, weights: list[Tensor], network: list[Tensor], grid: str, causal: bool
+    given: Tensor, x: Tensor, weights: list[Tensor], network: list[Tensor], grid: str, causal: bool
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
-    """The result, and what the gradients need."""
+    """The result, and what the gradients need.
+
+    `x` is `given` in 16 bits. The gradient goes straight to `given`, which saves a pass to cast it.
+    """
     filter_weights = FilterWeights(*network)
     own = TokenWeights.of(weights, filter_weights.gated)
     plan, convolution = _prepared(x, filter_weights.gated, grid, causal)
@@ -61,7 +64,7 @@ def _op(
 
 @_op.register_fake
 def _results(
-    x: Tensor, weights: list[Tensor], network: list[Tensor], grid: str, causal: bool
+    given: Tensor, x: Tensor, weights: list[Tensor], network: list[Tensor], grid: str, causal: bool
 ) -> tuple[Tensor, ...]:
     batch, *extents, channels = x.shape
     taps = stored_taps(filter_taps(grid_radii(extents, grid), causal))
@@ -80,8 +83,12 @@ def _backward(
     kept: list[Tensor],
     grid: str,
     causal: bool,
-) -> list[Tensor]:
-    """The gradients of `x`, `weights` and `network`."""
+    dtype: torch.dtype,
+) -> tuple[Tensor, Tensor]:
+    """The gradient of `x` in `dtype`, and in fp32 those of `weights` and `network`, end to end.
+
+    An op's results may not share memory, and a copy of each small one would cost a launch.
+    """
     filter_weights = FilterWeights(*network)
     own = TokenWeights.of(weights, filter_weights.gated)
     plan, convolution = _prepared(x, filter_weights.gated, grid, causal)
@@ -90,32 +97,33 @@ def _backward(
     # Each gate writes the gradients of q, k and v over their values.
     mixed = rows.short_conv(plan, qkv, own, u)
     q, k, v = mixed.chunk(3)
-    grad = grad.contiguous()
-    output, slope = rows.to_rows(own.out.t(), grad), torch.empty_like(convolved)
-    outer = rows.run_gate(plan, Gate.OUTER_GRADIENT, output, v, convolved, own.output_norm, slope)
-    of_out = _summed_over_tokens(output, grad).t()
+    tokens, grad = x.flatten(0, -2), grad.contiguous().flatten(0, -2)
+    output, of_y = rows.to_rows(own.out.t(), grad), torch.empty_like(convolved)
+    outer = rows.run_gate(plan, Gate.OUTER_GRADIENT, output, v, convolved, own.output_norm, of_y)
+    of_out = _summed_over_tokens(grad.t(), rows.filled(output, len(grad)).t())
     del output
     shortcut = in_fp32(filter_weights.shortcut)
-    slope, of_h, of_shortcut = convolution.gradients(slope, u, h, shortcut)
+    of_u, of_h, of_shortcut = convolution.gradients(of_y, u, h, shortcut)
+    del of_y
     of_network = filters.gradients(plan, filter_weights, h, of_h)
     of_network.insert(8, of_shortcut)
-    inner = rows.run_gate(plan, Gate.INNER_GRADIENT, q, k, slope, own.norm_weight, slope)
-    del slope, of_h
+    inner = rows.run_gate(plan, Gate.INNER_GRADIENT, q, k, of_u, own.norm_weight, of_u)
+    del of_u, of_h
     of_rows, of_short_conv = _short_conv_gradients(plan, mixed, qkv, own.short_conv, u)
     del mixed, q, k, v
 
-    norms = [part.clone() for found in (inner, outer) if found is not None for part in found]
-    of_x = rows.to_tokens(own.qkv.t(), of_rows, x.shape)
-    found = (of_x, _summed_over_tokens(of_rows, x), of_short_conv, *norms, of_out, *of_network)
-    pairs = zip(found, (x, *weights, *network), strict=True)
-    return [in_dtype(gradient, operand.dtype).contiguous() for gradient, operand in pairs]
+    of_rows = rows.filled(of_rows, len(tokens))
+    of_x = _product(of_rows.t(), in_dtype(own.qkv, x.dtype), dtype).view(x.shape)
+    found = (_summed_over_tokens(of_rows, tokens), of_short_conv, inner, outer, of_out, *of_network)
+    return of_x, torch.cat([in_fp32(each).flatten() for each in found if each is not None])
 
 
 @_backward.register_fake
 def _empty_gradients(
-    grad: Tensor, x: Tensor, weights: list[Tensor], network: list[Tensor], *_: object
-) -> list[Tensor]:
-    return [operand.new_empty(operand.shape) for operand in (x, *weights, *network)]
+    grad: Tensor, x: Tensor, weights: list[Tensor], network: list[Tensor], *rest: Any
+) -> tuple[Tensor, Tensor]:
+    count = sum(weight.numel() for weight in (*weights, *network))
+    return x.new_empty(x.shape, dtype=rest[-1]), x.new_empty(count, dtype=torch.float32)
 
 
 def _short_conv_gradients(
@@ -126,24 +134,29 @@ def _short_conv_gradients(
     of_qkv = torch.empty_like(qkv)
     of_weight = qkv.new_empty((parts, *weight.shape), dtype=torch.float32)
     plan.step_op("mix_neighbours_backward")(of_qkv, of_weight, grad, qkv, in_fp32(weight), like)
-    return of_qkv, of_weight.sum(0)
+    return of_qkv, plan.summed(of_weight)
 
 
 def _summed_over_tokens(left: Tensor, right: Tensor) -> Tensor:
-    """The product of rows and of tokens `[B, *R, C]`."""
-    width = right.shape[-1]
-    right = right.reshape(-1, width)
-    left = rows.filled(left, len(right))
-    count = math.gcd(len(right), _MOST_STRETCHES)
-    if len(left) * width >= _FEW_WEIGHTS or len(right) < count * _LEAST_STRETCH:
+    """The product of `[M, tokens]` and `[tokens, N]`, in fp32."""
+    tokens, width = right.shape
+    splits = math.gcd(tokens, _MOST_SPLITS)
+    if len(left) * width >= _FEW_WEIGHTS or tokens < splits * _LEAST_SPLIT_TOKENS:
+        return _product(left, right, torch.float32)
+    parts = left.view(len(left), splits, -1).transpose(0, 1) @ right.view(splits, -1, width)
+    return parts.sum(0, dtype=torch.float32)
+
+
+def _product(left: Tensor, right: Tensor, dtype: torch.dtype) -> Tensor:
+    """cuBLAS can write a product of 16-bit values in their dtype or in fp32."""
+    if dtype == left.dtype:
         return left @ right
-    stretches = left.view(len(left), count, -1).transpose(0, 1) @ right.view(count, -1, width)
-    return stretches.sum(0, dtype=torch.float32)
+    return in_dtype(torch.mm(left, right, out_dtype=torch.float32), dtype)
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-    x, weights, network, *ctx.settings = inputs
-    ctx.count = len(weights)
+    given, x, weights, network, *ctx.settings = inputs
+    ctx.count, ctx.dtype = len(weights), given.dtype
     ctx.save_for_backward(x, *weights, *network, *output[1:])
     ctx.mark_non_differentiable(*output[1:])
     ctx.set_materialize_grads(False)
@@ -153,12 +166,16 @@ def _gradients(ctx: Any, grad: Tensor | None, *_: None) -> tuple[Any, ...]:
     x, *rest = ctx.saved_tensors
     weights, network, kept = rest[: ctx.count], rest[ctx.count : -4], rest[-4:]
     if grad is None:  # The loss does not use the result, yet autograd comes by, as under DDP.
-        return None, [None] * len(weights), [None] * len(network), None, None
+        return None, None, [None] * len(weights), [None] * len(network), None, None
+    of_given = of_x = None
     if torch.is_grad_enabled():
         of_x, *found = differentiable_gradients(grad, x, weights, network, *ctx.settings)
     else:
-        of_x, *found = _backward(grad, x, weights, network, kept, *ctx.settings)
-    return of_x, found[: ctx.count], found[ctx.count :], None, None
+        of_given, joined = _backward(grad, x, weights, network, kept, *ctx.settings, ctx.dtype)
+        parts = joined.split([weight.numel() for weight in rest[:-4]])
+        # Detached, or autograd would refuse some changes in place of these views.
+        found = [part.view_as(weight).detach() for part, weight in zip(parts, rest, strict=False)]
+    return of_given, of_x, found[: ctx.count], found[ctx.count :], None, None
 
 
 _op.register_autograd(_gradients, setup_context=_save)
