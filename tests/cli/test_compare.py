@@ -1,9 +1,13 @@
 import json
+import shutil
+from pathlib import Path
 
 import pytest
 
 from support.rows import PUBLISHED, nights, point, row, write_jsonl, write_run
 from sweep.cli.main import main
+
+RELEASED = Path(__file__).parents[1] / "released/0.1/run"
 
 
 def write(sweep, name, times, **columns):
@@ -96,3 +100,26 @@ def test_the_first_run_of_a_folder_passes_and_is_told_that_it_met_itself(workdir
     write_history(workdir / "runs", 1.0)
     assert main(["compare", "runs", "runs/night1", "--fail-on-slower"]) == 0
     assert "each row was set against itself" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "sides"),
+    [
+        ("old", "new", "A: old (2026-12-25).\nB: new (2026-12-25).\n"),
+        ("x/run", "y/run", "A: run (2026-12-25) in x/run.\nB: run (2026-12-25) in y/run.\n"),
+    ],
+)
+def test_two_copies_of_a_released_run_have_different_names(workdir, capsys, a, b, sides):
+    for copy in (a, b):
+        shutil.copytree(RELEASED, workdir / copy)
+    assert main(["compare", a, b]) == 0
+    assert f"{sides}A holds no other run than B" in capsys.readouterr().out
+
+
+def test_copies_that_were_measured_apart_each_have_their_own_date(workdir, capsys):
+    for folder, one in zip("ab", nights(1.0, 2.0), strict=True):
+        write_run(workdir / folder, [point()], [one | {"run_id": "run", "run_name": "first"}])
+    assert main(["compare", "a", "b"]) == 0
+    text = capsys.readouterr().out
+    assert "A: first (2026-03-01, 01abcde).\nB: first (2026-03-02, 02abcde).\n" in text
+    assert "1 slower" in text and "against itself" not in text

@@ -56,7 +56,7 @@ def run(args: argparse.Namespace) -> int:
         print(json.dumps([_as_json(comparison, metric) for comparison in comparisons], indent=2))
     else:
         print(compare_text.table(comparisons, metric), end="\n\n")
-        print(*compare_text.sides(a, b, comparisons), sep="\n")
+        print(*compare_text.sides(a, b, comparisons, (args.a, args.b)), sep="\n")
         print(*compare_text.summary(comparisons, metric, args.threshold), sep="\n")
     if args.fail_on_slower and (regression := _regression(comparisons)):
         print(f"--fail-on-slower: {regression}", file=sys.stderr)

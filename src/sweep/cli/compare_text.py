@@ -46,22 +46,34 @@ def _measurements(comparison: Comparison, metric: str) -> list[Row]:
     return [row for row in members(comparison.a) if measured(row, metric)] if comparison.a else []
 
 
-def sides(a: Sequence[Row], b: Sequence[Row], comparisons: Sequence[Comparison]) -> list[str]:
+def sides(
+    a: Sequence[Row], b: Sequence[Row], comparisons: Sequence[Comparison], sources: Sequence[str]
+) -> list[str]:
     """Names the runs that were compared, and says why others of A were not."""
-    runs, ours = runs_of([*a, *b]), {row["run_id"] for row in b}
     rows = [row for one in comparisons if one.a for row in members(one.a)]
-    used = {row["run_id"] for row in rows}
-    lines = [
-        f"{side}: {_some_runs([run for run in runs.values() if run.id in ids])}."
-        for side, ids in (("A", used), ("B", ours))
-    ]
+    names = [_some_runs(_runs_behind(rows, a, b)), _some_runs(_runs_behind(b, b, a))]
+    if names[0] == names[1] and sources[0] != sources[1]:
+        names = [f"{name} in {source}" for name, source in zip(names, sources, strict=True)]
+    lines = [f"{side}: {name}." for side, name in zip("AB", names, strict=True)]
     if _has_median(comparisons):
         lines[0] += " A time is their median, with their spread as its interval."
     if reasons := list(_left_out(a, b, rows)):
         lines.append(f"Left out of A: {'; '.join(reasons)}.")
-    if comparisons and all(one.a == one.b for one in comparisons):
+    if comparisons and all(_nameless(one.a) == _nameless(one.b) for one in comparisons):
         lines.append("A holds no other run than B, so each row was set against itself.")
     return list(map(text.one_line, lines))
+
+
+def _runs_behind(used: Sequence[Row], side: Sequence[Row], other: Sequence[Row]) -> list[Run]:
+    """Copies of a run share its id, so where both sides have one, each describes its own."""
+    own, wanted = ({row["run_id"] for row in rows} for rows in (side, used))
+    runs = runs_of([*side, *(row for row in other if row["run_id"] not in own)])
+    return [run for run in runs.values() if run.id in wanted]
+
+
+def _nameless(row: Row | None) -> Row | None:
+    """A run that recorded no name has that of the folder that it was read from."""
+    return row and row | {"run_name": None}
 
 
 def _some_runs(runs: Sequence[Run]) -> str:
