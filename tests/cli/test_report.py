@@ -1,8 +1,9 @@
 import csv
+from dataclasses import replace
 
 import pytest
 
-from support.rows import PUBLISHED, point, row, table, write_run
+from support.rows import PUBLISHED, point, row, table, write_jsonl, write_run
 from sweep.cli.main import main
 from sweep.cli.selection import select
 from sweep.core.errors import InputError
@@ -89,6 +90,32 @@ def test_flags_go_before_the_experiment(widths):
 def test_a_bad_flag_names_its_fault(widths, capsys, flag, message):
     widths("runs/first", flag, status=2)
     assert message in capsys.readouterr().err
+
+
+def write_module_run(folder, axis, values):
+    """The axis is worked out from the length."""
+    rows = []
+    for size, value in zip((16, 32), values, strict=True):
+        one = point("mine", size, workload="module")
+        own = {"params": one.params | {axis: value}, "axis_names": [axis], "formulas": {axis: ""}}
+        rows.append(row(replace(one, module={}, **own), mem_gb=None))
+    write_jsonl(folder / "rows.jsonl", rows)
+
+
+@pytest.mark.parametrize("axis", ["rank", "num_heads"])
+def test_a_numeric_axis_of_a_module_can_be_the_y_axis(workdir, axis):
+    write_module_run(workdir, axis, (2, 8))
+    assert main(["report", "rows.jsonl", "--metric", axis]) == 0
+    with (workdir / f"report/{axis}.csv").open(encoding="utf-8") as file:
+        assert [line[axis] for line in csv.DictReader(file)] == ["2", "8"]
+    text = (workdir / "report/tables.md").read_text("utf-8")
+    assert "| 32 | 8 |" in text.partition(f"## {axis}")[2] and "head size" not in text
+
+
+def test_an_axis_that_is_named_like_a_measurement_is_not_drawn_as_one(workdir):
+    write_module_run(workdir, "state_gb", (2, 8))
+    assert main(["report", "rows.jsonl", "--metric", "state_gb"]) == 0
+    assert not (workdir / "report/state.csv").exists()
 
 
 def test_someone_elses_page_is_not_replaced(sweep):

@@ -30,6 +30,10 @@ def test_every_key_is_read_and_kept_with_the_run(workdir):
     assert RunFolder(workdir).read_plan().report == plan.report
 
 
+def test_the_metric_may_be_an_axis_of_a_module(workdir):
+    assert experiment("report.metric=rate", yaml=YAML).plan.report.metric == "rate"
+
+
 @pytest.mark.parametrize("size", ["5.5,2.2", "[5.5,2.2]", "5.5x2.2"])
 def test_a_size_on_the_command_line(workdir, size):
     assert experiment(f"report.size={size}", yaml=YAML).plan.report.size == (5.5, 2.2)

@@ -97,5 +97,6 @@ def _with_flags(options: Options, args: argparse.Namespace, table: pa.Table) -> 
         options = replace(options, x=read_x("--x", args.x, numeric_parameters(table)))
     if args.metric is not None:
         numeric = [one.name for one in table.schema if one.type in (pa.int64(), pa.float64())]
+        numeric += numeric_parameters(table)
         options = replace(options, metric=read_metric("--metric", args.metric, numeric))
     return options

@@ -27,13 +27,12 @@ log = logging.getLogger(__name__)
 def read_report(section: Any, series: Sequence[Series], points: Sequence[Point]) -> Report:
     given = values.mapping("report", section, _KEYS)
     title, x, metric, size, colors = map(given.get, _KEYS)
-    if x is not None:
-        numbers = {n for p in points for n, v in p.params.items() if type(v) in (int, float)}
-        x = read_x("report.x", x, numbers)
+    named = points if x is not None or metric is not None else ()  # A plan may have a million.
+    numbers = {n for p in named for n, v in p.params.items() if type(v) in (int, float)}
     return Report(
         "" if title is None else values.text("report.title", title),
-        x,
-        None if metric is None else read_metric("report.metric", metric),
+        None if x is None else read_x("report.x", x, numbers),
+        None if metric is None else read_metric("report.metric", metric, numbers),
         None if size is None else _size("report.size", size),
         _colors("report.colors", colors, series),
     )
@@ -44,7 +43,7 @@ def read_x(key: str, given: Any, numeric_parameters: Collection[str]) -> str:
 
 
 def read_metric(key: str, given: Any, further_columns: Collection[str] = ()) -> str:
-    name = _name(key, given, [*_NUMERIC, *further_columns], "no numeric column")
+    name = _name(key, given, dict.fromkeys([*_NUMERIC, *further_columns]), "no numeric column")
     if name.startswith("predicted_") and name in COLUMNS:
         raise InputError(
             f"{key}: {name} is not measured. Choose {name.removeprefix('predicted_')}, whose "

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
+from sweep.core.module_axes import MODULE
 from sweep.core.point import extents, format_extents
 from sweep.core.row import Row
 from sweep.core.status import Status
@@ -140,6 +141,8 @@ def _of_series(curves: Sequence[Curve], stated: set[str]) -> str:
 
 
 def _head_size(row: Row) -> int | None:
+    if row["workload"] == MODULE:  # Its axes of these names may mean anything.
+        return None
     if row.get("num_heads") and "hidden_dim" in row:
         return int(row["hidden_dim"] // row["num_heads"])
     return row.get("mamba_headdim")

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sweep.core.errors import InputError
-from sweep.core.row import COLUMNS, Row
+from sweep.core.row import Row
 from sweep.core.status import Status
 from sweep.results.history import tracks
 from sweep.results.report import history_tables
@@ -20,7 +20,7 @@ from sweep.results.report.figures import Drawing, drawing
 from sweep.results.report.medium import Medium
 from sweep.results.report.options import Options
 from sweep.results.report.page import Page, filled, write_page
-from sweep.results.report.quantity import DEVICE_RATES, quantity_of, with_rates
+from sweep.results.report.quantity import DEVICE_RATES, quantity_of, rows_to_draw
 from sweep.results.report.style import Style
 from sweep.results.report.timeline import Group, Timeline, grouped
 from sweep.results.rows import (
@@ -29,7 +29,6 @@ from sweep.results.rows import (
     mixing_notes,
     parameter,
     parameters,
-    to_rows,
 )
 from sweep.results.runs import Run, runs_in
 from sweep.results.schema import inferred_array
@@ -57,7 +56,7 @@ def write_history(
     judged = quantity.time or (options.time if quantity.column in DEVICE_RATES else quantity.column)
     notices += _notices_of_runs(table, found, runs)
     table = table.filter(pc.is_in(table["run_id"], pa.array(runs)))
-    rows = [with_rates(row) for row in to_rows(table, [*COLUMNS, quantity.column])]
+    rows = rows_to_draw(table, quantity.column)
     drawn = (row for row in rows if row["status"] != Status.OK or measured(row, quantity.column))
     groups = grouped(tracks(drawn, runs, judged, [quantity.column]), options.order)
     timeline = Timeline(runs, groups, quantity, judged)

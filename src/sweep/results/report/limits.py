@@ -7,13 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from sweep.core.point import LENGTH_PARAMS
-from sweep.core.row import COLUMNS
 from sweep.results.curves import LENGTH, along
 from sweep.results.order import groups
 from sweep.results.report.panels import Panel, arrange
-from sweep.results.report.quantity import with_rates
+from sweep.results.report.quantity import rows_to_draw
 from sweep.results.report.x_axis import swept
-from sweep.results.rows import to_rows
 from sweep.workloads.catalog import PARAMETER_COLUMNS
 
 MOST_ROWS = 4000
@@ -25,9 +23,8 @@ MOST_CURVES_IN_A_PANEL = 20
 def panels_within_limits(
     table: pa.Table, x: str | None = None, order: Sequence[str] = (), column: str = "ms"
 ) -> list[Panel]:
-    """`column` is read also if it is none of sweep's own."""
     first = _first_rows(table, x or LENGTH)
-    rows = [with_rates(row) for row in to_rows(first, [*COLUMNS, column])]
+    rows = rows_to_draw(first, column)
     panels = []
     plots = bars = 0
     for whole in arrange(along(rows, x or swept(rows)), order):

@@ -7,7 +7,7 @@ from typing import Self
 import pyarrow as pa
 
 from sweep.core.plan import Plan, Report
-from sweep.core.row import METRICS
+from sweep.core.row import COLUMNS, METRICS
 from sweep.results.order import groups, natural
 from sweep.results.report.medium import TEXT_WIDTH, Medium
 from sweep.results.report.run_tables import distinct, some_of
@@ -52,8 +52,11 @@ class Options(Report):
 
     def fitted_to(self, table: pa.Table) -> tuple[Self, list[str]]:
         """Without what no row has, and a notice for each such thing: every run gets a report."""
+        parameters = numeric_parameters(table)
 
         def is_empty(column: str) -> bool:
+            if column in parameters and column not in COLUMNS:
+                return False
             lacking = column not in table.schema.names or table[column].null_count == len(table)
             return bool(lacking and table["ms"].null_count < len(table))
 
@@ -67,7 +70,7 @@ class Options(Report):
         elif metric and is_empty(metric):
             notices.append(f"No row has {metric}, so this report shows the time.")
             metric = None
-        if x and x not in numeric_parameters(table):
+        if x and x not in parameters:
             notices.append(f"No row has {x}, so it is not the x axis.")
             x = None
         return replace(self, x=x, metric=metric, time=time), notices

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
-from sweep.core.row import Row
+import pyarrow as pa
+
+from sweep.core.row import COLUMNS, Row
 from sweep.core.status import Status
 from sweep.core.units import format_memory, format_ms
 from sweep.results.gates.readings import HIGHER_IS_BETTER
 from sweep.results.ratio import Ratio, interval, ratio
-from sweep.results.rows import is_launch_bound, measured
+from sweep.results.rows import is_launch_bound, measured, module_axes, to_rows
 
 LOWER, HIGHER = "lower", "higher"
 
@@ -133,6 +135,17 @@ def quantity_of(column: str) -> Quantity:
     is_plain = column.isascii() and column.isidentifier()
     stem = column if is_plain and column not in {one.stem for one in _KNOWN.values()} else "metric"
     return Quantity(stem, column, title, format_, better)
+
+
+def rows_to_draw(table: pa.Table, column: str) -> list[Row]:
+    """`column` is read also if it is none of sweep's own, such as an axis of a user's module."""
+    return [with_rates(_with_axis(row, column)) for row in to_rows(table, [*COLUMNS, column])]
+
+
+def _with_axis(row: Row, name: str) -> Row:
+    """An axis that is named like a measurement must not be ranked among the measured values."""
+    value = module_axes(row).get(name)
+    return row | {name: value} if type(value) in (int, float) and name not in COLUMNS else row
 
 
 def with_rates(row: Row) -> Row:
