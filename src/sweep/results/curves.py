@@ -17,6 +17,7 @@ from sweep.results.rows import (
     parameter,
     parameters,
     settings,
+    spec_of,
     varying,
 )
 
@@ -52,8 +53,8 @@ def along(rows: Sequence[Row], x: str) -> list[Row]:
 
 
 def _is_no_amount(row: Row, name: str) -> bool:
-    """`window: 0` stands for all tokens, and `warps: 0` for the op's own choice."""
-    return name in ("window", "warps") and row.get(name) == 0 and name not in module_axes(row)
+    known = () if name in module_axes(row) else spec_of(row["workload"]).parameters
+    return row.get(name) == 0 and any(one.name == name and not one.zero_is_amount for one in known)
 
 
 def _sources(rows: Sequence[Row], x: str) -> list[str]:

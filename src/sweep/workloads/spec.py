@@ -25,6 +25,7 @@ class Parameter:
     choices: Sequence[Scalar] = ()
     aliases: Mapping[str, str] = field(default_factory=dict)  # other spellings of the choices
     least: int = 1  # of an int
+    zero_is_amount: bool = True  # False where 0 stands for a word, such as all
     takes_extents: bool = False  # also one size for each axis, as in 16x90x160
 
     def default_for(self, params: Params) -> Scalar | None:

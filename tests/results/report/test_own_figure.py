@@ -15,6 +15,7 @@ from sweep.results.report.limits import panels_within_limits
 from sweep.results.report.medium import Medium
 from sweep.results.report.quantity import EAGER, quantity_of
 from sweep.results.report.style import BLUE, GREEN, RED, Style, series_colours
+from sweep.workloads.catalog import SPECS
 
 SERIES = ("attention/sdpa", "hyena/auto")
 
@@ -131,6 +132,14 @@ def test_a_window_of_zero_is_a_level_line_and_not_the_smallest_window():
     rows = [row(point(SERIES[0], 4096, window=size)) for size in (0, 64, 256)]
     labels = [SERIES[0], f"{SERIES[0]} (window=0)"]
     assert layout(rows) == {"1D, 4K tokens": (labels, [64, 256])}
+
+
+def test_a_parameters_record_says_whether_its_zero_is_on_the_axis(monkeypatch):
+    rows = [row(point("conv/torch", cached_frames=count)) for count in (0, 1, 2)]
+    assert [at for _, at in layout(rows, "cached_frames").values()] == [[0, 1, 2]]
+    marked = [replace(one, zero_is_amount=False) for one in SPECS["conv"].parameters]
+    monkeypatch.setitem(SPECS, "conv", replace(SPECS["conv"], parameters=marked))
+    assert [at for _, at in layout(rows, "cached_frames").values()] == [[1, 2]]
 
 
 def test_a_plot_of_decoding_calls_its_length_the_context():

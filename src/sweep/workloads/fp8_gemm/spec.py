@@ -19,7 +19,15 @@ SPEC = Spec(
     "x @ w.T in bf16, for x of [m, k] and w of [n, k] in e4m3",
     (
         *PRODUCT_SIZES,
-        Parameter("warps", int, 0, "in a GEMV's block; 0: the op's choice", (0, 4, 8, 16), least=0),
+        Parameter(
+            "warps",
+            int,
+            0,
+            "in a GEMV's block; 0: the op's choice",
+            (0, 4, 8, 16),
+            least=0,
+            zero_is_amount=False,
+        ),
         COMPILE,
     ),
     _work,
