@@ -1,6 +1,8 @@
+from dataclasses import replace
+
 import pytest
 
-from sweep.backends import choose_backend
+from sweep.backends import FAMILIES, choose_backend
 from sweep.backends.fftconv import padded_extents
 from sweep.core.device import CARDS
 from sweep.core.errors import InputError
@@ -157,3 +159,17 @@ def test_nvidias_chain_takes_the_kernel_for_the_shape_and_the_card(
 )
 def test_limits_see_the_least_transform_of_a_point_and_of_a_call(call, padded):
     assert padded_extents(POINT | call) == padded
+
+
+def test_looking_a_backend_up_does_not_go_through_its_family():
+    class Counted(list):
+        passes = 0
+
+        def __iter__(self):
+            self.passes += 1
+            return super().__iter__()
+
+    backends = Counted(FAMILIES["hyena"].backends)
+    family = replace(FAMILIES["hyena"], backends=backends)
+    assert [family[name].name for name in family.names] == FAMILIES["hyena"].names
+    assert backends.passes == 1

@@ -36,12 +36,13 @@ def wraps(p: Params) -> bool:
 def grid_halves(p: Params) -> tuple[int, ...]:
     """G for each axis, where the filter's grid has 2G - 1 points."""
     double = p.get("grid") == "double" and not wraps(p)
-    return tuple(extent if double else (extent + 1) // 2 for extent in extents(p))
+    return extents(p) if double else tuple([(extent + 1) // 2 for extent in extents(p)])
 
 
 def grid_taps(p: Params) -> tuple[int, ...]:
     """The extents of a point's filter."""
-    return tuple(half if p.get("causal") else 2 * half - 1 for half in grid_halves(p))
+    halves = grid_halves(p)
+    return halves if p.get("causal") else tuple([2 * half - 1 for half in halves])
 
 
 def taps(p: Params) -> tuple[int, ...]:

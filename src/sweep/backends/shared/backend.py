@@ -1,7 +1,7 @@
 """What is known of an implementation without importing it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sweep.backends.shared.costs import Estimator
 from sweep.core.device import Device
@@ -45,13 +45,17 @@ class Family:
     backends: Sequence[Backend]
     chains: Mapping[str, Sequence[str]]
     limits: Sequence[Limit] = ()  # shared by all of its backends
+    by_name: Mapping[str, Backend] = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "by_name", {backend.name: backend for backend in self.backends})
 
     def __getitem__(self, name: str) -> Backend:
-        return {backend.name: backend for backend in self.backends}[name]
+        return self.by_name[name]
 
     @property
     def names(self) -> list[str]:
-        return [backend.name for backend in self.backends]
+        return list(self.by_name)
 
     def having(self, limit: Limit) -> frozenset[str]:
         """The names of the backends that have this limit."""

@@ -28,14 +28,14 @@ class BackendError(RuntimeError):
         self.status = status or Status.UNSUPPORTED  # of a row that meets it
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Rejection:
     backend: str
     reason: str
     status: Status  # UNSUPPORTED or UNAVAILABLE
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Choice:
     backend: str | None
     rejected: tuple[Rejection, ...] = ()
@@ -69,7 +69,7 @@ def candidates(workload: str, requested: str, chains: Chains | None = None) -> l
     known = {**family.chains, **(chains or {})}
     names = known.get(requested, (requested,))
     for name in names:
-        if name not in family.names:
+        if name not in family.by_name:
             choices = family.names if requested in known else [*family.names, *known]
             raise InputError(f"{workload} has no backend {name!r}. {suggest(name, choices)}")
     return [family[name] for name in names]
@@ -122,9 +122,10 @@ def _reject(
 def _with_install(family: Family, rejected: list[Rejection], device: Device) -> list[Rejection]:
     """Gives its command to the one backend that would be chosen here once it is installed."""
     for index, rejection in enumerate(rejected):
+        if rejection.status is not Status.UNAVAILABLE:
+            continue
         backend = family[rejection.backend]
-        could_run = device.kind == "cuda" or not backend.gpu_only
-        if rejection.status is Status.UNAVAILABLE and backend.install and could_run:
+        if backend.install and (device.kind == "cuda" or not backend.gpu_only):
             reason = f"{rejection.reason}; install it with `{backend.install}`"
             return [*rejected[:index], replace(rejection, reason=reason), *rejected[index + 1 :]]
     return rejected
