@@ -24,6 +24,7 @@ from sweep.backends.shared.costs import (
     tokens,
 )
 from sweep.backends.shared.decode import DECODE_LIMITS, NO_STEP, ONLY_DECODES, step_estimate
+from sweep.backends.shared.look import AMBER, PINK, RED, Look
 from sweep.backends.shared.window_tiles import FLEX_TILE, SDPA_TILES, tile_shape, tiled_scores
 from sweep.core.device import Card, Device
 from sweep.core.point import Params, extents
@@ -171,6 +172,7 @@ SDPA = Backend(
     "PyTorch's scaled_dot_product_attention",
     "sweep.ops.attention.sdpa:sdpa",
     partial(_estimate, TENSOR_SHARE, by_calls=True),
+    look=Look(RED, marker="s"),
 )
 FLEX = Backend(
     "flex",
@@ -182,6 +184,7 @@ FLEX = Backend(
     gpu_only=True,
     compiles=True,
     mixer="flex",
+    look=Look(AMBER, marker="v"),
 )
 # Both distributions install into `flash_attn`, and flash-attn brings an early `flash_attn.cute` of
 # its own. So each backend names a module that only it has, and flash-attn-4 is installed last.
@@ -208,6 +211,7 @@ FA4 = Backend(
     ),
     compiles=True,
     mixer="fa4",
+    look=Look(PINK),
 )
 FA2 = Backend(
     "fa2",
@@ -248,4 +252,5 @@ FAMILY = Family(
     (SDPA, FLEX, FA4, FA2, NATIVE_STEP),
     {"auto": ("native_step", "fa4", "flex", "sdpa")},
     (*DECODE_LIMITS, CAUSAL_IN_1D),
+    colour=RED,
 )

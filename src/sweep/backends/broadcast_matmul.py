@@ -2,6 +2,7 @@
 
 from sweep.backends.shared.backend import NEEDS_CAPABILITY, Backend, Family, Limit
 from sweep.backends.shared.costs import Estimate, Work, busy_ms
+from sweep.backends.shared.look import OURS, PLAIN, RIVAL
 from sweep.core.device import GIB, Card
 from sweep.core.point import Params
 
@@ -48,6 +49,7 @@ NATIVE = Backend(
     triton=True,
     install="pip install triton",
     compiles=True,
+    look=OURS,
 )
 LOWERED = Backend(
     "lowered",
@@ -58,13 +60,16 @@ LOWERED = Backend(
     limits=(MATRICES,),
     compiles=True,
 )
-MATMUL = Backend("matmul", "torch.matmul", "sweep.ops.broadcast_matmul.forms:matmul", _as_a_product)
+MATMUL = Backend(
+    "matmul", "torch.matmul", "sweep.ops.broadcast_matmul.forms:matmul", _as_a_product, look=RIVAL
+)
 TORCH = Backend(
     "torch",
     "the broadcast form as it is written",
     "sweep.ops.broadcast_matmul.forms:broadcast_matmul_torch",
     _as_written,
     plain=True,
+    look=PLAIN,
 )
 
 FAMILY = Family(

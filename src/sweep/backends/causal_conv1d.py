@@ -11,6 +11,7 @@ from sweep.backends.shared.costs import (
     elements,
     item_bytes,
 )
+from sweep.backends.shared.look import OURS, PLAIN
 from sweep.core.device import GIB, Card
 from sweep.core.point import Params
 
@@ -49,6 +50,7 @@ NATIVE = Backend(
     ),
     gpu_only=True,
     library="short_conv",
+    look=OURS,
 )
 TORCH = Backend(
     "torch",
@@ -56,6 +58,7 @@ TORCH = Backend(
     "sweep.ops.short_conv.plain:causal_conv1d_torch",
     partial(_estimate, plain=True),
     plain=True,
+    look=PLAIN,
 )
 DAO = Backend(
     "causal_conv1d",

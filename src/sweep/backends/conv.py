@@ -10,6 +10,7 @@ from sweep.backends.shared.costs import (
     Work,
     busy_ms,
 )
+from sweep.backends.shared.look import OURS, PLAIN, RIVAL, Look
 from sweep.core.device import GIB, Card, Device
 from sweep.core.point import Params
 
@@ -83,6 +84,7 @@ NATIVE = Backend(
     chain_limits=(ON_HOPPER,),
     gpu_only=True,
     library="low_precision/conv",
+    look=OURS,
 )
 NATIVE_RAW = replace(
     NATIVE,
@@ -90,6 +92,7 @@ NATIVE_RAW = replace(
     summary="the same, through the registered op alone",
     implementation=None,
     bench="sweep.workloads.conv.bench:RawBench",
+    look=Look(),
 )
 CUDNN_BF16 = Backend(
     "cudnn_bf16",
@@ -97,6 +100,7 @@ CUDNN_BF16 = Backend(
     estimate=_estimate,
     bench="sweep.workloads.conv.bench:CudnnBench",
     gpu_only=True,
+    look=RIVAL,
 )
 TORCH = Backend(
     "torch",
@@ -104,6 +108,7 @@ TORCH = Backend(
     "sweep.ops.low_precision.conv:conv_torch",
     partial(_estimate, plain=True),
     plain=True,
+    look=PLAIN,
 )
 
 FAMILY = Family(

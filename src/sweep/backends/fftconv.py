@@ -20,6 +20,7 @@ from sweep.backends.shared.costs import (
     passes,
 )
 from sweep.backends.shared.fused_tile import Tile, has_tile, most_shared_bytes
+from sweep.backends.shared.look import Look
 from sweep.core.device import GIB, Card, Device
 from sweep.core.point import Params, extents
 
@@ -106,6 +107,7 @@ TORCH_FFT = Backend(
     "sweep.ops.long_conv.plain:PLAIN",
     partial(_estimate, 90, 16),
     plain=True,
+    look=Look(marker="D"),
 )
 NATIVE_FUSED = Backend(
     "native_fused",
@@ -135,6 +137,7 @@ NATIVE_TILED = Backend(
     gpu_only=True,
     library="long_conv/tiled/rows",
     compiles=True,
+    look=Look(marker="o"),
 )
 NATIVE_CUFFT = Backend(
     "native_cufft",
@@ -144,6 +147,7 @@ NATIVE_CUFFT = Backend(
     limits=(UP_TO_FP32, AXIS_FITS, capability_from(8)),
     gpu_only=True,
     library="long_conv/cufft",
+    look=Look(marker="h"),
 )
 
 

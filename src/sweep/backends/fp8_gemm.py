@@ -15,6 +15,7 @@ from sweep.backends.shared.costs import (
     Work,
     busy_ms,
 )
+from sweep.backends.shared.look import OURS, PLAIN, RIVAL
 from sweep.core.device import GIB, Card
 from sweep.core.point import Params
 
@@ -56,6 +57,7 @@ NATIVE = Backend(
     limits=(FORWARD_ONLY, AXES_FIT, WARPS_FOR_GEMV, capability_from(9)),
     gpu_only=True,
     library="low_precision/gemm",
+    look=OURS,
 )
 SCALED_MM = Backend(
     "scaled_mm",
@@ -65,6 +67,7 @@ SCALED_MM = Backend(
     bench="sweep.workloads.fp8_gemm.bench:ScaledMmBench",
     limits=(FORWARD_ONLY, IN_SIXTEENS, NO_WARPS, HAS_FP8),
     gpu_only=True,
+    look=RIVAL,
 )
 TORCH = Backend(
     "torch",
@@ -73,6 +76,7 @@ TORCH = Backend(
     partial(_estimate, copied_bytes=FP32_BYTES),
     limits=(NO_WARPS,),
     plain=True,
+    look=PLAIN,
 )
 
 FAMILY = Family(

@@ -30,6 +30,7 @@ from sweep.backends.shared.costs import (
     projection_flops,
 )
 from sweep.backends.shared.decode import DECODE_LIMITS, NO_STEP, ONLY_DECODES, step_estimate
+from sweep.backends.shared.look import BLUE, RIVAL
 from sweep.core.device import Card
 from sweep.core.point import Params
 
@@ -180,6 +181,7 @@ NVSUBQ = Backend(
     imports=("nvsubquadratic.modules.hyena_nd",),
     distributions=("nvsubquadratic",),
     install="pip install --no-deps nvsubquadratic==0.2.0 einops",
+    look=RIVAL,
 )
 
 FAMILY = Family(
@@ -187,4 +189,5 @@ FAMILY = Family(
     (*map(_for_the_layer, BACKENDS), NATIVE_STEP, NVSUBQ),
     {**CHAINS, "auto": (*CHAINS["auto"][:-1], NATIVE_STEP.name, TORCH_FFT.name)},
     (*DECODE_LIMITS, *LIMITS),
+    colour=BLUE,
 )

@@ -29,6 +29,7 @@ from sweep.backends.shared.decode import (
     one_context,
     step_estimate,
 )
+from sweep.backends.shared.look import GREEN, OURS, PLAIN
 from sweep.core.device import Card
 from sweep.core.point import Params
 
@@ -242,6 +243,7 @@ NATIVE = Backend(
     gpu_only=True,
     library="mamba/wide",
     compiles=True,
+    look=OURS,
 )
 MAMBA_SSM = _on_mamba_ssm(
     Backend(
@@ -294,6 +296,7 @@ TORCH = Backend(
     "sweep.ops.mamba.plain:in_pieces",
     _plain_estimate,
     plain=True,
+    look=PLAIN,
 )
 
 FAMILY = Family(
@@ -301,4 +304,5 @@ FAMILY = Family(
     (NATIVE, MAMBA_SSM, SEGMENTED, NATIVE_STEP, TORCH),
     {"auto": ("native", "mamba_ssm", "segmented", "native_step", "torch")},
     (*DECODE_LIMITS, CAUSAL_IN_1D),
+    colour=GREEN,
 )

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
+from sweep.backends import FAMILIES, Backend
 from sweep.core.module_axes import MODULE, MODULE_AXES, Axes, decode_axes
 from sweep.core.point import LENGTH_PARAMS, Scalar, format_extents
 from sweep.core.row import COLUMNS, Row
@@ -111,6 +112,11 @@ def settings(row: Row) -> dict[str, Any]:
 def spec_of(workload: str) -> Spec:
     """An unknown one, such as an imported row's, takes what any layer takes."""
     return SPECS.get(workload, SPECS[MODULE])
+
+
+def backend_of(workload: str, name: str) -> Backend | None:
+    """None for a chain, and for what only imported rows or another release have."""
+    return FAMILIES[workload].by_name.get(name) if workload in FAMILIES else None
 
 
 def default_in(values: Mapping[str, Any], of: Parameter) -> Scalar | None:

@@ -8,13 +8,15 @@ from dataclasses import replace
 import pytest
 
 from support.rows import point, row, table
+from sweep.backends import FAMILIES, Backend
+from sweep.backends.shared.look import BLUE, GREEN, RED, Look
 from sweep.results.report import Options, write_report
 from sweep.results.report.curve_figure import draw_curves
 from sweep.results.report.figure_layout import wrap
 from sweep.results.report.limits import panels_within_limits
 from sweep.results.report.medium import Medium
 from sweep.results.report.quantity import EAGER, quantity_of
-from sweep.results.report.style import BLUE, GREEN, RED, Style, series_colours
+from sweep.results.report.style import Style, series_colours
 from sweep.workloads.catalog import SPECS
 
 SERIES = ("attention/sdpa", "hyena/auto")
@@ -126,6 +128,15 @@ def test_a_colour_follows_what_a_series_runs_and_not_its_label():
     assert colours(*"abcd")[1:] == [BLUE, RED, GREEN]
     taken = colours(*"abcd", chosen={"a": BLUE})
     assert taken[0] == BLUE and len(set(taken)) == 4
+
+
+def test_a_new_backend_is_drawn_as_its_record_says(monkeypatch):
+    new = Backend("new", "", look=Look("#123456", marker="X"))
+    monkeypatch.setitem(FAMILIES, "hyena", replace(FAMILIES["hyena"], backends=[new]))
+    rows = [row(point("hyena/new"), backend="new"), row(point("hyena/gone"), backend="gone")]
+    style = Style.of(panels_within_limits(table(rows)))
+    assert style.colours == {"hyena/new": "#123456", "hyena/gone": BLUE}
+    assert style.markers["new"] == "X"
 
 
 def test_a_window_of_zero_is_a_level_line_and_not_the_smallest_window():

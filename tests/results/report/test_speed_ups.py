@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import pytest
 
 from support.rows import point, row, table
+from sweep.backends import FAMILIES, Backend
 from sweep.results.report.caption import caption
 from sweep.results.report.panels import arrange
 from sweep.results.report.point_tables import PointTables
@@ -50,6 +53,15 @@ def test_our_kernels_are_set_against_each_series_in_each_case_also_where_they_lo
 def test_without_our_kernels_the_fullest_series_takes_their_place(status):
     rows = [one | {"status": status} if one["backend"] == "native" else one for one in ROWS]
     assert "### scaled_mm, case by case\n\n| Case | over eager |\n" in text_of(rows)
+
+
+@pytest.mark.parametrize("kernels", [{"library": "tiles"}, {"triton": True}])
+def test_a_backend_is_ours_by_its_record_and_not_by_its_name(monkeypatch, kernels):
+    backends = [Backend("tiles", "", **kernels), Backend("native_to_torch", "")]
+    monkeypatch.setitem(FAMILIES, "fp8_gemm", replace(FAMILIES["fp8_gemm"], backends=backends))
+    rows = [gemm("theirs", "native_to_torch", 1, 1.0), gemm("ours", "tiles", 1, 2.0)]
+    [found] = find_speed_ups(arrange(to_rows(table(rows))), "ms")
+    assert found.subject.label == "ours"
 
 
 def test_the_share_of_the_floor_is_given_for_right_results_only():

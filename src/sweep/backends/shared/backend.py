@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from sweep.backends.shared.costs import Estimator
+from sweep.backends.shared.look import Look
 from sweep.core.device import Device
 from sweep.core.point import Params
 
@@ -35,6 +36,12 @@ class Backend:
     compiles: bool = False  # its first call at a shape compiles or autotunes
     plain: bool = False  # PyTorch with no kernel made for the task
     mixer: str | None = None  # its name in nvSubquadratic's results, if not the workload's
+    look: Look = field(default_factory=Look)
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether it runs sweep's own kernels."""
+        return self.library is not None or self.triton
 
 
 @dataclass(frozen=True)
@@ -45,6 +52,7 @@ class Family:
     backends: Sequence[Backend]
     chains: Mapping[str, Sequence[str]]
     limits: Sequence[Limit] = ()  # shared by all of its backends
+    colour: str | None = None  # of its series in a report, and first of all of `auto`
     by_name: Mapping[str, Backend] = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:

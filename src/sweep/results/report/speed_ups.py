@@ -7,7 +7,7 @@ from statistics import geometric_mean
 from sweep.results.ratio import Ratio, ratio
 from sweep.results.report.panels import Curve, Panel, one_per_label
 from sweep.results.report.scaling import comparable
-from sweep.results.rows import group_by
+from sweep.results.rows import backend_of, group_by
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,8 @@ def _subject(curves: Sequence[Curve], column: str) -> Curve:
 
     def rank(alike: Sequence[Curve]) -> tuple[bool, int, float]:
         rows = [curve.rows[0] for curve in alike]
-        ours = any(row.get("backend", "").startswith("native") for row in rows)
+        backends = (backend_of(row["workload"], row.get("backend", "")) for row in rows)
+        ours = any(backend and backend.is_ours for backend in backends)
         return not ours, -len(rows), 0 if ours else geometric_mean(row[column] for row in rows)
 
     by_label = group_by(curves, lambda curve: curve.label)

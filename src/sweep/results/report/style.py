@@ -7,13 +7,12 @@ from dataclasses import dataclass
 from itertools import chain, cycle
 from typing import Literal, Self
 
+from sweep.backends import FAMILIES
+from sweep.backends.shared.look import AMBER, BLUE, GREEN, PINK, RED, SLATE, Look
 from sweep.core.row import Row
 from sweep.results.report.panels import Curve, Panel, one_per_label
-from sweep.results.rows import group_by
+from sweep.results.rows import backend_of, group_by
 
-# After Okabe and Ito, and Paul Tol: readers who are colour-blind can tell these apart.
-BLUE, RED, GREEN, AMBER, PINK = "#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7"
-SLATE = "#555555"
 COLOURS = (BLUE, RED, GREEN, AMBER, PINK, "#56b4e9", "#332288", "#882255", "#999933", SLATE)
 MARKERS = ("o", "s", "^", "D", "v", "p", "<", ">", "h", "*", "P", "d")
 UNKNOWN_BACKEND = "."
@@ -21,35 +20,8 @@ UNKNOWN_BACKEND = "."
 DASHES = ((), (4, 1.6), (7, 1.6, 2, 1.6), (2.2, 1.2), (10, 2))
 HATCHES = ("", "////", "xxxx", "\\\\\\\\", "....")
 
-# By what a series runs: its workload and backend, else its workload, else its backend.
-USUAL_COLOURS = {
-    "hyena/auto": BLUE,
-    "attention/auto": RED,
-    "attention/sdpa": RED,
-    "mamba/auto": GREEN,
-    "attention/flex": AMBER,
-    "attention/fa4": PINK,
-    "hyena/": BLUE,
-    "attention/": RED,
-    "mamba/": GREEN,
-    "/auto": BLUE,
-    "/native": BLUE,
-    "/nvsubq": RED,
-    "/scaled_mm": RED,
-    "/cudnn_bf16": RED,
-    "/matmul": RED,
-    "/torch": SLATE,
-}
 # The three mixers' own are given to others last.
 SPARE_COLOURS = (*COLOURS[3:], *COLOURS[:3])
-USUAL_MARKERS = {
-    "native_tiled": "o",
-    "native_cufft": "h",
-    "sdpa": "s",
-    "torch": "^",
-    "torch_fft": "D",
-    "flex": "v",
-}
 
 # Its arguments may change from point to point.
 _CALLEE = re.compile(r'"(?:function|_target_)": "([^"]*)"')
@@ -89,14 +61,31 @@ def series_colours(rows: Sequence[Row], chosen: Mapping[str, str]) -> dict[str, 
 
 
 def _colours_for(row: Row) -> list[str | None]:
-    workload, backend = row["workload"], row.get("requested", "")
-    usual = map(USUAL_COLOURS.get, (f"{workload}/{backend}", f"{workload}/", f"/{backend}"))
+    """By what a series runs: its backend, then its workload, then its backend's second colour."""
+    family, requested = FAMILIES.get(row["workload"]), row.get("requested", "")
+    shared = family.colour if family else None
+    if requested == "auto":
+        usual = [shared, shared, BLUE]
+    else:
+        backend = backend_of(row["workload"], requested)
+        seconds = (look.second_colour for look in _looks_of(requested))
+        usual = [
+            backend.look.colour if backend else None,
+            shared,
+            next(filter(None, seconds), None),
+        ]
     callee = _CALLEE.search(row.get("module", ""))
     return [*usual, _by_hash(callee[1], COLOURS[3:]) if callee else None]
 
 
 def _markers_for(backend: str) -> list[str | None]:
-    return [USUAL_MARKERS.get(backend), _by_hash(backend, MARKERS)]
+    markers = (look.marker for look in _looks_of(backend))
+    return [next(filter(None, markers), None), _by_hash(backend, MARKERS)]
+
+
+def _looks_of(backend: str) -> list[Look]:
+    """In every workload that has a backend of this name."""
+    return [family[backend].look for family in FAMILIES.values() if backend in family.by_name]
 
 
 def _by_hash(name: str, options: Sequence[str]) -> str:
@@ -108,8 +97,8 @@ def _assign(
 ) -> dict[str, str]:
     """All first wishes go before any second one, and among equals the earlier name's."""
     chosen = dict(given)
-    for turn in zip(*wishes.values(), strict=True):
-        for name, wish in zip(wishes, turn, strict=True):
+    for same_rank in zip(*wishes.values(), strict=True):
+        for name, wish in zip(wishes, same_rank, strict=True):
             if wish and name not in chosen and wish not in chosen.values():
                 chosen[name] = wish
     free = chain([option for option in spare if option not in chosen.values()], cycle(spare))
