@@ -4,6 +4,7 @@ import dataclasses
 import fcntl
 import os
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
@@ -137,6 +138,27 @@ def test_a_failed_build_gives_the_compilers_words_and_leaves_no_binary(library):
     with pytest.raises(BuildError, match=r"kernel.cu\(1\): error: broken"):
         loader.locate(library)
     assert {path.suffix for path in loader.cache_folder().iterdir()} <= {".lock"}
+
+
+def test_a_build_removes_what_killed_ones_left_and_nothing_that_may_be_in_use(library, tmp_path):
+    cache = tmp_path / "shared"
+    hours_since_writes = {
+        ".building-killed": (30, 30),
+        ".building-suspended": (8, 8),
+        ".building-writing": (30, 0),
+        "mine": (30, 30),
+    }
+    for name, ages in hours_since_writes.items():
+        (cache / name).mkdir(parents=True)
+        (cache / name / "0.o").touch()
+        for path, hours in zip((cache / name, cache / name / "0.o"), ages, strict=True):
+            os.utime(path, (time.time() - 3600 * hours,) * 2)
+    (cache / ".building-link").symlink_to(cache / "mine")
+    (cache / ".building-gone").symlink_to(cache / "gone")
+    assert ensure_built(library, cache).exists()
+    left = {name for name in hours_since_writes if (cache / name / "0.o").exists()}
+    assert left == hours_since_writes.keys() - {".building-killed"}
+    assert not (cache / ".building-killed").exists()
 
 
 def test_a_prebuilt_binary_is_used_only_while_its_key_matches(library, nvcc, tmp_path, monkeypatch):

@@ -7,7 +7,6 @@ such as sizes, that a caller asks for. Each line of that file is a set to compil
 import hashlib
 import os
 import re
-import tempfile
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -18,6 +17,7 @@ import torch
 from filelock import FileLock, Timeout
 
 from sweep.core.flock import has_flock
+from sweep.ops.loading.scratch import scratch_in
 from sweep.ops.loading.toolchain import BuildError, Toolchain, run_tool
 
 SOURCE_SUFFIXES = (".cu", ".cpp")
@@ -153,16 +153,16 @@ def ensure_built(library: Library, folder: Path) -> Path:
 def _compile(library: Library, target: Path) -> None:
     nvcc = [library.toolchain.nvcc, *library.flags]
     includes = [f"-I{library.csrc}", f"-I{_TORCH / 'include'}"]
-    with tempfile.TemporaryDirectory(prefix=".building-", dir=target.parent) as scratch:
+    with scratch_in(target.parent) as scratch:
         sources = library.sources()
-        objects = [Path(scratch, f"{number}.o") for number in range(len(sources))]
+        objects = [scratch / f"{number}.o" for number in range(len(sources))]
         commands = [
             [*nvcc, *includes, "-c", str(source), "-o", str(output)]
             for source, output in zip(sources, objects, strict=True)
         ]
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
             list(pool.map(run_tool, commands))
-        linked = Path(scratch, target.name)
+        linked = scratch / target.name
         # The toolkit's wheels keep the runtime in lib/, where their nvcc does not look.
         folders = [_TORCH / "lib", Path(library.toolchain.nvcc).resolve().parents[1] / "lib"]
         run_tool([*nvcc, *objects, *(f"-L{f}" for f in folders), *LINK_FLAGS, "-o", linked])
