@@ -6,7 +6,7 @@ It is laid out by hand, in inches, because Matplotlib's layout engines draw a fi
 import io
 import math
 import textwrap
-import warnings
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -55,14 +55,13 @@ _ON_PAPER: dict[Any, Any] = {
 @contextmanager
 def house_style(medium: Medium) -> Iterator[None]:
     """The user's own matplotlibrc, which may ask for LaTeX, has no say."""
-    with matplotlib.rc_context(), warnings.catch_warnings():
+    with matplotlib.rc_context():
         matplotlib.rcdefaults()
         matplotlib.rcParams.update(_SETTINGS)
         matplotlib.rcParams.update(_ON_PAPER if medium.is_paper else {})
         matplotlib.rc("font", size=medium.points)
         matplotlib.rc("xtick", labelsize=medium.points - 0.5)
         matplotlib.rc("ytick", labelsize=medium.points - 0.5)
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         yield
 
 
@@ -74,17 +73,29 @@ def paler(colour: str) -> tuple[float, float, float]:
 
 def text_width(text: str, points: float = SCREEN.points) -> float:
     """Roughly, in inches."""
-    return len(text) * points * 0.56 / 72
+    return _letters(text) * points * 0.56 / 72
+
+
+def _letters(text: str) -> int:
+    """A Chinese or Japanese character is as wide as two."""
+    return len(text) + sum(unicodedata.east_asian_width(one) in ("W", "F") for one in text)
+
+
+def _characters_in(room: int, text: str) -> int:
+    """How many of this text's fit where `room` letters do."""
+    return room * len(text) // _letters(text) if text else room
 
 
 def fit(text: str, width: float, points: float = SCREEN.points) -> str:
     """On one line, and cut in the middle if it is too long: labels often differ at the end."""
-    text, room = " ".join(text.split()), max(int(width / text_width("x", points)), 4)
+    text = " ".join(text.split())
+    room = max(_characters_in(int(width / text_width("x", points)), text), 4)
     return text if len(text) <= room else f"{text[: room // 2]}…{text[-(room // 2 - 1) :]}"
 
 
 def wrap(text: str, room: int, most: int) -> list[str]:
     """In at most `most` lines of `room` letters. The last line is not left a word or two."""
+    room = max(_characters_in(room, text), 1)
     lines = textwrap.wrap(text, room, max_lines=most, placeholder="…", break_on_hyphens=False)
     while len(lines) > 1 and len(lines[-1]) < room / 4:
         head, _, word = lines[-2].rpartition(" ")

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from sweep.results.export import csv_bytes
 from sweep.results.report.caption import caption
+from sweep.results.report.fonts import with_fallbacks
 from sweep.results.report.medium import Medium
 from sweep.results.report.panels import Panel
 from sweep.results.report.quantity import Quantity, times_for
@@ -31,6 +32,7 @@ class Drawing:
     inches: float  # of the PNG's width
     printed: tuple[float, float]  # the PDF's size
     files: dict[str, bytes]  # by suffix
+    missing: frozenset[str]  # the characters that it shows as boxes
 
 
 def draw(
@@ -85,14 +87,15 @@ def drawing(
     from sweep.results.report.figure_layout import house_style
 
     files, sizes = {}, {}
+    missing: set[str] = set()
     for suffix, medium in (("png", replace(paper, width=None, height=None)), ("pdf", paper)):
-        with house_style(medium):
+        with house_style(medium), with_fallbacks() as boxes:
             layout = lay_out(medium)
             files[suffix] = layout.render(suffix)
+        missing |= boxes
         sizes[suffix] = layout.figure.get_figwidth(), layout.figure.get_figheight()
-    return Drawing(
-        stem, description, sizes["png"][0], sizes["pdf"], files | {"csv": csv_bytes(data)}
-    )
+    files["csv"] = csv_bytes(data)
+    return Drawing(stem, description, sizes["png"][0], sizes["pdf"], files, frozenset(missing))
 
 
 def _of_panels(

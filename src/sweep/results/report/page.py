@@ -1,6 +1,7 @@
 """Writes a page, with its figures and tables beside it as files."""
 
 import base64
+import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +14,7 @@ from sweep.core.atomic import replacing, write_text
 from sweep.results.report import run_tables
 from sweep.results.report.answer import Answer
 from sweep.results.report.figures import Drawing
+from sweep.results.report.fonts import missing_notice
 from sweep.results.report.latex import latex
 from sweep.results.report.table import Section, markdown
 from sweep.results.rows import status_counts
@@ -21,6 +23,8 @@ PAGE, MARKDOWN, LATEX = "index.html", "tables.md", "tables.tex"
 
 _SIGNATURE = '<meta name="generator" content="sweep">'
 _DOWNLOAD = re.compile(r'download="([\w-]+\.(?:png|pdf|csv))"')
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -39,8 +43,12 @@ class Page:
 
 
 def write_page(page: Page, folder: Path) -> Path:
+    notices = list(page.notices)
+    if missing := {one for drawing in page.drawings for one in drawing.missing}:
+        notices.append(missing_notice(missing))  # The tables are not affected, and leave it out.
+        log.warning("%s", notices[-1])
     html = _template().render(
-        **vars(page),
+        **vars(replace(page, notices=notices)),
         devices=run_tables.some_of(run_tables.distinct(page.table["device"])),
         counts=status_counts(page.table),
     )

@@ -25,7 +25,9 @@ def draw_speed_ups(
     room = int(widest / text_width("x", medium.small))
     wrapped = [wrap(panel.title, room, 3) for panel in panels]
     labels, tallest = ["\n".join(lines) for lines in wrapped], max(map(len, wrapped))
-    left = medium.margin + 1.1 * text_width(max(chain(*wrapped), key=len), medium.small) + 0.1
+    left = (
+        medium.margin + 1.1 * text_width(max(chain(*wrapped), key=text_width), medium.small) + 0.1
+    )
     width = medium.width - left - RIGHT if medium.width else PLOT_WIDTH
     dots = {
         rival.label: [
