@@ -110,6 +110,7 @@ def test_a_numeric_axis_of_a_module_can_be_the_y_axis(workdir, axis):
         assert [line[axis] for line in csv.DictReader(file)] == ["2", "8"]
     text = (workdir / "report/tables.md").read_text("utf-8")
     assert "| 32 | 8 |" in text.partition(f"## {axis}")[2] and "head size" not in text
+    assert f"{axis} ({axis})" not in text
 
 
 def test_an_axis_that_is_named_like_a_measurement_is_not_drawn_as_one(workdir):

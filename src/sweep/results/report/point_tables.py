@@ -38,7 +38,7 @@ class PointTables:
         return Section("Share of the floor", note, tables)
 
     def _values(self, title: str, quantity: Quantity) -> Section:
-        note = f"{quantity.title} ({quantity.column})"
+        note = quantity.title + f" ({quantity.column})" * (quantity.column != quantity.title)
         note += " and its 95% interval." if quantity.time else "."
         if quantity.better:
             note += f" The {'highest' if quantity.better == HIGHER else 'lowest'} is bold."
