@@ -11,12 +11,13 @@ __device__ inline float fast_tanh(float x) {
   return x;
 }
 
-// These two are right to the last bit or two, but subnormal results become 0.
+// Right to the last bit or two, but subnormal results become 0.
 __device__ inline float fast_exp2(float x) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
 }
 
+// Likewise.
 __device__ inline float fast_reciprocal(float x) {
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;

@@ -15,7 +15,7 @@ namespace seqsweep::hyena {
 namespace {
 
 constexpr int kMostWarps = 8;
-constexpr size_t kSharedBytes = 99 * 1024;  // what a block can have on any card
+constexpr size_t kSharedBytes = 99 * 1024;  // what a block can have on any card from Ampere on
 constexpr int kLoadsAtOnce = 4;
 
 template <typename Formula>
@@ -99,9 +99,9 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize, 2)
   const Tokens tokens(o);
   const int own = threadIdx.x / o.lanes, stride = blockDim.x / o.lanes;
 
-  MeansOf<Formula> statistics[kTogether] = {};
+  MeansOf<Formula> statistics[kTogether] = {};  // at first, this thread's sums of the terms
   if constexpr (Formula::kMeans > 0) {
-    const Loads first = tokens.load<kReads>(0);
+    const Loads first = tokens.load<kReads>(0);  // A LayerNorm counts from the first channel.
 #pragma unroll 1
     for (int start = 0; start < steps; start += kLoadsAtOnce) {
       Loads loads[kLoadsAtOnce];
@@ -149,10 +149,11 @@ void run(const GateOperands& o, cudaStream_t stream) {
   const int threads = warps * kWarpSize, steps = ceil_div(o.planes.channels, threads / o.lanes);
   const size_t of_parts = warps * kTogether * o.lanes * sizeof(MeansOf<Formula>),
                of_step = threads * sizeof(Held<Formula::kReads>);
-  const int held = Formula::kMeans ? std::min<int>(steps, (kSharedBytes - of_parts) / of_step) : 0;
+  const int held_steps =
+      Formula::kMeans ? std::min<int>(steps, (kSharedBytes - of_parts) / of_step) : 0;
   launch(hyena_gate<Formula>, "hyena_gate",
          ceil_div(o.planes.batch * o.planes.size.volume(), o.lanes * kTogether), threads,
-         {of_parts + held * of_step, kSharedBytes}, stream, o, steps, held);
+         {of_parts + held_steps * of_step, kSharedBytes}, stream, o, steps, held_steps);
 }
 
 }  // namespace

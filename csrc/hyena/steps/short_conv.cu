@@ -105,6 +105,7 @@ __global__ void __launch_bounds__(kThreads, kRank == 3 ? 3 : 4)
     const Place place = place_of<kBackRows>(patch, shape);
     const int64_t offset = offset_of(row, place, input, shape.size);
     if (kAligned && patch + parts * kThreads < patches) {
+      // Not quite this thread's next patch, but together the threads cover them all.
       const int64_t later = offset + parts * kThreads * kBackRows * kRun;
       prefetch<kBackRows>(grad, later, input, shape);
       prefetch<kBackRows>(input.qkv, later, input, shape);

@@ -39,7 +39,9 @@ SMALL = [
     Case((64,), FP16, (16,), causal=False, form="gated"),
     Case((300,), BF16, (8, 33), grid="double", form="gated"),
     Case((16, 16), BF16, (8, 40)),
-    Case((4, 12), BF16, (400,), 2, form="gated"),  # more channels than shared memory holds
+    # More channels than shared memory holds.
+    Case((3, 6), FP16, (450,), 3, form="gated"),
+    Case((4, 12), BF16, (400,), 2, form="gated"),
     Case((4, 12), BF16, (400,), 2),
     Case((15, 13), FP16, (11,), 5),
     Case((70, 10), BF16, (8,), 1),
@@ -186,8 +188,12 @@ def test_vmap_takes_it_where_no_gradient_is_needed(device):
 def test_each_weights_gradient_may_be_changed_in_place(device):
     layer, x, grad = trainable(QUICK, 8, device)
     found, again = step(layer, x, grad, BF16), step(layer, x, grad, BF16)
+    rate = torch.ones((), device=device, requires_grad=True)
+    sums = []
     for name, weight in layer.named_parameters():
         assert torch.equal(found[name].add_(weight), again[name] + weight), name
+        sums.append((rate * found[name]).sum())
+    torch.stack(sums).sum().backward()  # Autograd would object if one change counted for all.
 
 
 @pytest.mark.parametrize("device", BOTH, indirect=True)
@@ -288,6 +294,13 @@ def test_the_op_keeps_the_rules_for_custom_ops(device):
     arguments = (x, x.detach().bfloat16(), *operands, "double", False)
     found = torch.library.opcheck(torch.ops.seqsweep.hyena_training, arguments)
     assert set(found.values()) == {"SUCCESS"}
+
+
+@pytest.mark.gpu
+def test_it_trains_in_fp16_where_cublas_may_sum_in_fp16(monkeypatch):
+    monkeypatch.setattr(torch.backends.cuda.matmul, "allow_fp16_accumulation", True)
+    layer, x, grad = trainable(SMALL[2], 16, "cuda")
+    assert not too_far(step(layer, x, grad, FP16), expected_step(layer, x, grad))
 
 
 @pytest.mark.gpu

@@ -13,8 +13,8 @@ from sweep.ops.hyena.plans import Plan
 
 _PITCH_MULTIPLE = 64  # cuBLAS's fastest kernels need aligned rows
 _WARP = 32
-# A norm needs its values twice, and a block's shared memory holds about this many of each operand.
-# But fewer tokens than fill a cache line are slow to read and write.
+# A norm needs its values twice. With up to this many of each operand to a block, most of them are
+# still on the chip by then. But fewer tokens than fill a cache line are slow to read and write.
 _BLOCK_VALUES, _LEAST_BLOCK_TOKENS = 1 << 15, 64
 
 
@@ -82,7 +82,8 @@ def run_gate(
 
 def _lanes(channels: int, together: int) -> int:
     """The threads that a gate's block has for each channel."""
-    tokens = max(_LEAST_BLOCK_TOKENS, _BLOCK_VALUES >> (channels - 1).bit_length())
+    power_of_two = 1 << (channels - 1).bit_length()
+    tokens = max(_LEAST_BLOCK_TOKENS, _BLOCK_VALUES // power_of_two)
     return min(_WARP, tokens // together)
 
 

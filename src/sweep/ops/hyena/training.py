@@ -35,7 +35,9 @@ def train(
     dtype: torch.dtype,
 ) -> Tensor:
     """`WholeLayer.train`."""
-    y: Tensor = _op(x, in_dtype(x, dtype), weights.listed(), network.listed(), grid, causal)[0]
+    cast = in_dtype(x, dtype)
+    origin = x if x.requires_grad else cast
+    y: Tensor = _op(origin, cast, weights.listed(), network.listed(), grid, causal)[0]
     return y
 
 
@@ -45,11 +47,12 @@ def _prepared(x: Tensor, gated: bool, grid: str, causal: bool) -> tuple[Plan, Lo
 
 @torch.library.custom_op("seqsweep::hyena_training", mutates_args=())
 def _op(
-    given: Tensor, x: Tensor, weights: list[Tensor], network: list[Tensor], grid: str, causal: bool
+    origin: Tensor, x: Tensor, weights: list[Tensor], network: list[Tensor], grid: str, causal: bool
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
     """The result, and what the gradients need.
 
-    `x` is `given` in 16 bits. The gradient goes straight to `given`, which saves a pass to cast it.
+    `x` is in 16 bits. `origin` is what it was cast from, and is never read: it gets the gradient of
+    `x` in its own dtype, which saves a pass to cast that.
     """
     filter_weights = FilterWeights(*network)
     own = TokenWeights.of(weights, filter_weights.gated)
@@ -64,7 +67,7 @@ def _op(
 
 @_op.register_fake
 def _results(
-    given: Tensor, x: Tensor, weights: list[Tensor], network: list[Tensor], grid: str, causal: bool
+    origin: Tensor, x: Tensor, weights: list[Tensor], network: list[Tensor], grid: str, causal: bool
 ) -> tuple[Tensor, ...]:
     batch, *extents, channels = x.shape
     taps = stored_taps(filter_taps(grid_radii(extents, grid), causal))
@@ -85,7 +88,7 @@ def _backward(
     causal: bool,
     dtype: torch.dtype,
 ) -> tuple[Tensor, Tensor]:
-    """The gradient of `x` in `dtype`, and in fp32 those of `weights` and `network`, end to end.
+    """The gradient of `x` in `dtype`, and in fp32 those of `weights` and `network`, concatenated.
 
     An op's results may not share memory, and a copy of each small one would cost a launch.
     """
@@ -98,13 +101,13 @@ def _backward(
     mixed = rows.short_conv(plan, qkv, own, u)
     q, k, v = mixed.chunk(3)
     tokens, grad = x.flatten(0, -2), grad.contiguous().flatten(0, -2)
-    output, of_y = rows.to_rows(own.out.t(), grad), torch.empty_like(convolved)
-    outer = rows.run_gate(plan, Gate.OUTER_GRADIENT, output, v, convolved, own.output_norm, of_y)
+    output, of_conv = rows.to_rows(own.out.t(), grad), torch.empty_like(convolved)
+    outer = rows.run_gate(plan, Gate.OUTER_GRADIENT, output, v, convolved, own.output_norm, of_conv)
     of_out = _summed_over_tokens(grad.t(), rows.filled(output, len(grad)).t())
     del output
     shortcut = in_fp32(filter_weights.shortcut)
-    of_u, of_h, of_shortcut = convolution.gradients(of_y, u, h, shortcut)
-    del of_y
+    of_u, of_h, of_shortcut = convolution.gradients(of_conv, u, h, shortcut)
+    del of_conv
     of_network = filters.gradients(plan, filter_weights, h, of_h)
     of_network.insert(8, of_shortcut)
     inner = rows.run_gate(plan, Gate.INNER_GRADIENT, q, k, of_u, own.norm_weight, of_u)
@@ -122,8 +125,9 @@ def _backward(
 def _empty_gradients(
     grad: Tensor, x: Tensor, weights: list[Tensor], network: list[Tensor], *rest: Any
 ) -> tuple[Tensor, Tensor]:
+    *_, dtype = rest
     count = sum(weight.numel() for weight in (*weights, *network))
-    return x.new_empty(x.shape, dtype=rest[-1]), x.new_empty(count, dtype=torch.float32)
+    return x.new_empty(x.shape, dtype=dtype), x.new_empty(count, dtype=torch.float32)
 
 
 def _short_conv_gradients(
@@ -148,15 +152,18 @@ def _summed_over_tokens(left: Tensor, right: Tensor) -> Tensor:
 
 
 def _product(left: Tensor, right: Tensor, dtype: torch.dtype) -> Tensor:
-    """cuBLAS can write a product of 16-bit values in their dtype or in fp32."""
-    if dtype == left.dtype:
-        return left @ right
+    """cuBLAS can write a product of 16-bit values in fp32, unless told to sum it in fp16."""
+    sums_in_fp16 = (
+        left.dtype == torch.float16 and torch.backends.cuda.matmul.allow_fp16_accumulation
+    )
+    if dtype == left.dtype or sums_in_fp16:
+        return in_dtype(left @ right, dtype)
     return in_dtype(torch.mm(left, right, out_dtype=torch.float32), dtype)
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-    given, x, weights, network, *ctx.settings = inputs
-    ctx.count, ctx.dtype = len(weights), given.dtype
+    origin, x, weights, network, *ctx.settings = inputs
+    ctx.count, ctx.dtype = len(weights), origin.dtype
     ctx.save_for_backward(x, *weights, *network, *output[1:])
     ctx.mark_non_differentiable(*output[1:])
     ctx.set_materialize_grads(False)
@@ -167,15 +174,16 @@ def _gradients(ctx: Any, grad: Tensor | None, *_: None) -> tuple[Any, ...]:
     weights, network, kept = rest[: ctx.count], rest[ctx.count : -4], rest[-4:]
     if grad is None:  # The loss does not use the result, yet autograd comes by, as under DDP.
         return None, None, [None] * len(weights), [None] * len(network), None, None
-    of_given = of_x = None
+    of_origin = of_x = None
     if torch.is_grad_enabled():
         of_x, *found = differentiable_gradients(grad, x, weights, network, *ctx.settings)
     else:
-        of_given, joined = _backward(grad, x, weights, network, kept, *ctx.settings, ctx.dtype)
-        parts = joined.split([weight.numel() for weight in rest[:-4]])
-        # Detached, or autograd would refuse some changes in place of these views.
-        found = [part.view_as(weight).detach() for part, weight in zip(parts, rest, strict=False)]
-    return of_given, of_x, found[: ctx.count], found[ctx.count :], None, None
+        of_origin, joined = _backward(grad, x, weights, network, kept, *ctx.settings, ctx.dtype)
+        trained = (*weights, *network)
+        parts = joined.split([weight.numel() for weight in trained])
+        # As views they would share a version, so a change of one in place would count for all.
+        found = [part.view_as(weight).data for part, weight in zip(parts, trained, strict=True)]
+    return of_origin, of_x, found[: ctx.count], found[ctx.count :], None, None
 
 
 _op.register_autograd(_gradients, setup_context=_save)
