@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+from support.cublas import wide_products_on_the_cpu
 from support.emulator.building import library_binary, runtime_binary
 from sweep.core.device import GIB, Device
 from sweep.ops.dispatch import availability
@@ -94,7 +95,7 @@ def emulating() -> Iterator[Session]:
     def describe(tensor_device: torch.device) -> Device:
         return real(torch.device("cuda") if session._settings.active else tensor_device)
 
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, wide_products_on_the_cpu():
         patch.setattr(torch.cuda, "get_device_properties", session.properties)
         patch.setattr(loader, "present_architectures", tuple)
         patch.setattr(loader, "locate", lambda library: (library_binary(library), "source"))
@@ -105,12 +106,9 @@ def emulating() -> Iterator[Session]:
                 patch.setattr(module, "describe", describe)
         # This makes torch.empty give NaN. The public function would import Inductor.
         torch._C._set_deterministic_algorithms(True, warn_only=True)
-        cublas = torch.library.Library("aten", "IMPL")
-        cublas.impl("mm.dtype", lambda a, b, dtype: a.to(dtype) @ b.to(dtype), "CPU")
         try:
             yield session
         finally:
-            cublas._destroy()
             torch._C._set_deterministic_algorithms(filling)
             session.close()
 

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from support.checkout import bundled_experiments
+from support.cublas import wide_products_on_the_cpu
 from support.measuring import backend_of, checked, make_bench, make_point, results_of
 from support.planning import experiment
 from sweep.core.device import CARDS, Device
@@ -75,7 +76,7 @@ def test_a_point_loads_the_binaries_that_were_foreseen(kind, point, request, mon
 
 @pytest.mark.parametrize(("kind", "point"), on("cpu", SMALL | LARGE))
 def test_tensors_with_values_ask_for_the_same_binaries_as_those_without(kind, point):
-    with rehearsal(H100) as asked:
+    with rehearsal(H100) as asked, wide_products_on_the_cpu():
         bench = choose_and_set_up(point, torch.device(kind))
         results = results_of(bench)
         with torch.no_grad():
