@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from sweep.worker.interval import ENOUGH_SAMPLES, median_interval
 
-MOST_SAMPLES = 300
+MOST_SAMPLES = 150
 # A sample is begun only if one this many times as long as the last would still fit.
 HEADROOM = 1.2
 PATIENCE_SHARE = 1 / 16  # of the budget, for each metric
