@@ -3,7 +3,8 @@
 // A program is int64 words on the host, written by sweep/ops/replay/program.py. A list is its
 // length and then its items.
 //
-//   program:  a list of operands, a list of views, a list of calls
+//   program:  a serial number, a list of operands, a list of views, a list of calls. With the
+//             number 0 it never becomes a CUDA graph
 //   operand:  whether it is 16-byte aligned, and a layout
 //   view:     the tensor that it lies in, its offset there in bytes, and a layout
 //   layout:   a dtype, the number of axes, the sizes, the strides
@@ -21,6 +22,8 @@
 #include <cstdint>
 #include <optional>
 #include <vector>
+
+#include "replay/graphs.h"
 
 namespace seqsweep::replay {
 namespace {
@@ -132,14 +135,11 @@ StableIValue argument(Reader& program, const std::vector<Tensor>& tensors) {
   }
 }
 
-// An error's type, and in some versions its text, would be lost on the way back to Python.
-int64_t replay(Tensor result, Tensor workspace, std::vector<Tensor> tensors, Tensor words) {
-  Reader program(words);
-  if (!are_as_recorded(program, tensors, result)) return kOtherOperands;
-  const int64_t workspace_index = tensors.size() + 1, views = program.word();
-  tensors.reserve(workspace_index + 1 + views);
-  tensors.insert(tensors.end(), {result, workspace});
-  for (int64_t i = 0; i < views; ++i) tensors.push_back(view(program, tensors, workspace_index));
+// From the program's views on. `tensors` ends in the workspace.
+bool make_calls(Reader program, std::vector<Tensor> tensors) {
+  const int64_t workspace = tensors.size() - 1, views = program.word();
+  tensors.reserve(tensors.size() + views);
+  for (int64_t i = 0; i < views; ++i) tensors.push_back(view(program, tensors, workspace));
   std::vector<StableIValue> stack;
   for (int64_t calls = program.word(); calls > 0; --calls) {
     const char* const name = program.text();
@@ -147,10 +147,23 @@ int64_t replay(Tensor result, Tensor workspace, std::vector<Tensor> tensors, Ten
     const int64_t returned = program.word();
     stack.resize(program.word());
     for (StableIValue& value : stack) value = argument(program, tensors);
-    if (torch_call_dispatcher(name, overload, stack.data(), TORCH_ABI_VERSION)) return kFailed;
+    if (torch_call_dispatcher(name, overload, stack.data(), TORCH_ABI_VERSION)) return false;
     for (int64_t i = 0; i < returned; ++i) torch::stable::detail::to<Tensor>(stack.at(i));
   }
-  return kDone;
+  return true;
+}
+
+// An error's type, and in some versions its text, would be lost on the way back to Python.
+int64_t replay(Tensor result, Tensor workspace, std::vector<Tensor> tensors, Tensor words) {
+  Reader program(words);
+  const int64_t serial = program.word();
+  if (!are_as_recorded(program, tensors, result)) return kOtherOperands;
+  tensors.insert(tensors.end(), {result, workspace});
+  const auto launches = [&] { return make_calls(program, tensors); };
+  if (serial == 0 || !result.is_cuda()) return launches() ? kDone : kFailed;
+  std::vector<intptr_t> key = {serial};
+  for (const Tensor& tensor : tensors) key.push_back(reinterpret_cast<intptr_t>(tensor.data_ptr()));
+  return launch_repeatedly(result, key, launches) ? kDone : kFailed;
 }
 
 }  // namespace

@@ -238,9 +238,27 @@ def test_torch_compile_gives_the_eager_result(device, width):
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("own_stream", [False, True])
+def test_a_steady_loop_becomes_one_graph_launch_and_follows_new_values(own_stream):
+    layer, x = layer_and_input(QUICK, 8, "cuda")
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream() if own_stream else None):
+        for _ in range(20):
+            layer(x)
+        x.normal_()
+        layer.mixer.global_conv.shortcut.data.neg_()
+        with torch.profiler.profile() as profile:
+            y = layer(x)
+        assert any("GraphLaunch" in event.name for event in profile.events())
+        elsewhere = x.flip(1)
+        for found, given in [(y, x), (layer(elsewhere), elsewhere)]:
+            assert relative_error(found, in_float64(layer, given)) < LIMITS[FP32]
+
+
+@pytest.mark.gpu
 @pytest.mark.parametrize("width", [8, 12])
 @pytest.mark.parametrize("cache_filter", [False, True])
-@pytest.mark.parametrize("calls_before", [1, 2])
+@pytest.mark.parametrize("calls_before", [1, 2, 20])
 def test_a_captured_graph_replays_on_new_input(width, cache_filter, calls_before):
     layer, x = layer_and_input(QUICK, width, "cuda", cache_filter=cache_filter)
     loader.forget_uses()

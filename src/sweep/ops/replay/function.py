@@ -1,7 +1,8 @@
 """`replayed`: a function's launches in one native call.
 
-Nothing on the device outlives a call, and a program holds no address. So a replay is as safe as
-the function itself under CUDA graphs, on any stream and thread, and with any new weights.
+No tensor outlives a call, and a program holds no address. So a replay is as safe as the function
+itself under CUDA graphs, on any stream and thread, and with any new weights. A program of our own
+kernels alone is launched as one graph while its tensors' addresses repeat (csrc/replay/graphs.h).
 """
 
 import enum

@@ -1,6 +1,7 @@
 """Turns a recording into the words that csrc/replay reads, with one workspace for temporaries."""
 
 import enum
+import itertools
 import struct
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from sweep.ops.replay.recording import Call, Layout, Recording, Unrepeatable, Vi
 _DTYPES = (torch.float32, torch.float16, torch.bfloat16)
 _OPERAND_ALIGNMENT = 16  # the most that the kernels need, so the most that Python may have tested
 _BUFFER_ALIGNMENT = 512  # as torch's allocator gives it
+_serial_numbers = itertools.count(1)
 
 
 class _Kind(enum.IntEnum):
@@ -59,7 +61,10 @@ def program_of(recording: Recording, result: Tensor) -> Program:
     operands = [
         [address % _OPERAND_ALIGNMENT == 0, *_layout(layout)] for address, layout in buffers[:count]
     ]
-    words = [*_list(operands), *_list(views), *_list([_call(call, numbers) for call in calls])]
+    # A graph may run on any stream, but cuBLAS's workspace belongs to one.
+    fits_a_graph = all(call.op.namespace == "seqsweep" for call in calls)
+    words = [next(_serial_numbers) if fits_a_graph else 0, *_list(operands), *_list(views)]
+    words += _list([_call(call, numbers) for call in calls])
     return Program(
         torch.tensor(words, dtype=torch.int64, device="cpu"),
         tuple(result.shape),
