@@ -29,6 +29,15 @@ void narrow_gate_op(Tensor u_tensor, Tensor x, Tensor qkv_weight, Tensor short_c
               norm_of(call, u, norm_weight, norm_bias, eps), call.stream());
 }
 
+// Any planes give the shape.
+void narrow_rows_op(Tensor rows, Tensor planes, Tensor x, Tensor qkv_weight, Tensor short_conv) {
+  const Call call(rows);
+  const Planes shape = signal_of(call, planes, "planes");
+  const int64_t pitch = wide_input(call, shape, rows, short_conv).pitch;
+  narrow_rows(rows.data_ptr(), pitch, shape, narrow_input(call, shape, x, qkv_weight, short_conv),
+              call.stream());
+}
+
 void narrow_output_op(Tensor y, Tensor convolved, Tensor x, Tensor qkv_weight, Tensor short_conv,
                       Tensor out_weight, std::optional<Tensor> norm_weight, double eps) {
   const Call call(y);
@@ -64,6 +73,8 @@ STABLE_TORCH_LIBRARY_FRAGMENT(seqsweep, m) {
   m.def(SEQSWEEP_OP("generate_filter") "(Tensor(a!) taps, Tensor[] weights, int[] radii) -> ()");
   m.def(SEQSWEEP_OP("narrow_gate") "(Tensor(a!) u, Tensor x, Tensor qkv_weight, "
         "Tensor short_conv, Tensor norm_weight, Tensor? norm_bias, float eps) -> ()");
+  m.def(SEQSWEEP_OP("narrow_rows") "(Tensor(a!) rows, Tensor planes, Tensor x, "
+        "Tensor qkv_weight, Tensor short_conv) -> ()");
   m.def(SEQSWEEP_OP("narrow_output") "(Tensor(a!) y, Tensor convolved, Tensor x, "
         "Tensor qkv_weight, Tensor short_conv, Tensor out_weight, Tensor? norm_weight, "
         "float eps) -> ()");
@@ -76,6 +87,7 @@ STABLE_TORCH_LIBRARY_FRAGMENT(seqsweep, m) {
 STABLE_TORCH_LIBRARY_IMPL(seqsweep, CUDA, m) {
   m.impl(SEQSWEEP_OP("generate_filter"), TORCH_BOX(&filter_op));
   m.impl(SEQSWEEP_OP("narrow_gate"), TORCH_BOX(&narrow_gate_op));
+  m.impl(SEQSWEEP_OP("narrow_rows"), TORCH_BOX(&narrow_rows_op));
   m.impl(SEQSWEEP_OP("narrow_output"), TORCH_BOX(&narrow_output_op));
 #if !SEQSWEEP_GATED
   m.impl(SEQSWEEP_OP("wide_gate"), TORCH_BOX(&wide_gate_op));

@@ -18,6 +18,8 @@ struct NarrowInput {
   const float* short_conv;
 };
 void narrow_gate(Planes u, NarrowInput input, Norm norm, cudaStream_t stream);
+// `rows` is [24, pitch]. Only the size of `shape` counts.
+void narrow_rows(void* rows, int64_t pitch, Planes shape, NarrowInput input, cudaStream_t stream);
 void narrow_output(void* y, Planes convolved, NarrowInput input, const float* out_weight, Norm norm,
                    cudaStream_t stream);
 

@@ -3,6 +3,7 @@
 // Math:   with q = conv(Wq x) and so on, and the gated form in brackets,
 //         gate:   u = LayerNorm(q * k)        [RMSNorm(q / |q| * SiLU(k))].
 //         output: y = Wout (convolved * v)    [Wout RMSNorm(convolved * sigmoid(v))].
+//         rows:   q, k and v themselves, for the gradients.
 //         Computing v again is cheaper than keeping it.
 //         Wout is applied in tf32, or as three tf32 products for fp32. The norm is in fp32.
 // Layout and work: see strip.cuh.
@@ -102,6 +103,25 @@ __global__ void __launch_bounds__(kThreads, 4)
   convolve<2, 1>(size, input, strips, begin, finish);
 }
 
+// One of q, k and v for each blockIdx.y.
+__global__ void __launch_bounds__(kThreads, 4)
+    hyena_narrow_rows(TokenValue* rows, int64_t pitch, Int3 size, NarrowInput input,
+                      Strips strips) {
+  const int first = blockIdx.y * kChannels;
+  input.qkv_weight += first * kChannels;
+  input.short_conv += first * kTaps;
+  const auto finish = [&](int sample, Int3 at, const float2(&part)[1][kTokens]) {
+    float even[kTokens], odd[kTokens];
+#pragma unroll
+    for (int i = 0; i < kTokens; ++i) even[i] = part[0][i].x, odd[i] = part[0][i].y;
+    TokenValue* const to =
+        rows + (first + own_channel()) * pitch + sample * size.volume() + size.offset_of(at);
+    store_run(to, size.x - at.x, even);
+    store_run(to + pitch, size.x - at.x, odd);
+  };
+  convolve<0, 1>(size, input, strips, [](int, Int3) {}, finish);
+}
+
 }  // namespace narrow
 
 void narrow_gate(Planes u, NarrowInput input, Norm norm, cudaStream_t stream) {
@@ -109,6 +129,13 @@ void narrow_gate(Planes u, NarrowInput input, Norm norm, cudaStream_t stream) {
   const Strips strips = strips_over(u);
   launch(hyena_narrow_gate, "hyena_narrow_gate", ceil_div(strips.total, kWarps), kThreads, {},
          stream, u, input, norm, strips);
+}
+
+void narrow_rows(void* rows, int64_t pitch, Planes shape, NarrowInput input, cudaStream_t stream) {
+  using namespace narrow;
+  const Strips strips = strips_over(shape);
+  launch(hyena_narrow_rows, "hyena_narrow_rows", {ceil_div(strips.total, kWarps), 3}, kThreads, {},
+         stream, static_cast<TokenValue*>(rows), pitch, shape.size, input, strips);
 }
 
 void narrow_output(void* y, Planes convolved, NarrowInput input, const float* out_weight, Norm norm,

@@ -15,8 +15,8 @@
 namespace seqsweep::hyena::narrow {
 
 // Whether the short conv's taps are multiplied into the projection's weights. In fp16 the products
-// could underflow.
-constexpr bool kMerged = kRank > 1 && kTokenValues == Values::bf16;
+// could underflow, and the gated form's output norm would magnify their rounding in a few tokens.
+constexpr bool kMerged = kRank > 1 && kTokenValues == Values::bf16 && !kGated;
 
 constexpr int kChannels = kNarrowChannels;
 constexpr int kPairs = kChannels / 2;

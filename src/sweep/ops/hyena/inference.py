@@ -7,16 +7,13 @@ where a transform needs many tokens of one channel.
 import torch
 from torch import Tensor
 
-from sweep.ops.dispatch.operands import aligned, in_dtype, in_fp32
+from sweep.ops.dispatch.operands import in_dtype, in_fp32
 from sweep.ops.hyena import filter as filters
-from sweep.ops.hyena import rows
+from sweep.ops.hyena import narrow, rows
 from sweep.ops.hyena.convolution import InPasses, LongConvolution, prepared
-from sweep.ops.hyena.plain import RMS_EPS, FilterWeights, TokenWeights, refined_tokens
+from sweep.ops.hyena.plain import FilterWeights, TokenWeights, refined_tokens
 from sweep.ops.hyena.plans import Plan, Settings
 from sweep.ops.replay.function import replayed
-
-# At this hidden size the projections are cheaper inside our kernels than as products of their own.
-NARROW_CHANNELS = 8
 
 
 def filter_spectrum(
@@ -66,24 +63,20 @@ def _mix(
     dtype: torch.dtype,
 ) -> Tensor:
     shape, gated = x.shape, network.gated
-    narrow = shape[-1] == NARROW_CHANNELS
+    is_narrow = shape[-1] == narrow.CHANNELS
     settings = Settings(shape[1:-1], grid, causal, dtype, gated, x.device)
     batched = shape[0] > 1 and spectrum is None
-    plan, convolution = prepared(settings, gated and not narrow, batched, False)
+    plan, convolution = prepared(settings, gated and not is_narrow, batched, False)
     u = plan.empty_planes(x)
-    if not narrow:
+    if not is_narrow:
         source = rows.inner_gate(plan, u, rows.to_rows(weights.qkv, in_dtype(x, dtype)), weights)
         u = _convolved(plan, convolution, u, network, spectrum)
         output = rows.outer_gate(plan, u, source, weights)
         del u, source
         return rows.to_tokens(weights.out, output, shape)
-    inputs = (aligned(in_fp32(x)), in_fp32(weights.qkv), in_fp32(weights.short_conv))
-    plan.forward_op("narrow_gate")(u, *inputs, *rows.norm_operands(weights))
-    u = _convolved(plan, convolution, u, network, spectrum)
-    y = u.new_empty(shape, dtype=dtype)
-    norm = None if weights.output_norm is None else in_fp32(weights.output_norm)
-    plan.forward_op("narrow_output")(y, u, *inputs, in_fp32(weights.out), norm, RMS_EPS)
-    return y
+    steps = narrow.Narrow(plan, x, weights)
+    steps.inner_gate(u)
+    return steps.output(_convolved(plan, convolution, u, network, spectrum), dtype)
 
 
 def _convolved(

@@ -1,7 +1,8 @@
 """The whole layer with its gradients, in 16 bits: `torch.ops.seqsweep.hyena_training`.
 
 The forward pass keeps the projections, both ends of the long convolution and the filter. The
-backward pass works out the short conv, the gates and the filter network's activations again.
+backward pass works out the short conv, the gates and the filter network's activations again,
+and at hidden size 8 the projections too.
 """
 
 import math
@@ -13,7 +14,7 @@ from torch import Tensor
 from sweep.ops.dispatch.availability import multiprocessors
 from sweep.ops.dispatch.operands import in_dtype, in_fp32
 from sweep.ops.hyena import filter as filters
-from sweep.ops.hyena import rows
+from sweep.ops.hyena import narrow, rows
 from sweep.ops.hyena.convolution import LongConvolution, prepared
 from sweep.ops.hyena.plain import FilterWeights, TokenWeights, filter_taps, grid_radii
 from sweep.ops.hyena.plans import Plan, Settings, planes_dtype, stored_taps
@@ -35,9 +36,7 @@ def train(
     dtype: torch.dtype,
 ) -> Tensor:
     """`WholeLayer.train`."""
-    cast = in_dtype(x, dtype)
-    origin = x if x.requires_grad else cast
-    y: Tensor = _op(origin, cast, weights.listed(), network.listed(), grid, causal)[0]
+    y: Tensor = _op(x, in_dtype(x, dtype), weights.listed(), network.listed(), grid, causal)[0]
     return y
 
 
@@ -51,16 +50,22 @@ def _op(
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
     """The result, and what the gradients need.
 
-    `x` is in 16 bits. `origin` is what it was cast from, and is never read: it gets the gradient of
-    `x` in its own dtype, which saves a pass to cast that.
+    `x` is in 16 bits. `origin` is what it was cast from. The narrow kernels read that, and it gets
+    the gradient of `x` in its own dtype, which saves a pass to cast it.
     """
     filter_weights = FilterWeights(*network)
     own = TokenWeights.of(weights, filter_weights.gated)
     plan, convolution = _prepared(x, filter_weights.gated, grid, causal)
-    qkv, u = rows.to_rows(own.qkv, x), plan.empty_planes(x)
+    u, h = plan.empty_planes(x), filters.generate(plan, filter_weights)
+    shortcut = in_fp32(filter_weights.shortcut)
+    if x.shape[-1] == narrow.CHANNELS:
+        steps = narrow.Narrow(plan, origin, own)
+        steps.inner_gate(u)
+        convolved = convolution.convolve(u, h, shortcut, keep=True)
+        return steps.output(convolved, x.dtype), x.new_empty(0), u, convolved, h
+    qkv = rows.to_rows(own.qkv, x)
     source = rows.inner_gate(plan, u, qkv, own)
-    h = filters.generate(plan, filter_weights)
-    convolved = convolution.convolve(u, h, in_fp32(filter_weights.shortcut), keep=True)
+    convolved = convolution.convolve(u, h, shortcut, keep=True)
     y = rows.to_tokens(own.out, rows.outer_gate(plan, convolved, source, own), x.shape)
     return y, qkv, u, convolved, h
 
@@ -72,7 +77,8 @@ def _results(
     batch, *extents, channels = x.shape
     taps = stored_taps(filter_taps(grid_radii(extents, grid), causal))
     shapes = [(batch, channels, *extents)] * 2 + [(1, channels, *taps)]
-    qkv = x.new_empty((3 * channels, rows.pitch_for(batch * math.prod(extents))))
+    pitch = rows.pitch_for(batch * math.prod(extents))
+    qkv = x.new_empty(0 if channels == narrow.CHANNELS else (3 * channels, pitch))
     planes = (x.new_empty(shape, dtype=planes_dtype(x.dtype)) for shape in shapes)
     return x.new_empty(x.shape), qkv, *planes
 
@@ -95,10 +101,14 @@ def _backward(
     filter_weights = FilterWeights(*network)
     own = TokenWeights.of(weights, filter_weights.gated)
     plan, convolution = _prepared(x, filter_weights.gated, grid, causal)
-    qkv, u, convolved, h = kept
+    source, u, convolved, h = kept
+    if x.shape[-1] == narrow.CHANNELS:
+        qkv = rows.to_rows(own.qkv, x)
+        mixed = narrow.Narrow(plan, source, own).short_conv(qkv, u)
+    else:
+        qkv, mixed = source, rows.short_conv(plan, source, own, u)
 
     # Each gate writes the gradients of q, k and v over their values.
-    mixed = rows.short_conv(plan, qkv, own, u)
     q, k, v = mixed.chunk(3)
     tokens, grad = x.flatten(0, -2), grad.contiguous().flatten(0, -2)
     output, of_conv = rows.to_rows(own.out.t(), grad), torch.empty_like(convolved)
@@ -113,7 +123,7 @@ def _backward(
     inner = rows.run_gate(plan, Gate.INNER_GRADIENT, q, k, of_u, own.norm_weight, of_u)
     del of_u, of_h
     of_rows, of_short_conv = _short_conv_gradients(plan, mixed, qkv, own.short_conv, u)
-    del mixed, q, k, v
+    del mixed, q, k, v, qkv
 
     of_rows = rows.filled(of_rows, len(tokens))
     of_x = _product(of_rows.t(), in_dtype(own.qkv, x.dtype), dtype).view(x.shape)
@@ -163,8 +173,9 @@ def _product(left: Tensor, right: Tensor, dtype: torch.dtype) -> Tensor:
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
     origin, x, weights, network, *ctx.settings = inputs
-    ctx.count, ctx.dtype = len(weights), origin.dtype
-    ctx.save_for_backward(x, *weights, *network, *output[1:])
+    ctx.count, ctx.dtype = len(weights), (origin if origin.requires_grad else x).dtype
+    source = origin if x.shape[-1] == narrow.CHANNELS else output[1]  # of q, k and v
+    ctx.save_for_backward(x, *weights, *network, source, *output[2:])
     ctx.mark_non_differentiable(*output[1:])
     ctx.set_materialize_grads(False)
 
