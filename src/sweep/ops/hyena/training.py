@@ -2,7 +2,7 @@
 
 The forward pass keeps the projections, both ends of the long convolution and the filter. The
 backward pass works out the short conv, the gates and the filter network's activations again,
-and at hidden size 8 the projections too.
+and for the gated form at hidden size 8 the projections too.
 """
 
 import math
@@ -40,6 +40,14 @@ def train(
     return y
 
 
+def _is_narrow(x: Tensor, network: list[Tensor]) -> bool:
+    """The gated form's norms need the exactness of the narrow kernels.
+
+    The plain form does without them, since with them a filter gradient misses its limit at 4096².
+    """
+    return x.shape[-1] == narrow.CHANNELS and FilterWeights(*network).gated
+
+
 def _prepared(x: Tensor, gated: bool, grid: str, causal: bool) -> tuple[Plan, LongConvolution]:
     return prepared(Settings(x.shape[1:-1], grid, causal, x.dtype, gated, x.device), *[True] * 3)
 
@@ -58,7 +66,7 @@ def _op(
     plan, convolution = _prepared(x, filter_weights.gated, grid, causal)
     u, h = plan.empty_planes(x), filters.generate(plan, filter_weights)
     shortcut = in_fp32(filter_weights.shortcut)
-    if x.shape[-1] == narrow.CHANNELS:
+    if _is_narrow(x, network):
         steps = narrow.Narrow(plan, origin, own)
         steps.inner_gate(u)
         convolved = convolution.convolve(u, h, shortcut, keep=True)
@@ -78,7 +86,7 @@ def _results(
     taps = stored_taps(filter_taps(grid_radii(extents, grid), causal))
     shapes = [(batch, channels, *extents)] * 2 + [(1, channels, *taps)]
     pitch = rows.pitch_for(batch * math.prod(extents))
-    qkv = x.new_empty(0 if channels == narrow.CHANNELS else (3 * channels, pitch))
+    qkv = x.new_empty(0 if _is_narrow(x, network) else (3 * channels, pitch))
     planes = (x.new_empty(shape, dtype=planes_dtype(x.dtype)) for shape in shapes)
     return x.new_empty(x.shape), qkv, *planes
 
@@ -102,7 +110,7 @@ def _backward(
     own = TokenWeights.of(weights, filter_weights.gated)
     plan, convolution = _prepared(x, filter_weights.gated, grid, causal)
     source, u, convolved, h = kept
-    if x.shape[-1] == narrow.CHANNELS:
+    if _is_narrow(x, network):
         qkv = rows.to_rows(own.qkv, x)
         mixed = narrow.Narrow(plan, source, own).short_conv(qkv, u)
     else:
@@ -174,7 +182,7 @@ def _product(left: Tensor, right: Tensor, dtype: torch.dtype) -> Tensor:
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
     origin, x, weights, network, *ctx.settings = inputs
     ctx.count, ctx.dtype = len(weights), (origin if origin.requires_grad else x).dtype
-    source = origin if x.shape[-1] == narrow.CHANNELS else output[1]  # of q, k and v
+    source = origin if _is_narrow(x, network) else output[1]  # of q, k and v
     ctx.save_for_backward(x, *weights, *network, source, *output[2:])
     ctx.mark_non_differentiable(*output[1:])
     ctx.set_materialize_grads(False)
