@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
 #include <map>
 #include <memory>
 #include <vector>
@@ -25,6 +26,13 @@ cudaGraphExec_t captured(int32_t device, Launches launches) {
       torch_cuda_function<int32_t(void*, int32_t, void**)>("aoti_torch_create_cuda_stream_guard");
   static auto* const restore =
       torch_cuda_function<int32_t(void*)>("aoti_torch_delete_cuda_stream_guard");
+  const auto without_throwing = [&] {
+    try {
+      return launches();
+    } catch (const std::exception&) {
+      return false;  // The capture must end. The plain launches that follow will throw again.
+    }
+  };
   cudaStream_t stream = nullptr;
   cudaGraph_t graph = nullptr;
   cudaGraphExec_t ready = nullptr;
@@ -33,7 +41,7 @@ cudaGraphExec_t captured(int32_t device, Launches launches) {
     if (lend(stream, device, &guard) == 0) {
       const bool launched =
           cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal) == cudaSuccess &&
-          launches();
+          without_throwing();
       if (cudaStreamEndCapture(stream, &graph) == cudaSuccess) {
         if (launched) cudaGraphInstantiate(&ready, graph);
         cudaGraphDestroy(graph);

@@ -237,9 +237,22 @@ def test_torch_compile_gives_the_eager_result(device, width):
         assert all(torch.equal(y, found[0]) for y in (*found[1:], layer(x)))
 
 
+@pytest.mark.parametrize("device", BOTH, indirect=True)
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_replay_may_become_a_graph_only_beside_no_other_thread(device, threads, monkeypatch):
+    layer, x = layer_and_input(QUICK, 8, device)
+    layer(x), layer(x)
+    programs = []
+    monkeypatch.setattr("threading.active_count", lambda: threads)
+    monkeypatch.setattr(loader, "op", lambda *_: lambda *operands: programs.append(operands[-1]))
+    layer(x)
+    assert [bool(words[0]) for words in programs] == [threads == 1]
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("own_stream", [False, True])
-def test_a_steady_loop_becomes_one_graph_launch_and_follows_new_values(own_stream):
+def test_a_steady_loop_becomes_one_graph_launch_and_follows_new_values(own_stream, monkeypatch):
+    monkeypatch.setattr("threading.active_count", lambda: 1)  # Other tests may have left some.
     layer, x = layer_and_input(QUICK, 8, "cuda")
     torch.cuda.synchronize()
     with torch.cuda.stream(torch.cuda.Stream() if own_stream else None):

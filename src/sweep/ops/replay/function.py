@@ -2,7 +2,8 @@
 
 No tensor outlives a call, and a program holds no address. So a replay is as safe as the function
 itself under CUDA graphs, on any stream and thread, and with any new weights. A program of our own
-kernels alone is launched as one graph while its tensors' addresses repeat (csrc/replay/graphs.h).
+kernels alone is launched as one graph while its tensors' addresses repeat, if Python has no other
+thread (csrc/replay/graphs.h).
 """
 
 import enum
@@ -65,7 +66,10 @@ def replayed(function: Callable[..., Tensor], operands: list[Tensor], *settings:
     if type(first) is not Tensor or torch._C._len_torch_dispatch_stack():
         return function(operands, *settings)
     history = _history(function, loader.period(), first.shape, first.device, *settings)
-    for words, shape, dtype, workspace_bytes in history.programs:
+    for words, words_for_a_graph, shape, dtype, workspace_bytes in history.programs:
+        # While a graph is captured, another thread's `torch.cuda.synchronize` would fail.
+        if threading.active_count() == 1:
+            words = words_for_a_graph
         result = first.new_empty(shape, dtype=dtype)
         workspace = first.new_empty(workspace_bytes, dtype=torch.uint8)
         outcome = loader.op(LIBRARY, "replay")(result, workspace, operands, words)
