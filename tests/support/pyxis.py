@@ -20,6 +20,7 @@ from importlib import metadata
 from pathlib import Path
 
 import pytest
+import torch
 
 from support import pyxis_srun
 from support.slurm import running_slurm, unavailable
@@ -59,9 +60,9 @@ PYTHONPATH=$PYTHONPATH:/opt/sweep/extra exec {sys.executable} "$@"
 }
 # Its binary is its inputs, one after the other.
 STUB_NVCC = """#!/bin/bash
-[ "$1" != --version ] || exec echo "Cuda compilation tools, release 12.4, V12.4.0"
+[ "$1" != --version ] || exec echo "Cuda compilation tools, release RELEASE, VRELEASE.0"
 for word; do case $word in *.cu | *.o) [ "$word" = "${!#}" ] || cat "$word" ;; esac; done >"${!#}"
-"""
+""".replace("RELEASE", torch.version.cuda or "12.4")
 
 
 class StandIn:
@@ -141,7 +142,7 @@ class ContainerLogin(Login):
         cpu = {
             "PYTHON": "3.11",
             "TORCH": metadata.version("torch"),
-            "TORCH_BUILD": metadata.version("torch").partition("+")[2],
+            "TORCH_BUILD": torch.__version__.partition("+")[2],  # The metadata may omit it.
             **dict.fromkeys(("GPU_PACKAGES", "BARE_PACKAGES", "OPTIONAL_PACKAGES"), ""),
         }
         lines = [f'{name}="{value}"\n' for name, value in (cpu | self.site.pins | pins).items()]
