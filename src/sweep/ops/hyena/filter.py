@@ -28,7 +28,7 @@ def generate(plan: Plan, network: FilterWeights) -> Tensor:
 
 
 def gradients(plan: Plan, network: FilterWeights, h: Tensor, grad: Tensor) -> list[Tensor]:
-    """In fp32, those of the linear layers in order, and then of any mask."""
+    """Flat and in fp32, those of the linear layers in order, and then of any mask."""
     weights = _operands(network)
     sizes = [weight.numel() for weight in weights]
     slices = math.ceil(h.shape[1] / _SLICE_CHANNELS)
@@ -39,8 +39,7 @@ def gradients(plan: Plan, network: FilterWeights, h: Tensor, grad: Tensor) -> li
     channels = hidden.new_empty((parts, sum(sizes[6:])))
     plan.step_op("generate_filter_backward")(hidden, channels, grad, h, weights, plan.radii)
     of_hidden, of_channels = plan.summed(hidden.flatten(0, 1)), plan.summed(channels)
-    totals = (*of_hidden.split(sizes[:6]), *of_channels.split(sizes[6:]))
-    return [total.view_as(weight) for total, weight in zip(totals, weights, strict=True)]
+    return [*of_hidden.split(sizes[:6]), *of_channels.split(sizes[6:])]
 
 
 def first_taps(network: FilterWeights, length: int, grid: str, count: int) -> FilterWeights:
