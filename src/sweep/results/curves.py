@@ -53,8 +53,10 @@ def along(rows: Sequence[Row], x: str) -> list[Row]:
 
 
 def _is_no_amount(row: Row, name: str) -> bool:
-    known = () if name in module_axes(row) else spec_of(row["workload"]).parameters
-    return row.get(name) == 0 and any(one.name == name and not one.zero_is_amount for one in known)
+    if row.get(name) != 0 or name in module_axes(row):
+        return False
+    known = spec_of(row["workload"]).parameters
+    return any(one.name == name and not one.zero_is_amount for one in known)
 
 
 def _sources(rows: Sequence[Row], x: str) -> list[str]:

@@ -144,8 +144,8 @@ def rows_to_draw(table: pa.Table, column: str) -> list[Row]:
 
 def _with_axis(row: Row, name: str) -> Row:
     """An axis that is named like a measurement must not be ranked among the measured values."""
-    value = module_axes(row).get(name)
-    return row | {name: value} if type(value) in (int, float) and name not in COLUMNS else row
+    value = None if name in COLUMNS else module_axes(row).get(name)
+    return row | {name: value} if type(value) in (int, float) else row
 
 
 def with_rates(row: Row) -> Row:
