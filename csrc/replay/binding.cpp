@@ -3,8 +3,7 @@
 // A program is int64 words on the host, written by sweep/ops/replay/program.py. A list is its
 // length and then its items.
 //
-//   program:  a serial number, a list of operands, a list of views, a list of calls. With the
-//             number 0 it never becomes a CUDA graph
+//   program:  a list of operands, a list of views, a list of calls
 //   operand:  whether it is 16-byte aligned, and a layout
 //   view:     the tensor that it lies in, its offset there in bytes, and a layout
 //   layout:   a dtype, the number of axes, the sizes, the strides
@@ -153,10 +152,11 @@ bool make_calls(Reader program, std::vector<Tensor> tensors) {
   return true;
 }
 
+// `serial` tells this program from all others. With 0 it does not become a CUDA graph.
 // An error's type, and in some versions its text, would be lost on the way back to Python.
-int64_t replay(Tensor result, Tensor workspace, std::vector<Tensor> tensors, Tensor words) {
+int64_t replay(Tensor result, Tensor workspace, std::vector<Tensor> tensors, Tensor words,
+               int64_t serial) {
   Reader program(words);
-  const int64_t serial = program.word();
   if (!are_as_recorded(program, tensors, result)) return kOtherOperands;
   tensors.insert(tensors.end(), {result, workspace});
   const auto launches = [&] { return make_calls(program, tensors); };
@@ -170,7 +170,8 @@ int64_t replay(Tensor result, Tensor workspace, std::vector<Tensor> tensors, Ten
 
 STABLE_TORCH_LIBRARY_FRAGMENT(seqsweep, m) {
   m.def(
-      "replay(Tensor(a!) result, Tensor(b!) workspace, Tensor[] operands, Tensor program) -> int");
+      "replay(Tensor(a!) result, Tensor(b!) workspace, Tensor[] operands, Tensor program, "
+      "int serial) -> int");
 }
 
 STABLE_TORCH_LIBRARY_IMPL(seqsweep, CompositeExplicitAutograd, m) {

@@ -66,13 +66,13 @@ def replayed(function: Callable[..., Tensor], operands: list[Tensor], *settings:
     if type(first) is not Tensor or torch._C._len_torch_dispatch_stack():
         return function(operands, *settings)
     history = _history(function, loader.period(), first.shape, first.device, *settings)
-    for words, words_for_a_graph, shape, dtype, workspace_bytes in history.programs:
+    for words, serial, shape, dtype, workspace_bytes in history.programs:
         # While a graph is captured, another thread's `torch.cuda.synchronize` would fail.
-        if threading.active_count() == 1:
-            words = words_for_a_graph
+        if threading.active_count() > 1:
+            serial = 0
         result = first.new_empty(shape, dtype=dtype)
         workspace = first.new_empty(workspace_bytes, dtype=torch.uint8)
-        outcome = loader.op(LIBRARY, "replay")(result, workspace, operands, words)
+        outcome = loader.op(LIBRARY, "replay")(result, workspace, operands, words, serial)
         if not outcome:
             return result
         del result, workspace

@@ -27,7 +27,7 @@ class _Kind(enum.IntEnum):
 
 class Program(NamedTuple):
     words: Tensor
-    words_for_a_graph: Tensor  # the same under a serial number, if a graph can hold the calls
+    serial: int  # tells its CUDA graphs from others'; 0 if no graph can hold its calls
     shape: tuple[int, ...]  # of the result
     dtype: torch.dtype
     workspace_bytes: int
@@ -64,11 +64,10 @@ def program_of(recording: Recording, result: Tensor) -> Program:
     ]
     # A graph may run on any stream, but cuBLAS's workspace belongs to one.
     fits_a_graph = all(call.op.namespace == "seqsweep" for call in calls)
-    serial = next(_serial_numbers) if fits_a_graph else 0
     words = [*_list(operands), *_list(views), *_list([_call(call, numbers) for call in calls])]
     return Program(
-        torch.tensor([0, *words], dtype=torch.int64, device="cpu"),
-        torch.tensor([serial, *words], dtype=torch.int64, device="cpu"),
+        torch.tensor(words, dtype=torch.int64, device="cpu"),
+        next(_serial_numbers) if fits_a_graph else 0,
         tuple(result.shape),
         result.dtype,
         max((offset + sizes[buffer] for buffer, offset in offsets.items()), default=0),
