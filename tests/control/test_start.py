@@ -53,6 +53,16 @@ def test_a_run_without_the_rows_of_a_retry_keeps_what_the_retry_measured(no_work
     assert load(run.root).equals(before)
 
 
+def test_a_run_that_is_extended_while_its_jobs_are_looked_up_still_has_a_status(run, monkeypatch):
+    def extended_meanwhile(*_):
+        launch = started("params.resolution=[16,32,64]", yaml=YAML).launch
+        return [Job("1", "measure", launch.number, [0], "PENDING")]
+
+    monkeypatch.setattr("sweep.control.status.live_jobs", extended_meanwhile)
+    status = run_status(run)
+    assert (status.counts["ok"], len(status.jobs), status.unowned) == (2, 1, 0)
+
+
 @pytest.fixture
 def takes_setup(monkeypatch):
     monkeypatch.setattr("sweep.launch.local.LocalLauncher.check", lambda *_: None)

@@ -75,7 +75,9 @@ def _seconds_left(
     longest = 0.0
     for number, shard in {(job.launch, shard) for job in jobs for shard in job.shards}:
         attempts = by_number[number].shards[shard].attempts
-        left = [points[k] for k, n in attempts.items() if rows.get(k, {}).get("attempt", 0) < n]
+        awaited = (key for key, n in attempts.items() if rows.get(key, {}).get("attempt", 0) < n)
+        # The run may have gained points since its plan was read.
+        left = [points[key] for key in awaited if key in points]
         longest = max(
             longest, sum(f.seconds for f in forecast(plan, left, look_for_packages=False))
         )
