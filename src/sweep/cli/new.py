@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
     )
     print(
         f"Wrote {layer}: a small layer, to replace with yours.\n"
-        f"Wrote {experiment}: it against Hyena, attention and Mamba.\n"
+        f"Wrote {experiment}: times that layer against Hyena, attention and Mamba.\n"
         f"Run it from this folder with: sweep +experiment={name}"
     )
     return 0

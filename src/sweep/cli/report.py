@@ -40,14 +40,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="draw each point against the dates of its runs, and mark where it changed",
     )
     axis.add_argument(
-        "--x", metavar="PARAMETER", help="a numeric one for the x axis (default: the run's own)"
+        "--x",
+        metavar="PARAMETER",
+        help="a numeric parameter for the x axis (default: the run's own)",
     )
     parser.add_argument(
         "--metric",
         metavar="COLUMN",
-        help="a numeric one for the y axis, such as device_ms (default: the run's own, else ms)",
+        help="a numeric column for the y axis, such as device_ms (default: the run's own, else ms)",
     )
-    parser.add_argument("--title", metavar="TEXT", help="of the page and the figures")
+    parser.add_argument("--title", metavar="TEXT", help="the title of the page and the figures")
 
 
 def run(args: argparse.Namespace) -> int:

@@ -61,11 +61,14 @@ def refuse_changes(run: RunFolder, found: Sequence[str | None]) -> None:
 def refuse_foreign_folder(run: RunFolder) -> None:
     existing = next(path for path in (run.root, *run.root.parents) if path.exists())
     if not existing.is_dir():
-        raise InputError(f"output: {existing} is a file, not a folder")
+        raise InputError(f"output: {existing} is a file. Name a folder.")
     if not os.access(existing, os.W_OK | os.X_OK):
-        raise InputError(f"output: no permission to write in {existing}")
+        raise InputError(f"output: no permission to write in {existing}. Name another folder.")
     if os.pathsep in str(run.root):
-        raise InputError(f"output: {run.root} holds a {os.pathsep!r}, which PYTHONPATH cannot take")
+        raise InputError(
+            f"output: the path {run.root} holds a {os.pathsep!r}, which PYTHONPATH cannot take. "
+            "Name a folder without one."
+        )
     if run.has_lost_its_plan():
         raise InputError(
             f"output: {run.root} is a run that has lost its plan.json, so nothing says how its "

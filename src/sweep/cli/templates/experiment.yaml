@@ -12,9 +12,9 @@ workloads:
   hyena: auto
   attention: auto
   mamba: auto
-params:                           # `sweep list hyena` shows a workload's
+params:                           # `sweep list hyena` shows Hyena's parameters
   resolution: 256..4K             # tokens: 256, 512, ... On a GPU, try 256..1M
   hidden_dim: 64                  # a list, such as [64, 256], is an axis
   batch_size: 1
-  causal: true                    # for the three, since the layer is causal
+  causal: true                    # for Hyena, attention and Mamba: ours is causal
   backward: false                 # true times a training step

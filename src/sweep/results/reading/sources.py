@@ -38,7 +38,10 @@ def find(sources: Iterable[Source]) -> list[Path]:
             raise InputError(f"{source}: no such file or folder. Give {KINDS}.")
         inside = list(_search(path)) if path.is_dir() else [path]
         if not inside:
-            raise InputError(f"{source}: holds no run (a folder with plan.json) and no .jsonl file")
+            raise InputError(
+                f"{source}: holds no run (a folder with plan.json) and no .jsonl file. "
+                "A .parquet file is read only if it is named itself."
+            )
         found |= {item.resolve(): item for item in inside}
     return list(found.values())
 
