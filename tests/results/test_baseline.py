@@ -43,7 +43,7 @@ def test_a_run_inside_the_history_is_set_against_those_before_it():
     assert compared(history, history[0])[0].note == "only in B"
 
 
-def test_runs_that_share_no_point_are_one_side_as_before():
+def test_runs_that_share_no_point_count_as_one_side():
     rows = [night(1), night(2, of=point(resolution=32))]
     assert [one.verdict for one in compared(rows, rows[0])] == ["same", "not comparable"]
 

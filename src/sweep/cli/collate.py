@@ -65,7 +65,7 @@ def _write(table: pa.Table, output: Path) -> None:
 
 
 def _note_shared_curves(table: pa.Table) -> None:
-    """That script would join them into one curve, and say nothing."""
+    """nvSubquadratic's plotting script would silently join a mixer's curves into one."""
     drawn = table.select(["mixer", "seq_len", "data_dim"]).filter(pc.field("mixer").is_valid())
     if len(groups(drawn, ["mixer", "seq_len"])[0]) < len(drawn) or (
         len(drawn["data_dim"].unique()) > 1
@@ -85,7 +85,7 @@ def _default_output(sources: Sequence[str], conditions: Sequence[str]) -> Path:
 
 
 def _holder(output: Path) -> RunFolder | None:
-    """The run whose `results.parquet` it is."""
+    """The run whose `results.parquet` is `output`, if there is one."""
     folder = only_run([output.parent])
     return folder if folder and output.name == folder.results_file.name else None
 

@@ -17,7 +17,7 @@ def installs(rejections: Iterable[tuple[str, str]]) -> dict[str, str]:
 
 
 def describe_installs(backends: Mapping[str, str]) -> list[str]:
-    """`backends` are by command. A long one is continued as in a shell, so it can be pasted."""
+    """`backends` are by command. A long command is broken as in a shell, so it can be pasted."""
     return [f"To install {name}:\n{_continued(command)}" for command, name in backends.items()]
 
 

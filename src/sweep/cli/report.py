@@ -91,7 +91,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _with_flags(options: Options, args: argparse.Namespace, table: pa.Table) -> Options:
-    if args.history:  # It follows the time that `compare` does, whatever a run's own figure shows.
+    if args.history:  # A history shows the time, whatever a run's own figure shows.
         options = replace(options, x=None, metric=None)
     if args.title is not None:
         options = replace(options, title=args.title)

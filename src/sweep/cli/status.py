@@ -61,7 +61,7 @@ def _show_runs(listing: RunList, args: argparse.Namespace) -> int:
 
 
 def _looks(watch: bool) -> Iterator[None]:
-    """One, or as many as are taken, with growing pauses."""
+    """Yields once, or with `watch` for ever, with growing pauses."""
     pause, longest = WATCH_PAUSE_S
     yield
     while watch:

@@ -35,7 +35,7 @@ def sentences(prose: str) -> str:
 
 
 def table(rows: Sequence[Sequence[str]], indent: str = "", right: Container[int] = ()) -> str:
-    """`right` are the columns so aligned. None is wrapped or cut, so that `grep` works on them."""
+    """`right` are the right-aligned columns. No cell is wrapped or cut, so that `grep` works."""
     cells = [[one_line(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     forms = {i: f"{'>' if i in right else '<'}{width}" for i, width in enumerate(widths) if width}

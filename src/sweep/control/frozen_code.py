@@ -54,7 +54,7 @@ def product(code: Code) -> Code:
 
 
 def differences(frozen: Code, current: Code) -> list[str]:
-    """A file of the user's is none if it is new, or if today's points do not need it."""
+    """The files that differ. One of the user's counts only if both sides have it."""
     shared = {*product(frozen), *product(current)} | (frozen.keys() & current.keys())
     return sorted(name for name in shared if frozen.get(name) != current.get(name))
 

@@ -1,4 +1,4 @@
-"""The run's lock, held while its launches are decided on, submitted or cancelled."""
+"""The run's lock, held while a launch is made or cancelled, and while results are written."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

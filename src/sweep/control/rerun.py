@@ -14,7 +14,7 @@ from sweep.workloads.catalog import workload_params
 
 
 def rerun(run: RunFolder, point_id: str, *, trace: bool, current: bool) -> Started:
-    """Without `current`, it raises Handover unless the run's code is this."""
+    """Without `current`, raises Handover if the run has another version of sweep."""
     plan = run.read_plan()
     point = _find(run, plan, point_id)
     code = None if current else code_to_launch(run, plan)

@@ -109,7 +109,7 @@ def _of_the_point(before: Point, old: Plan, point: Point, new: Plan) -> str | No
 
 
 def _of_the_packages(upgraded: Sequence[str], point: Point, row: Row) -> str | None:
-    """Nothing says which packages a user's layer loads. One that is new cannot have been."""
+    """Nothing says which packages a user's layer loads, so any upgrade rules out its rows."""
     listed = set() if point.module else set(map(canonical, row.get("versions") or ()))
     for name in upgraded:
         if point.module or name in listed or name.startswith(_UNDER_TORCH):

@@ -10,7 +10,7 @@ from sweep.launch.slurm.site import negotiate
 
 
 def site_notes(cluster: Cluster) -> Sequence[str]:
-    """Such as that the partition has other cards. None where there is no Slurm to ask."""
+    """Such as that the partition has other cards. Empty where there is no Slurm to ask."""
     if cluster.launcher != "slurm" or not has_slurm():
         return []
     try:

@@ -73,7 +73,7 @@ def start(experiment: Experiment, code: Code | None = None) -> Started:
 
 
 def resume(run: RunFolder, retry: Collection[str]) -> Started:
-    """With the run's own code, image and settings. Raises Handover unless that code is this."""
+    """With the run's own code, image and settings. Raises Handover for another version's run."""
     with locked(run):
         plan = run.read_plan()
         restore_rows(run, plan)  # before an earlier version, which would lose them, takes over

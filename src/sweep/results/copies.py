@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 
 def told_apart(tables: Mapping[Path, pa.Table]) -> dict[Path, pa.Table]:
-    """The copy that measured first keeps the id. Another's comes from its own rows."""
+    """The copy that measured first keeps the id. Each other one gets a suffix from its rows."""
     renamed = dict(tables)
     for run_id, by_path in _contested(tables).items():
         lines: dict[str, list[Path]] = {}

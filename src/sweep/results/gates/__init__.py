@@ -1,4 +1,4 @@
-"""Evaluates a run's gates. None passes on nothing."""
+"""Evaluates a run's gates. A gate with no point to judge never passes."""
 
 from sweep.results.gates.verdicts import Verdict, evaluate
 

@@ -31,7 +31,7 @@ MIXERS = {
     if backend.mixer
 }
 OTHER = "other"  # the workload of any other mixer
-# The peer's sweeps change these, so a default would be a guess. Unless recorded, they stay null.
+# nvSubquadratic's sweeps vary these, so a default would be a guess. Unless recorded, they are null.
 NEVER_ASSUMED = ("hidden_dim", "dtype", "num_heads", "mamba_headdim")
 
 _POINT = ("mixer", "backend", *PARAMETER_COLUMNS)

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 def only_in_results(
     run: RunFolder, ids: Sequence[str] | pa.ChunkedArray, attempts: Sequence[int] | pa.ChunkedArray
 ) -> pa.Table:
-    """Those of a point or a later attempt than `rows/` have, whose ids and attempts are given."""
+    """The rows of other points or later attempts than the `ids` and `attempts` of `rows/`."""
     known = pa.table([ids, attempts], schema=_KNOWN).sort_by([("attempt", "descending")])
 
     def lost(rows: pa.Table) -> pa.ChunkedArray:

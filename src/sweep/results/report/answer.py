@@ -59,7 +59,7 @@ class _Standing:
 
 
 def answers(panels: Sequence[Panel], quantities: Sequence[Quantity]) -> list[Answer]:
-    """None for a case without a measurement. Series on different devices are not ranked."""
+    """A case without a measurement gets none. Series on different devices are not ranked."""
     found = []
     for panel in panels:
         sentences = [

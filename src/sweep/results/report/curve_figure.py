@@ -85,7 +85,7 @@ def draw_curves(
 
 
 def _columns(count: int, medium: Medium, space: _Spacing) -> tuple[int, float]:
-    """And the width of each."""
+    """How many columns of plots there are, and the width of each."""
     columns = 2 if count == 4 else min(count, 3)
     if medium.width is None:
         return columns, PLOT_WIDTHS[columns]

@@ -42,7 +42,7 @@ def draw(
     style: Style,
     paper: Medium,
 ) -> list[Drawing]:
-    """None for a quantity that nothing has measured."""
+    """A quantity that nothing has measured gets no figure."""
     chosen = [
         (f"{quantity.stem}{kind}{f'-{number}' if number > 1 else ''}", quantity, some)
         for quantity in quantities
@@ -56,7 +56,7 @@ def draw(
 def draw_speed_up_figures(
     bars: Sequence[Panel], chosen: Quantity, style: Style, paper: Medium
 ) -> list[Drawing]:
-    """None for a single case, whose bars say as much."""
+    """A single case gets no figure, since its bars say as much."""
     drawings = []
     for time in times_for((row for panel in bars for row in panel.rows), chosen):
         stem = "speed-ups" if time is chosen else f"speed-ups-{time.column}"

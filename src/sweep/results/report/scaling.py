@@ -8,11 +8,11 @@ from sweep.results.curves import position
 from sweep.results.ratio import Ratio, ratio
 from sweep.results.report.panels import Curve
 
-# Short points time the launch, not the layer. The fit takes those within this factor of the
-# longest, and at least three.
+# Short points time the launch, not the layer. So the fit takes only the points within this factor
+# of the longest, but at least three.
 FIT_SPAN = 16
 FIT_POINTS = 3
-# With a wider one, an exponent cannot tell linear from quadratic.
+# With a wider margin, an exponent cannot tell linear from quadratic.
 WIDEST_MARGIN = 0.5
 
 _STUDENT_975 = (12.706, 4.303, 3.182, 2.776, 2.571)  # by degrees of freedom, from 1

@@ -20,10 +20,10 @@ UNKNOWN_BACKEND = "."
 DASHES = ((), (4, 1.6), (7, 1.6, 2, 1.6), (2.2, 1.2), (10, 2))
 HATCHES = ("", "////", "xxxx", "\\\\\\\\", "....")
 
-# The three mixers' own are given to others last.
+# The colours of Hyena, attention and Mamba are given to other series last.
 SPARE_COLOURS = (*COLOURS[3:], *COLOURS[:3])
 
-# Its arguments may change from point to point.
+# A user's series is coloured by what it calls. The arguments may change from point to point.
 _CALLEE = re.compile(r'"(?:function|_target_)": "([^"]*)"')
 
 

@@ -74,7 +74,7 @@ def _cell(cell: Cell) -> str:
 
 
 def _paragraph(text: str) -> str:
-    """Nor may it start a list or a rule."""
+    """Also escapes what would start a list or a rule."""
     return re.sub(r"^(\d*)([-+.)=])(?!\d)", r"\1\\\2", _escape(text))
 
 
