@@ -95,7 +95,9 @@ def test_a_file_is_kept_if_its_successor_lacks_some_of_its_rows(workdir, caplog,
 
 
 @pytest.mark.parametrize("command", ["collate", "report"])
-def test_a_read_only_run_names_the_way_out(workdir, capsys, monkeypatch, command):
+def test_a_read_only_run_is_refused_with_the_advice_to_write_elsewhere(
+    workdir, capsys, monkeypatch, command
+):
     def refuse(path, **_):
         raise OSError(errno.EROFS, "Read-only file system", str(path))
 

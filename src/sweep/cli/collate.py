@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sweep.cli.output import naming_the_way_out
+from sweep.cli.output import refusing_unwritable
 from sweep.cli.selection import add_where, select
 from sweep.control.finish import write_results
 from sweep.core.errors import InputError
@@ -43,11 +43,11 @@ def run(args: argparse.Namespace) -> int:
     output = args.output.expanduser() if args.output else _default_output(args.sources, args.where)
     _check(output, args.sources, args.where)
     if holder := _holder(output):
-        with naming_the_way_out(output):
+        with refusing_unwritable(output):
             table = write_results(holder)
     else:
         table = select(collate(args.sources), args.where)
-        with naming_the_way_out(output):
+        with refusing_unwritable(output):
             _write(table, output)
     counts = ", ".join(f"{number:,} {status}" for status, number in status_counts(table).items())
     print(f"{output}: {len(table):,} row{'s' * (len(table) != 1)}{counts and f' ({counts})'}")

@@ -9,7 +9,7 @@ from sweep.core.errors import InputError
 
 
 @contextmanager
-def naming_the_way_out(output: Path) -> Iterator[None]:
+def refusing_unwritable(output: Path) -> Iterator[None]:
     """The run may be a colleague's, or lie on a read-only mount."""
     try:
         yield

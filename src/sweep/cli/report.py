@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from sweep.cli.output import naming_the_way_out
+from sweep.cli.output import refusing_unwritable
 from sweep.cli.selection import add_where, select
 from sweep.core.errors import InputError
 from sweep.core.run_folder import RunFolder
@@ -76,7 +76,7 @@ def run(args: argparse.Namespace) -> int:
     verdicts = evaluate(plan.gates, table) if plan else []
     choice = f"(only {' and '.join(args.where)})" if args.where else ""
     write = write_history if args.history else partial(write_report, verdicts=verdicts)
-    with naming_the_way_out(folder):
+    with refusing_unwritable(folder):
         page = write(
             shown,
             folder,

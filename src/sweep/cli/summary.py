@@ -16,8 +16,8 @@ from sweep.planning.causality import causality_note
 
 MOST_CURVES = 40
 MOST_FAILURES = 10
-_FIGURES = ["ms", "device_ms", "mem_gb", "rel_err"]
-_COLUMNS = ["point_id", "status", "detail", "backend", "rejected", "device", "warnings", *_FIGURES]
+_NUMBERS = ["ms", "device_ms", "mem_gb", "rel_err"]
+_COLUMNS = ["point_id", "status", "detail", "backend", "rejected", "device", "warnings", *_NUMBERS]
 
 
 def has_failures(finished: Finished) -> bool:

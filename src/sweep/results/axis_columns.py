@@ -13,7 +13,14 @@ import pyarrow.compute as pc
 
 from sweep.core.module_axes import MODULE, MODULE_AXES, decode_axes
 from sweep.core.point import Scalar
-from sweep.results.schema import TYPES, as_text, common_type, in_order, inferred_array, spelt_array
+from sweep.results.schema import (
+    TYPES,
+    as_text,
+    column_order,
+    common_type,
+    inferred_array,
+    spelt_array,
+)
 
 
 def axis_values(table: pa.Table) -> dict[str, dict[str, Scalar]]:
@@ -60,7 +67,7 @@ def with_axis_columns(table: pa.Table) -> pa.Table:
             columns[name] = pc.coalesce(pc.take(fitted, places), others.cast(fitted.type))
         else:
             columns[name] = pc.coalesce(pc.take(spelt_array(values), places), as_text(others))
-    ordered = {name: columns[name] for name in in_order(columns)}
+    ordered = {name: columns[name] for name in column_order(columns)}
     return pa.table(ordered, metadata=table.schema.metadata)
 
 

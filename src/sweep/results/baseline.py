@@ -54,7 +54,7 @@ def earlier_runs(history: Sequence[Row], judged: Sequence[Row]) -> dict[str, Run
     }
 
 
-def in_order(rows: Iterable[Row], runs: Mapping[str, Run]) -> list[Row]:
+def in_run_order(rows: Iterable[Row], runs: Mapping[str, Run]) -> list[Row]:
     """The rows of these runs, from the earliest run to the latest."""
     by_run = group_by(rows, lambda row: row["run_id"])
     return [row for run_id in runs for row in by_run.get(run_id, ())]

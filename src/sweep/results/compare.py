@@ -13,7 +13,7 @@ from sweep.results.baseline import (
     BROKEN,
     baseline,
     earlier_runs,
-    in_order,
+    in_run_order,
     measurement_key,
     point_key,
     repeated,
@@ -146,7 +146,7 @@ def _baselines(
         card = (judged or {}).get("device")
         wanted = cards & {card} if card else cards
         kept = (row for row in rows if not wanted or row.get("device") in {None, *wanted})
-        points = group_by(in_order(kept, runs), point_key)
+        points = group_by(in_run_order(kept, runs), point_key)
         return [baseline(point, judged) for point in points.values()]
 
     return [of(found, row) for row, found in zip(b, matches, strict=True)], of(unpaired, None)

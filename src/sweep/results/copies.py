@@ -28,21 +28,21 @@ def told_apart(tables: Mapping[Path, pa.Table]) -> dict[Path, pa.Table]:
     """The copy that measured first keeps the id. Each other one gets a suffix from its rows."""
     renamed = dict(tables)
     for run_id, by_path in _contested(tables).items():
-        lines: dict[str, list[Path]] = {}
+        agreeing: dict[str, list[Path]] = {}  # the copies that share each id
         for path in sorted(by_path, key=lambda path: (_earliest(by_path[path]), path)):
             claims = by_path[path]
-            agreeing = (
-                n for n, line in lines.items() if all(_agree(claims, by_path[p]) for p in line)
+            fitting = (
+                n for n, paths in agreeing.items() if all(_agree(claims, by_path[p]) for p in paths)
             )
             mark = hashlib.sha256(_earliest(claims).encode()).hexdigest()[:6]
-            name = next(agreeing, f"{run_id}-{mark}" if lines else run_id)
-            lines.setdefault(name, []).append(path)
+            name = next(fitting, f"{run_id}-{mark}" if agreeing else run_id)
+            agreeing.setdefault(name, []).append(path)
             if name != run_id:
                 renamed[path] = _with_id(renamed[path], run_id, name)
                 log.warning(
                     "%s and %s are copies of the run %s that have since been measured apart. "
                     "Both are kept, the second as the run %s",
-                    *(lines[run_id][0], path, run_id, name),
+                    *(agreeing[run_id][0], path, run_id, name),
                 )
     return renamed
 

@@ -10,7 +10,7 @@ from sweep.results.baseline import (
     BROKEN,
     STRAY_FACTOR,
     by_conditions,
-    in_order,
+    in_run_order,
     measurement_key,
     point_key,
     pooled,
@@ -62,7 +62,7 @@ def tracks(
     """Of the points that these runs tried. A change also has the median of the columns `beside`."""
     tried = (row for row in rows if row["status"] in BROKEN or measured(row, metric))
     found = []
-    for point in group_by(in_order(tried, runs), point_key).values():
+    for point in group_by(in_run_order(tried, runs), point_key).values():
         for part in by_conditions(point):
             alike = group_by(part, measurement_key).values()
             own = [same[0] for same in alike]

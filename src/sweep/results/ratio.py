@@ -12,7 +12,7 @@ LAUNCH_DOUBT = 1.4
 # On an idle host, threads that wake each other wait for a core for up to this share of their time.
 USUAL_CORE_WAIT = 0.2
 
-TIMES = "\N{MULTIPLICATION SIGN}"
+TIMES_SIGN = "\N{MULTIPLICATION SIGN}"
 
 
 @dataclass(frozen=True)
@@ -84,5 +84,5 @@ def _on_a_core(row: Row) -> float:
 
 def format_ratio(value: float) -> str:
     if value >= 99.5:
-        return f"{value:,.0f}{TIMES}"
-    return f"{value:#.3g}{TIMES}" if value >= 0.001 else f"{value:.1e}{TIMES}"
+        return f"{value:,.0f}{TIMES_SIGN}"
+    return f"{value:#.3g}{TIMES_SIGN}" if value >= 0.001 else f"{value:.1e}{TIMES_SIGN}"

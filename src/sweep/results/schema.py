@@ -38,7 +38,7 @@ TYPES: dict[str, pa.DataType] = _IDENTITY | _PARAMETERS | _REST
 _JSON = json.JSONEncoder(ensure_ascii=False)
 
 
-def in_order(names: Iterable[str]) -> list[str]:
+def column_order(names: Iterable[str]) -> list[str]:
     """Every fixed column, and after the parameters those of `names` that are not fixed."""
     return [*_IDENTITY, *_PARAMETERS, *sorted(set(names) - TYPES.keys()), *_REST]
 
@@ -48,7 +48,7 @@ def combine(tables: Sequence[pa.Table]) -> pa.Table:
     found = defaultdict(set)
     for field in (field for table in tables for field in table.schema):
         found[field.name].add(field.type)
-    schema = pa.schema({n: TYPES.get(n, common_type(found[n])) for n in in_order(found)})
+    schema = pa.schema({n: TYPES.get(n, common_type(found[n])) for n in column_order(found)})
     return pa.concat_tables([schema.empty_table(), *(_fill(t, schema) for t in tables)])
 
 

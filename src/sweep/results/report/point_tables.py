@@ -95,9 +95,9 @@ def _floor(row: Row | None) -> Cell:
     if (share := measured(row, "roofline_fraction")) is None:
         return NONE
     rates = (("gbps", "GB/s"), ("tflops", "TFLOPS"))
-    aside = ", ".join(f"{_figure(row[name])} {unit}" for name, unit in rates if name in row)
-    return Cell(f"{_figure(100 * share)}%", aside)
+    aside = ", ".join(f"{_rounded(row[name])} {unit}" for name, unit in rates if name in row)
+    return Cell(f"{_rounded(100 * share)}%", aside)
 
 
-def _figure(value: float) -> str:
+def _rounded(value: float) -> str:
     return f"{value:,.0f}" if value >= 10 else f"{value:.2g}"

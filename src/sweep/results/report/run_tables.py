@@ -51,7 +51,7 @@ def failures(table: pa.Table) -> Section:
     rows = _read(table, listed, "detail")
     names = _point_names(table) if rows else []
     alike = group_by(
-        rows, lambda r: (r["status"], r["series"], _without_figures(r.get("detail", "")))
+        rows, lambda r: (r["status"], r["series"], _without_numbers(r.get("detail", "")))
     )
     lines = [
         [Cell(status, tone=status), Cell(series), *_summary(some, some[0].get("detail", ""), names)]
@@ -72,7 +72,7 @@ def warnings(table: pa.Table) -> Section:
         if warning
     ]
     alike = group_by(
-        found, lambda row: (row["kind"], row["series"], _without_figures(row["message"]))
+        found, lambda row: (row["kind"], row["series"], _without_numbers(row["message"]))
     )
     lines = [
         [Cell(kind, tone="warning"), Cell(series), *_summary(some, some[0]["message"], names)]
@@ -150,8 +150,8 @@ def _point_names(table: pa.Table) -> list[PointName]:
     return point_names(_read(table, evenly))
 
 
-def _without_figures(text: str) -> str:
-    """Equal for messages that differ only in their figures."""
+def _without_numbers(text: str) -> str:
+    """Equal for messages that differ only in their numbers."""
     return re.sub(r"\d[\d.,e+]* ?(ms|min|s|h|days|[KMGT]i?B?)?\b", "", text)
 
 

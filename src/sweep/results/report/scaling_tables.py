@@ -104,7 +104,7 @@ def _crossings(one: Curve, other: Curve, chosen: Quantity, style: Style) -> Iter
     times = times_for(around, chosen)
     for time in times:
         if found := by_time[time]:
-            figures = [
+            numbers = [
                 Cell(format_estimate(x_of(one.rows[0]), found.near)),
                 *cells(_at(one, found.behind_at), _at(one, found.ahead_from)),
                 Cell(aside="" if found.has_intervals else NO_INTERVALS),
@@ -112,8 +112,8 @@ def _crossings(one: Curve, other: Curve, chosen: Quantity, style: Style) -> Iter
         elif len(times) > 1:
             shared = ratios(one, other, time.column)
             why = "no clear change of lead" if shared else f"one of them has no {time.column}"
-            found, figures = known[0], [NONE, NONE, NONE, Cell(aside=why)]
+            found, numbers = known[0], [NONE, NONE, NONE, Cell(aside=why)]
         else:
             continue
         names = (series_cell(curve, style) for curve in (found.winner, found.loser))
-        yield [*names, time_cell(time, times), *figures]
+        yield [*names, time_cell(time, times), *numbers]

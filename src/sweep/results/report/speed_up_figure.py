@@ -5,7 +5,7 @@ from itertools import chain
 
 from matplotlib.lines import Line2D
 
-from sweep.results.ratio import TIMES
+from sweep.results.ratio import TIMES_SIGN
 from sweep.results.report.figure_layout import FAINT, INK, FigureLayout, fit, text_width, wrap
 from sweep.results.report.medium import SCREEN, Medium
 from sweep.results.report.quantity import Quantity
@@ -71,7 +71,7 @@ def draw_speed_ups(
     first, last = math.floor(min(powers)), max(math.ceil(max(powers)), 1)
     step = math.ceil((last - first + 1) / min(MOST_TICKS, max(width // 0.4, 2)))
     ticks = [2.0**power for power in range(first, last + 1) if power % step == 0]
-    axes.set_xticks(ticks, [f"{tick:g}{TIMES}" for tick in ticks])
+    axes.set_xticks(ticks, [f"{tick:g}{TIMES_SIGN}" for tick in ticks])
     axes.set_yticks(range(len(labels)), labels, size=medium.small, color=INK)
     axes.set(xlim=(2 ** (first - 0.1), 2 ** (last + 0.1)), ylim=(len(labels) - 0.5, -0.5))
     axes.minorticks_off()

@@ -9,7 +9,7 @@ from sweep.core.row import Row
 from sweep.core.units import format_size
 from sweep.results.axis_columns import axis_values
 from sweep.results.curves import LENGTH, position
-from sweep.results.ratio import TIMES
+from sweep.results.ratio import TIMES_SIGN
 from sweep.results.rows import distinguishing_names, length, module_axes, parameter
 from sweep.workloads.catalog import PARAMETER_COLUMNS
 
@@ -58,7 +58,7 @@ def shows_extents(x: str, rows: Sequence[Row]) -> bool:
 def shapes_along(x: str, rows: Sequence[Row]) -> dict[float, str]:
     """The extents at each position, if the axis shows them."""
     shown = (row for row in rows if "resolution" in row) if shows_extents(x, rows) else ()
-    return {position(row): TIMES.join(map(str, extents(row))) for row in shown}
+    return {position(row): TIMES_SIGN.join(map(str, extents(row))) for row in shown}
 
 
 def axis_label(x: str, rows: Sequence[Row]) -> str:
