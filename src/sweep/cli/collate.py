@@ -9,6 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sweep.cli import text
 from sweep.cli.output import refusing_unwritable
 from sweep.cli.selection import add_where, select
 from sweep.control.finish import write_results
@@ -49,8 +50,8 @@ def run(args: argparse.Namespace) -> int:
         table = select(collate(args.sources), args.where)
         with refusing_unwritable(output):
             _write(table, output)
-    counts = ", ".join(f"{number:,} {status}" for status, number in status_counts(table).items())
-    print(f"{output}: {len(table):,} row{'s' * (len(table) != 1)}{counts and f' ({counts})'}")
+    counts = text.counts(status_counts(table))
+    print(f"{output}: {text.plural(len(table), 'row')}{counts and f' ({counts})'}")
     return 0
 
 

@@ -12,9 +12,8 @@ from sweep.results.report.caption import is_checked
 from sweep.results.report.figure_layout import GREY, INK, FigureLayout, fit, paler, text_width, wrap
 from sweep.results.report.medium import SCREEN, Medium
 from sweep.results.report.panels import Curve, Panel
-from sweep.results.report.quantity import Quantity, other_time_in_words
+from sweep.results.report.quantity import Quantity, is_pale, other_time_in_words
 from sweep.results.report.style import Style
-from sweep.results.rows import is_launch_bound
 
 WIDTH, BAR, PAPER_BAR, THINNEST_BAR = 7.6, 0.18, 0.135, 0.115  # inches
 HEADING = 1.75  # a group's title and the space above it, in bars
@@ -80,7 +79,7 @@ def _draw(
         return None
     colour = style.colours[curve.series]
     look: dict[str, Any] = {"hatch": style.hatch(curve), "ec": "white", "lw": 0}
-    pale, end = quantity.is_eager and is_launch_bound(row), max(value, 0) / scale
+    pale, end = is_pale(row, quantity), max(value, 0) / scale
     axes.barh(y, end, 0.76, color=paler(colour) if pale else colour, **look)
     if pale and quantity.other_time and (own := quantity.other_time.at(row)) and own < value:
         axes.barh(y, own / scale, 0.76, color=colour, **look)

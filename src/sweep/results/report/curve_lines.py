@@ -18,7 +18,7 @@ from sweep.results.report.caption import is_checked
 from sweep.results.report.figure_layout import GREY, Legend, paler
 from sweep.results.report.medium import Medium
 from sweep.results.report.panels import Curve, Panel, one_per_label
-from sweep.results.report.quantity import Quantity
+from sweep.results.report.quantity import Quantity, is_pale
 from sweep.results.report.style import Style
 from sweep.results.rows import group_by, is_launch_bound
 
@@ -47,10 +47,6 @@ def _ends_early(curve: Curve, quantity: Quantity) -> bool:
     return bool(_measured(curve, quantity)) and curve.rows[-1]["status"] != Status.OK
 
 
-def _is_pale(row: Row, quantity: Quantity) -> bool:
-    return quantity.is_eager and is_launch_bound(row)
-
-
 def _places(rows: Sequence[Row], quantity: Quantity) -> tuple[list[float], list[float]]:
     """NaN breaks a line where a point has no measurement."""
     values = map(quantity.at, rows)
@@ -59,7 +55,7 @@ def _places(rows: Sequence[Row], quantity: Quantity) -> tuple[list[float], list[
 
 def _line(axes: Axes, curve: Curve, quantity: Quantity, colour: str, **look: Any) -> None:
     """Pale next to a launch-bound point, so that the eye follows the kernels there."""
-    steps = groupby(pairwise(curve.rows), lambda step: any(_is_pale(r, quantity) for r in step))
+    steps = groupby(pairwise(curve.rows), lambda step: any(is_pale(r, quantity) for r in step))
     for pale, stretch in ((pale, list(some)) for pale, some in steps):
         places = _places([stretch[0][0], *(end for _, end in stretch)], quantity)
         hue = paler(colour) if pale else colour
@@ -73,11 +69,11 @@ def draw_curve(axes: Axes, curve: Curve, quantity: Quantity, style: Style, mediu
     _line(axes, curve, quantity, colour, lw=LINE_WIDTH * scale, linestyle=dashes)
     if (other := quantity.other_time) and _has_both_times([curve], medium):
         _line(axes, curve, other, colour, lw=SECOND_WIDTH * scale, linestyle=dashes)
-        if bound := [row for row in _marked(curve, other) if _is_pale(row, other)]:
+        if bound := [row for row in _marked(curve, other) if is_pale(row, other)]:
             axes.plot(
                 *_places(bound, other), color=paler(colour), ls="", marker="o", ms=2.4 * scale
             )
-    kinds = group_by(rows, lambda r: (style.marker(r), is_checked(r), _is_pale(r, quantity)))
+    kinds = group_by(rows, lambda r: (style.marker(r), is_checked(r), is_pale(r, quantity)))
     for (marker, checked, pale), alike in kinds.items():
         edge = paler(colour) if pale else colour
         look: dict[str, Any] = {"color": edge, "mfc": edge if checked else "white"}
@@ -87,7 +83,7 @@ def draw_curve(axes: Axes, curve: Curve, quantity: Quantity, style: Style, mediu
         )
     if spans := [(row, *span) for row in rows if (span := interval(row, quantity.column))]:
         at, lows, highs = zip(*spans, strict=True)
-        hues = [paler(colour) if _is_pale(row, quantity) else to_rgb(colour) for row in at]
+        hues = [paler(colour) if is_pale(row, quantity) else to_rgb(colour) for row in at]
         axes.vlines(list(map(position, at)), lows, highs, colors=hues, lw=0.8 * scale)
     last = [(position(row), row[quantity.column]) for row in rows[-1:]]
     if guesses := predictions(curve, quantity):

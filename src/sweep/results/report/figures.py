@@ -44,7 +44,7 @@ def draw(
 ) -> list[Drawing]:
     """A quantity that nothing has measured gets no figure."""
     chosen = [
-        (f"{quantity.stem}{kind}{f'-{number}' if number > 1 else ''}", quantity, some)
+        (numbered(quantity.stem + kind, number), quantity, some)
         for quantity in quantities
         for kind, pages in _pages(plots, bars).items()
         for number, some in enumerate(pages, 1)
@@ -62,10 +62,14 @@ def draw_speed_up_figures(
         stem = "speed-ups" if time is chosen else f"speed-ups-{time.column}"
         found = (one for one in find_speed_ups(bars, time.column) if len(one.cases) > 1)
         drawings += [
-            _of_speed_ups(f"{stem}{f'-{number}' if number > 1 else ''}", one, time, style, paper)
+            _of_speed_ups(numbered(stem, number), one, time, style, paper)
             for number, one in enumerate(found, 1)
         ]
     return drawings
+
+
+def numbered(stem: str, number: int) -> str:
+    return f"{stem}-{number}" if number > 1 else stem
 
 
 def _pages(plots: Sequence[Panel], bars: Sequence[Panel]) -> dict[str, Iterator[Sequence[Panel]]]:

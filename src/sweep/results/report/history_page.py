@@ -16,7 +16,7 @@ from sweep.results.history import tracks
 from sweep.results.report import history_tables
 from sweep.results.report.caption import caption
 from sweep.results.report.conditions import conditions
-from sweep.results.report.figures import Drawing, drawing
+from sweep.results.report.figures import Drawing, drawing, numbered
 from sweep.results.report.medium import Medium
 from sweep.results.report.options import Options
 from sweep.results.report.page import Page, filled, write_page
@@ -64,7 +64,7 @@ def write_history(
     notices += _notices_of_points(timeline, figures)
     colours, panels = options.colours_of(whole), [group.panel for group in groups]
     drawings = [
-        _drawing(f"history{f'-{n}' if n > 1 else ''}", timeline, some, colours, options.paper)
+        _drawing(numbered("history", n), timeline, some, colours, options.paper)
         for n, some in enumerate(figures, 1)
     ]
     stated = caption(panels)

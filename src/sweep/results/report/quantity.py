@@ -167,6 +167,11 @@ def times_for(rows: Iterable[Row], chosen: Quantity) -> tuple[Quantity, ...]:
     return _PAIRS.get(chosen.stem, (chosen,)) if any(map(is_launch_bound, rows)) else (chosen,)
 
 
+def is_pale(row: Row, quantity: Quantity) -> bool:
+    """A figure pales the eager call of a launch-bound row, which says little of its kernels."""
+    return quantity.is_eager and is_launch_bound(row)
+
+
 def other_time_in_words(row: Row, quantity: Quantity) -> str:
     """Empty unless the row is launch-bound."""
     other = quantity.other_time

@@ -18,10 +18,11 @@ from sweep.results.gates import Verdict
 from sweep.results.order import Integers, groups, natural
 from sweep.results.report.table import Cell, Section, Table, cells
 from sweep.results.rows import PointName, format_point, group_by, point_names, to_rows
-from sweep.results.runs import runs_in
+from sweep.results.runs import MINUTE, runs_in
 from sweep.workloads.catalog import PARAMETER_COLUMNS
 
 MOST_NAMES = 6
+MOST_RUNS = 24
 LONGEST_TEXT = 600
 # Of the rows that are not ok, those of the gravest statuses are listed, up to this many.
 MOST_READ = 5000
@@ -84,7 +85,7 @@ def warnings(table: pa.Table) -> Section:
 
 def provenance(table: pa.Table) -> Section:
     runs, tables = runs_in(table), []
-    for run in list(runs.values())[-4 * MOST_NAMES :]:
+    for run in list(runs.values())[-MOST_RUNS:]:
         rows = table.select(_PROVENANCE).filter(pc.field("run_id") == run.id)
         sources = [runs[i].label if i in runs else i for i in distinct(rows["reused_from"])]
         facts = _facts(rows) | {"Reused from": some_of(sources), "Id": run.id}
@@ -128,7 +129,7 @@ def _facts(rows: pa.Table) -> dict[str, str]:
     found = pc.list_flatten(pairs).flatten()
     facts["Versions"] = ", ".join(distinct(pc.binary_join_element_wise(*found, " ")))
     if times := [time for time in pc.min_max(rows["started_at"]).as_py().values() if time]:
-        spans = dict.fromkeys(f"{time:%Y-%m-%d %H:%M}" for time in times)
+        spans = dict.fromkeys(f"{time:{MINUTE}}" for time in times)
         facts["Measured"] = f"{' to '.join(spans)} UTC"
     timed = rows.select(["checked", "rel_err"]).filter(pc.equal(rows["status"], Status.OK.value))
     kinds = pc.value_counts(timed["checked"].fill_null("none")).to_pylist()
