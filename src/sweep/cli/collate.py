@@ -9,7 +9,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sweep.cli.output import naming_the_way_out
+from sweep.cli import text
+from sweep.cli.output import refusing_unwritable
 from sweep.cli.selection import add_where, select
 from sweep.control.finish import write_results
 from sweep.core.errors import InputError
@@ -43,14 +44,14 @@ def run(args: argparse.Namespace) -> int:
     output = args.output.expanduser() if args.output else _default_output(args.sources, args.where)
     _check(output, args.sources, args.where)
     if holder := _holder(output):
-        with naming_the_way_out(output):
+        with refusing_unwritable(output):
             table = write_results(holder)
     else:
         table = select(collate(args.sources), args.where)
-        with naming_the_way_out(output):
+        with refusing_unwritable(output):
             _write(table, output)
-    counts = ", ".join(f"{number:,} {status}" for status, number in status_counts(table).items())
-    print(f"{output}: {len(table):,} row{'s' * (len(table) != 1)}{counts and f' ({counts})'}")
+    counts = text.counts(status_counts(table))
+    print(f"{output}: {text.plural(len(table), 'row')}{counts and f' ({counts})'}")
     return 0
 
 
@@ -65,7 +66,7 @@ def _write(table: pa.Table, output: Path) -> None:
 
 
 def _note_shared_curves(table: pa.Table) -> None:
-    """That script would join them into one curve, and say nothing."""
+    """nvSubquadratic's plotting script would silently join a mixer's curves into one."""
     drawn = table.select(["mixer", "seq_len", "data_dim"]).filter(pc.field("mixer").is_valid())
     if len(groups(drawn, ["mixer", "seq_len"])[0]) < len(drawn) or (
         len(drawn["data_dim"].unique()) > 1
@@ -85,7 +86,7 @@ def _default_output(sources: Sequence[str], conditions: Sequence[str]) -> Path:
 
 
 def _holder(output: Path) -> RunFolder | None:
-    """The run whose `results.parquet` it is."""
+    """The run whose `results.parquet` is `output`, if there is one."""
     folder = only_run([output.parent])
     return folder if folder and output.name == folder.results_file.name else None
 

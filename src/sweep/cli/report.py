@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from sweep.cli.output import naming_the_way_out
+from sweep.cli.output import refusing_unwritable
 from sweep.cli.selection import add_where, select
 from sweep.core.errors import InputError
 from sweep.core.run_folder import RunFolder
@@ -40,14 +40,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="draw each point against the dates of its runs, and mark where it changed",
     )
     axis.add_argument(
-        "--x", metavar="PARAMETER", help="a numeric one for the x axis (default: the run's own)"
+        "--x",
+        metavar="PARAMETER",
+        help="a numeric parameter for the x axis (default: the run's own)",
     )
     parser.add_argument(
         "--metric",
         metavar="COLUMN",
-        help="a numeric one for the y axis, such as device_ms (default: the run's own, else ms)",
+        help="a numeric column for the y axis, such as device_ms (default: the run's own, else ms)",
     )
-    parser.add_argument("--title", metavar="TEXT", help="of the page and the figures")
+    parser.add_argument("--title", metavar="TEXT", help="the title of the page and the figures")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -74,7 +76,7 @@ def run(args: argparse.Namespace) -> int:
     verdicts = evaluate(plan.gates, table) if plan else []
     choice = f"(only {' and '.join(args.where)})" if args.where else ""
     write = write_history if args.history else partial(write_report, verdicts=verdicts)
-    with naming_the_way_out(folder):
+    with refusing_unwritable(folder):
         page = write(
             shown,
             folder,
@@ -89,7 +91,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _with_flags(options: Options, args: argparse.Namespace, table: pa.Table) -> Options:
-    if args.history:  # It follows the time that `compare` does, whatever a run's own figure shows.
+    if args.history:  # A history shows the time, whatever a run's own figure shows.
         options = replace(options, x=None, metric=None)
     if args.title is not None:
         options = replace(options, title=args.title)

@@ -42,9 +42,9 @@ def draw(
     style: Style,
     paper: Medium,
 ) -> list[Drawing]:
-    """None for a quantity that nothing has measured."""
+    """A quantity that nothing has measured gets no figure."""
     chosen = [
-        (f"{quantity.stem}{kind}{f'-{number}' if number > 1 else ''}", quantity, some)
+        (numbered(quantity.stem + kind, number), quantity, some)
         for quantity in quantities
         for kind, pages in _pages(plots, bars).items()
         for number, some in enumerate(pages, 1)
@@ -56,16 +56,20 @@ def draw(
 def draw_speed_up_figures(
     bars: Sequence[Panel], chosen: Quantity, style: Style, paper: Medium
 ) -> list[Drawing]:
-    """None for a single case, whose bars say as much."""
+    """A single case gets no figure, since its bars say as much."""
     drawings = []
     for time in times_for((row for panel in bars for row in panel.rows), chosen):
         stem = "speed-ups" if time is chosen else f"speed-ups-{time.column}"
         found = (one for one in find_speed_ups(bars, time.column) if len(one.cases) > 1)
         drawings += [
-            _of_speed_ups(f"{stem}{f'-{number}' if number > 1 else ''}", one, time, style, paper)
+            _of_speed_ups(numbered(stem, number), one, time, style, paper)
             for number, one in enumerate(found, 1)
         ]
     return drawings
+
+
+def numbered(stem: str, number: int) -> str:
+    return f"{stem}-{number}" if number > 1 else stem
 
 
 def _pages(plots: Sequence[Panel], bars: Sequence[Panel]) -> dict[str, Iterator[Sequence[Panel]]]:
