@@ -37,6 +37,11 @@ def test_a_setting_of_a_later_release_is_refused_and_not_passed_over(run):
         run.read_plan()
 
 
+def test_a_tilde_that_names_no_user_is_a_folder_that_does_not_exist(workdir):
+    with pytest.raises(InputError, match="~runs/first: not a run folder: it does not exist"):
+        RunFolder.open("~runs/first")
+
+
 def test_the_highest_attempt_counts_whatever_the_order(run):
     run.root.mkdir()
     file = Appender(run.rows)

@@ -87,6 +87,7 @@ def test_a_bad_file_is_refused_with_its_name_and_the_cause(yaml, message):
     ("override", "message"),
     [
         ("+experiment=reach_hiden8", "no such experiment.*Did you mean reach_hidden8"),
+        ("+experiment=~sweeps/mine.yaml", "~sweeps/mine.yaml: no such experiment"),
         ("cluster=gb20", "no such cluster.*Did you mean gb200"),
         ("hidden_dim=8", "command line: hidden_dim: .*Did you mean params.hidden_dim"),
         ("params.num_heads=3", "command line: params.num_heads: 3 heads"),

@@ -10,6 +10,7 @@ from typing import Any, Self, TypeVar
 from sweep.core import records
 from sweep.core.atomic import write_text
 from sweep.core.errors import InputError
+from sweep.core.home import expand_home
 from sweep.core.jsonl import Follower
 from sweep.core.launch import Launch
 from sweep.core.plan import Plan
@@ -24,7 +25,7 @@ class RunFolder:
 
     @classmethod
     def open(cls, path: str | Path) -> Self:
-        run = cls(Path(path).expanduser().resolve())
+        run = cls(expand_home(path).resolve())
         if not run.exists():
             fault = "it has no plan.json" if run.root.exists() else "it does not exist"
             raise InputError(f"{path}: not a run folder: {fault}")

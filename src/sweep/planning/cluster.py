@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 from sweep.core.cluster import LAUNCHERS, OWN_IMAGE, Cluster
 from sweep.core.device import CARDS
 from sweep.core.errors import InputError, suggest
+from sweep.core.home import expand_home
 from sweep.core.time_limit import parse_minutes
 from sweep.planning.submitit_launcher import LAUNCHER_KEYS, explain
 
@@ -95,7 +96,7 @@ def _minutes(value: object) -> int:
 
 def _path(value: object) -> str:
     """Links are kept: a virtual environment's python is one, and nodes may mount them elsewhere."""
-    return os.path.normpath(Path.cwd() / os.path.expanduser(_text(value)))  # noqa: PTH111
+    return os.path.normpath(Path.cwd() / expand_home(_text(value)))
 
 
 def _python(value: object) -> str:

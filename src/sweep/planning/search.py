@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from sweep.core.errors import InputError, suggest
+from sweep.core.home import expand_home
 from sweep.core.resources import bundled
 
 SUFFIXES = (".yaml", ".yml")
@@ -27,7 +28,7 @@ def options(group: str) -> dict[str, Path]:
 
 def find(group: str, name: str) -> Path:
     """The file that a name stands for. An experiment may also be given by its path."""
-    given = Path(name).expanduser()
+    given = expand_home(name)
     has_suffix = given.suffix.lower() in SUFFIXES
     if group == "experiment" and has_suffix and given.is_file():
         return given
