@@ -101,6 +101,7 @@ def test_a_bad_file_is_refused_with_its_name_and_the_cause(yaml, message):
         ("params.hidden_dim=shuffle(range(1,10000000000))", "more than the limit of 200,000"),
         ("params.batch_size=range(1,100000)", "10,499,895 points, past the limit"),
         ("metric=range(1,5000)", r"metric: \[1, 2, 3, 4, 5, 6, ...\] is several values"),
+        pytest.param(f"measure.budget_s={10**400}", "budget_s: .* is not a number", id="10**400"),
         ("~params.nothing", "params.nothing"),
         ("hydra.run.dir=x", "`output` sets the run folder"),
     ],

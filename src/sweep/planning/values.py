@@ -64,7 +64,7 @@ def extents(key: str, value: Any) -> list[int] | None:
 def number(key: str, value: Any) -> float:
     try:
         parsed = math.nan if isinstance(value, bool) else float(value)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         parsed = math.nan
     if not math.isfinite(parsed):
         raise InputError(f"{key}: {brief(value)} is not a number")
