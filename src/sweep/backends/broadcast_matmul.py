@@ -2,7 +2,7 @@
 
 from sweep.backends.shared.backend import NEEDS_CAPABILITY, Backend, Family, Limit
 from sweep.backends.shared.costs import Estimate, Work, busy_ms
-from sweep.backends.shared.look import OURS, PLAIN, RIVAL
+from sweep.backends.shared.look import OURS, PYTORCH, RIVAL
 from sweep.core.device import GIB, Card
 from sweep.core.point import Params
 
@@ -69,7 +69,7 @@ TORCH = Backend(
     "sweep.ops.broadcast_matmul.forms:broadcast_matmul_torch",
     _as_written,
     plain=True,
-    look=PLAIN,
+    look=PYTORCH,
 )
 
 FAMILY = Family(

@@ -11,7 +11,7 @@ from sweep.backends.shared.costs import (
     elements,
     item_bytes,
 )
-from sweep.backends.shared.look import OURS, PLAIN
+from sweep.backends.shared.look import OURS, PYTORCH
 from sweep.core.device import GIB, Card
 from sweep.core.point import Params
 
@@ -58,7 +58,7 @@ TORCH = Backend(
     "sweep.ops.short_conv.plain:causal_conv1d_torch",
     partial(_estimate, plain=True),
     plain=True,
-    look=PLAIN,
+    look=PYTORCH,
 )
 DAO = Backend(
     "causal_conv1d",

@@ -10,7 +10,7 @@ from sweep.backends.shared.costs import (
     Work,
     busy_ms,
 )
-from sweep.backends.shared.look import OURS, PLAIN, RIVAL, Look
+from sweep.backends.shared.look import OURS, PYTORCH, RIVAL, Look
 from sweep.core.device import GIB, Card, Device
 from sweep.core.point import Params
 
@@ -54,7 +54,7 @@ def counts(p: Params) -> tuple[float, float, float]:
 
 def _estimate(p: Params, work: Work, card: Card, plain: bool = False) -> Estimate:
     inputs, weights, outputs = counts(p)
-    # The plain form widens its operands and sums: to bf16 on a GPU, and to fp32 on a CPU.
+    # Plain PyTorch widens its operands and sums: to bf16 on a GPU, and to fp32 on a CPU.
     widened = (4 if card.device.kind == "cpu" else 2) * (inputs + weights + outputs)
     copies = 2 * widened if plain else 0
     copies += 10 * (inputs + weights) if p["time_quantize"] else 0
@@ -108,7 +108,7 @@ TORCH = Backend(
     "sweep.ops.low_precision.conv:conv_torch",
     partial(_estimate, plain=True),
     plain=True,
-    look=PLAIN,
+    look=PYTORCH,
 )
 
 FAMILY = Family(

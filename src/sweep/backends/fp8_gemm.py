@@ -15,12 +15,12 @@ from sweep.backends.shared.costs import (
     Work,
     busy_ms,
 )
-from sweep.backends.shared.look import OURS, PLAIN, RIVAL
+from sweep.backends.shared.look import OURS, PYTORCH, RIVAL
 from sweep.core.device import GIB, Card
 from sweep.core.point import Params
 
 CALL_OVERHEAD_MS = 0.02
-# The plain form writes each operand in fp32 and reads it again, and likewise the result.
+# Plain PyTorch writes each operand in fp32 and reads it again, and likewise the result.
 FP32_BYTES = 4
 
 
@@ -76,7 +76,7 @@ TORCH = Backend(
     partial(_estimate, copied_bytes=FP32_BYTES),
     limits=(NO_WARPS,),
     plain=True,
-    look=PLAIN,
+    look=PYTORCH,
 )
 
 FAMILY = Family(

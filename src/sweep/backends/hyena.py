@@ -1,4 +1,4 @@
-"""The backends of the Hyena layer: those of its long convolution, and the peer's own layer."""
+"""The backends of the Hyena layer: those of its long convolution, and nvSubquadratic's layer."""
 
 import math
 from dataclasses import replace
@@ -97,8 +97,8 @@ TOKENS_FIT = Limit(
 )
 
 
-def _plain_estimate(p: Params, _: Work, card: Card) -> Estimate:
-    """PyTorch around a long convolution."""
+def _unfused_estimate(p: Params, _: Work, card: Card) -> Estimate:
+    """PyTorch's operations around a backend's long convolution."""
     padded = math.prod(padded_extents(p)) * p["batch_size"] * p["hidden_dim"]
     # The gated form's norms and mask leave more to keep for the gradients.
     gated = 6 * elements(p) if p["form"] == GATED and p["backward"] else 0
@@ -112,7 +112,7 @@ def _plain_estimate(p: Params, _: Work, card: Card) -> Estimate:
 
 def _tiled_estimate(p: Params, work: Work, card: Card) -> Estimate:
     if not is_whole(p):
-        return _plain_estimate(p, work, card)
+        return _unfused_estimate(p, work, card)
     # Between its passes the signal and the filter are in bf16, or else in fp32.
     value_bytes = 2 if p["dtype"] == "bf16" else 4
     planes, narrow = value_bytes * elements(p), p["hidden_dim"] == 8 and not p["backward"]
@@ -139,12 +139,12 @@ def _step_estimate(slowdown: float, p: Params, work: Work, card: Card) -> Estima
 
 
 def _torch_estimate(p: Params, work: Work, card: Card) -> Estimate:
-    return _step_estimate(8, p, work, card) if p["decode"] else _plain_estimate(p, work, card)
+    return _step_estimate(8, p, work, card) if p["decode"] else _unfused_estimate(p, work, card)
 
 
 _FOR_THE_LAYER = {
     TORCH_FFT.name: replace(TORCH_FFT, estimate=_torch_estimate),
-    NATIVE_FUSED.name: replace(NATIVE_FUSED, estimate=_plain_estimate, chain_limits=(NOT_WHOLE,)),
+    NATIVE_FUSED.name: replace(NATIVE_FUSED, estimate=_unfused_estimate, chain_limits=(NOT_WHOLE,)),
     NATIVE_TILED.name: replace(
         NATIVE_TILED,
         implementation="sweep.ops.hyena.tiled:LAYER",
@@ -155,7 +155,7 @@ _FOR_THE_LAYER = {
 
 
 def _for_the_layer(backend: Backend) -> Backend:
-    own = _FOR_THE_LAYER.get(backend.name) or replace(backend, estimate=_plain_estimate)
+    own = _FOR_THE_LAYER.get(backend.name) or replace(backend, estimate=_unfused_estimate)
     return own if backend is TORCH_FFT else replace(own, limits=(NO_STEP, *own.limits))
 
 
@@ -172,7 +172,7 @@ NATIVE_STEP = Backend(
 NVSUBQ = Backend(
     "nvsubq",
     "nvSubquadratic's own layer",
-    estimate=_plain_estimate,
+    estimate=_unfused_estimate,
     bench="sweep.workloads.hyena.bench:PeerBench",
     limits=(
         NO_STEP,

@@ -29,7 +29,7 @@ from sweep.backends.shared.decode import (
     one_context,
     step_estimate,
 )
-from sweep.backends.shared.look import GREEN, OURS, PLAIN
+from sweep.backends.shared.look import GREEN, OURS, PYTORCH
 from sweep.core.device import Card
 from sweep.core.point import Params
 
@@ -148,7 +148,7 @@ def _estimate(p: Params, card: Card, step_bytes: float, held: float) -> Estimate
     return layer_estimate(p, card, flops, traffic, 14 * elements(p) + held)
 
 
-def _plain_estimate(p: Params, work: Work, card: Card) -> Estimate:
+def _torch_estimate(p: Params, work: Work, card: Card) -> Estimate:
     if p["decode"]:
         return _step_estimate(p, work, card, slowdown=3)
     s, on_cpu = Sizes.of(p), card.device.kind == "cpu"
@@ -162,7 +162,7 @@ def _plain_estimate(p: Params, work: Work, card: Card) -> Estimate:
 
 def _step_estimate(p: Params, work: Work, card: Card, slowdown: float = 1.5) -> Estimate:
     """A step holds the old state and the new. PyTorch reads the context, whatever runs the step."""
-    context_ms = _plain_estimate(one_context(p), work, card).ms
+    context_ms = _torch_estimate(one_context(p), work, card).ms
     held = 3 * state_bytes(p) + 4 * weights(p)
     return step_estimate(p, work, card, slowdown=slowdown, held=held, context_ms=context_ms)
 
@@ -294,9 +294,9 @@ TORCH = Backend(
     "torch",
     "a chunked scan in PyTorch, linear in memory",
     "sweep.ops.mamba.plain:in_pieces",
-    _plain_estimate,
+    _torch_estimate,
     plain=True,
-    look=PLAIN,
+    look=PYTORCH,
 )
 
 FAMILY = Family(

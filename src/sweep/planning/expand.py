@@ -81,8 +81,8 @@ def _point(grid: Grid, settings: Settings) -> Point:
     _refuse_conflicts(grid, of_workload)
     named = _for_templates(grid, of_workload) | own
     module, inputs = fill(series.module, named), fill(series.inputs, named)
-    is_plain = inputs is None and series.layout == DEFAULT_LAYOUT
-    called = module if is_plain else spell_call(module, inputs, series.layout)
+    takes_x_as_usual = inputs is None and series.layout == DEFAULT_LAYOUT
+    called = module if takes_x_as_usual else spell_call(module, inputs, series.layout)
     return Point(
         point_id(series.workload, series.requested, called, settings.chosen(of_workload) | own),
         series.name,

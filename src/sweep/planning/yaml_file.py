@@ -81,8 +81,8 @@ def note_digit_groups(where: str, written: str) -> None:
     """
     for text in _GROUPED.findall(written):
         parts = text.split(",")
-        is_plain = all(part[0] != "0" and int(part).bit_count() == 1 for part in parts)
-        if len(parts) <= MOST_DIGIT_GROUPS and not is_plain:
+        are_powers_of_two = all(part[0] != "0" and int(part).bit_count() == 1 for part in parts)
+        if len(parts) <= MOST_DIGIT_GROUPS and not are_powers_of_two:
             log.warning(
                 "%s: %s is read as %d values. For one number write %s; for several, a space after "
                 "each comma ends this note.",

@@ -56,14 +56,14 @@ def drifting_interval(samples: Sequence[float]) -> Interval:
     Many samples of one moment say no more of the next than a few do. So the interval also covers
     that of the medians of consecutive stretches, each taken as one sample.
     """
-    plain = median_interval(samples)
+    overall = median_interval(samples)
     if len(samples) <= STRETCHES:
-        return plain
+        return overall
     edges = (len(samples) * index // STRETCHES for index in range(STRETCHES + 1))
     stretches = [statistics.median(samples[a:b]) for a, b in itertools.pairwise(edges)]
     between = median_interval(stretches)
-    bounds = [b for b in (plain.low, plain.high, between.low, between.high) if b is not None]
-    return Interval(plain.median, min(bounds), max(bounds))
+    bounds = [b for b in (overall.low, overall.high, between.low, between.high) if b is not None]
+    return Interval(overall.median, min(bounds), max(bounds))
 
 
 def wide_intervals(row: Row) -> list[dict[str, str]]:

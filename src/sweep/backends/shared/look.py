@@ -21,4 +21,4 @@ class Look:
 
 OURS = Look(second_colour=BLUE)
 RIVAL = Look(second_colour=RED)
-PLAIN = Look(second_colour=SLATE, marker="^")
+PYTORCH = Look(second_colour=SLATE, marker="^")
