@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from sweep.backends import FAMILIES, NEEDS_GPU, Chains
+from sweep.backends.shared.choice import join_install
 from sweep.core import records
 from sweep.core.plan import Measure
 from sweep.core.point import Point
@@ -46,7 +47,7 @@ class Requests:
             return NEEDS_GPU
         failure = load_failure(backend)
         if failure is not None and backend.install:
-            return f"{failure}; install it with `{backend.install}`"
+            return join_install(failure, backend.install)
         return failure
 
     def can_build(self) -> bool:

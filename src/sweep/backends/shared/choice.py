@@ -17,7 +17,7 @@ Load = Callable[[Backend], str | None]
 Chains = Mapping[str, Sequence[str]]
 
 NEEDS_GPU = "needs an NVIDIA GPU"
-_INSTALL = re.compile("; install it with `([^`]*)`")
+_INSTALL = re.compile("; install it with `([^`]*)`")  # what `join_install` adds
 
 
 class BackendError(RuntimeError):
@@ -98,6 +98,10 @@ def choose_backend(
     return Choice(None, tuple(_with_install(family, rejected, device)))
 
 
+def join_install(reason: str, command: str) -> str:
+    return f"{reason}; install it with `{command}`"
+
+
 def split_install(reason: str) -> tuple[str, str | None]:
     """A rejection's reason or a row's detail without its install command, and that command."""
     found = _INSTALL.search(reason)
@@ -126,7 +130,7 @@ def _with_install(family: Family, rejected: list[Rejection], device: Device) -> 
             continue
         backend = family[rejection.backend]
         if backend.install and (device.kind == "cuda" or not backend.gpu_only):
-            reason = f"{rejection.reason}; install it with `{backend.install}`"
+            reason = join_install(rejection.reason, backend.install)
             return [*rejected[:index], replace(rejection, reason=reason), *rejected[index + 1 :]]
     return rejected
 
