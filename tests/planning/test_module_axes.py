@@ -1,4 +1,4 @@
-"""An axis of a user's module is hers, whatever else has its name."""
+"""An axis of a user's module keeps its meaning, whatever else has its name."""
 
 import json
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Whether a file system has `flock`. Lustre mounted with `noflock` has not, nor has some NFS."""
+"""Whether a file system has `flock`. Lustre mounted with `noflock` lacks it, as does some NFS."""
 
 import fcntl
 import tempfile

@@ -5,7 +5,7 @@ import gc
 
 
 def collect_rarely() -> None:
-    """Imports and plans make many objects and few cycles. Searching them takes a third of a report.
+    """Imports and plans make many objects but few cycles. The search is a third of a report's time.
 
     At exit nothing is collected, so no file may rely on that to be closed.
     """

@@ -1,8 +1,8 @@
 """Which names belong to a user's module, and how a row records them.
 
-An axis of her module stays hers when sweep has a parameter or a column of that name, or gains one.
-So a module's row lists its axes and their values in one column of their own. Whatever else stands
-in that row under one of their names does not count.
+A module's axis keeps its meaning even if sweep has, or later gains, a parameter or a column of the
+same name. So a module's row lists its axes and their values in the column `module_axes`. Whatever
+else stands in that row under one of their names does not count.
 """
 
 import json
@@ -23,7 +23,7 @@ def _names(text: str) -> frozenset[str]:
 
 # These two sets record release 0.1, and never grow: a name added here would be taken from users.
 
-# Its columns and the parameters that it gave every module. No axis can have one of these names.
+# 0.1's columns, and the parameters that it gave every module. No axis can have such a name.
 RESERVED = _names("""
     schema run_id experiment point_id attempt series workload case_name mixer requested backend
     short_conv variant kernel_origin rejected kernels status detail warnings ms ms_low ms_high
@@ -32,8 +32,8 @@ RESERVED = _names("""
     cosine mse checked device host job_id image code_hash versions started_at
     data_dim resolution seq_len hidden_dim batch_size dtype backward compile
 """)
-# Its other parameters. It took an axis of such a name for that parameter, in reading its values
-# and in pairing its rows. Ids and gates depend on that, so it holds wherever the values fit.
+# 0.1's other parameters. It treated an axis of such a name as that parameter, when it read values
+# and when it paired rows. Ids and gates depend on that, so sweep still does where the values fit.
 READ_AS_PARAMETERS = _names("""
     causal num_heads mamba_headdim grid per_sample_filter cache_filter short_conv_backend m k n
     warps kernel_size frames cached_frames in_channels out_channels stride dilation padding

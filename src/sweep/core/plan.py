@@ -15,7 +15,7 @@ CACHE_MODES = ("warm", "cold")
 
 # A first call that takes longer than this is the measurement; a shorter one is a warm-up.
 LONGEST_WARM_UP_S = 10.0
-# How many budgets a point may take to read its context.
+# A decoding point may take this many times `budget_s` to read its context.
 SETUP_BUDGETS = 5
 
 

@@ -167,7 +167,7 @@ def _index_url(value: object) -> str:
     if url.password is not None:
         raise ValueError(_HOLDS_A_PASSWORD)
     if url.scheme not in ("http", "https") or not url.hostname:
-        raise ValueError("is not an http or https address")
+        raise ValueError("expected an address that starts with http:// or https://")
     return url.geturl()
 
 

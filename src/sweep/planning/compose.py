@@ -25,7 +25,7 @@ class Config:
     experiment_file: Path | None
     files: Mapping[Path, Mapping[str, Any]]
     overridden: Sequence[str]  # the keys set on the command line
-    references: Mapping[str, str]  # the key that each `${KEY}` refers to, by its own key
+    references: Mapping[str, str]  # for each key whose value is `${KEY}`, that KEY
 
     def to_yaml(self) -> str:
         return OmegaConf.to_yaml(dict(self.values))

@@ -14,7 +14,7 @@ from sweep.planning.values import LARGEST_SIZE
 
 MAX_POINTS = 1_000_000
 
-# A point that two cases work out differently, by the case that keeps it and the one that loses it.
+# For (the case that keeps it, the case that loses it): a point that both reach, by other formulas.
 Gaps = dict[tuple[str | None, str | None], Point]
 
 log = logging.getLogger(__name__)

@@ -46,8 +46,8 @@ def with_formulas_axes(series: Series, params: Any, cases: Any) -> Series:
     sections = [params, *values.mapping("cases", cases).values(), series.params]
     given = [s.get(name) for s in sections if isinstance(s, Mapping) for name in series.module_axes]
     wider = replace(series, in_formulas=[*series.in_formulas, *named_parameters(given)])
-    is_whole = wider.module_axes == series.module_axes
-    return series if is_whole else with_formulas_axes(wider, params, cases)
+    is_complete = wider.module_axes == series.module_axes
+    return series if is_complete else with_formulas_axes(wider, params, cases)
 
 
 def read_grids(all_series: Sequence[Series], params: Any, cases: Any) -> list[Grid]:
@@ -69,8 +69,8 @@ def read_grids(all_series: Sequence[Series], params: Any, cases: Any) -> list[Gr
             case = by_case[case_name]
             given = shared.taken_by(series) | case.taken_by(series) | own.taken_by(series)
             grid = Grid(series, case_name, {n: given[n] for n in names if n in given}, where)
-            _require(grid)
-            _refuse_others_values(grid, known)
+            _refuse_missing(grid)
+            _refuse_unsuited_values(grid, known)
             _check_extents(grid)
             grids.append(grid)
     if not grids:
@@ -87,7 +87,7 @@ def _chosen_cases(names: Collection[str | None], wanted: Axis | None) -> list[st
     return [name for name in names if name in wanted.values]
 
 
-def _require(grid: Grid) -> None:
+def _refuse_missing(grid: Grid) -> None:
     series = grid.series
     optional = [name for name, one in series.workload_parameters.items() if one.default is not None]
     available = {*grid.axes, *optional, *series.spec.derived}
@@ -96,14 +96,15 @@ def _require(grid: Grid) -> None:
             where = "params" if grid.case_name is None else f"params or cases.{grid.case_name}"
             raise InputError(f"{series.key}: it needs {name}, which is not set. Add it to {where}.")
     for name, formula in grid.formulas.items():
-        for other in sorted(set(formula.parameters.values()) - available):
+        if missing := set(formula.parameters.values()) - available:
+            other = min(missing)
             raise InputError(
                 f"{grid.axes[name].key}: it names {other}, which the points of {series.name} do "
                 f"not have. {suggest(other, available)}"
             )
 
 
-def _refuse_others_values(grid: Grid, known: Mapping[str, Parameter]) -> None:
+def _refuse_unsuited_values(grid: Grid, known: Mapping[str, Parameter]) -> None:
     """A value may suit one workload of the experiment and not this one."""
     for name, parameter in grid.series.workload_parameters.items():
         found = grid.axes.get(name)

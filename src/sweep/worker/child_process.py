@@ -179,7 +179,7 @@ class PersistentChild:
             raise
 
     def ask_for_times(self, name: str, *arguments: object) -> Any:
-        """Asks again if the child was suspended. Outside its timing, once is worth that."""
+        """Asks again if the child was suspended. If that was outside the timing, only once."""
         for tried in range(MOST_SUSPENSIONS):
             answer = self.ask(name, *arguments)
             phases = self._opened()[0].suspended_in

@@ -84,7 +84,7 @@ def too_long_to_set_up(setup_ms: float, budget_s: float) -> str | None:
 def too_large(predicted_gb: float, room_gb: float) -> str | None:
     if predicted_gb <= room_gb:
         return None
-    return f"predicted to need {predicted_gb:,.1f} GiB, and a point may use {room_gb:,.1f}"
+    return f"predicted to need {predicted_gb:,.1f} GiB, and a point may use {room_gb:,.1f} GiB"
 
 
 class SkipPolicy:

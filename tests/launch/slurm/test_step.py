@@ -22,7 +22,7 @@ def worker(program):
 
 
 @pytest.mark.parametrize(("limit_s", "early_s"), [(60, 8), (300, 30), (4 * 3600, 60)])
-def test_the_warning_scales_with_the_limit(limit_s, early_s):
+def test_workers_stop_earlier_before_a_longer_limit(limit_s, early_s):
     assert step.stopping_time(1000, 1000 + limit_s) == 1000 + limit_s - early_s
 
 

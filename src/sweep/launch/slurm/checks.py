@@ -38,7 +38,8 @@ def check_flags(cluster: Cluster) -> None:
                 raise InputError(f"cluster.sbatch_args: {name}: set cluster.{key} instead")
         if name in SET_BY_SWEEP:
             raise InputError(
-                f"cluster.sbatch_args: {name} would upset sweep's tracking of its jobs"
+                f"cluster.sbatch_args: {name} would upset sweep's tracking of its jobs. "
+                "Leave it out."
             )
         if "-container-" in name:
             raise InputError(
@@ -50,7 +51,7 @@ def check_flags(cluster: Cluster) -> None:
 
 
 def check_unused(cluster: Cluster) -> None:
-    """A setting that would be passed over in silence."""
+    """Refuses a setting that would have no effect."""
     if cluster.mounts and not cluster.image:
         raise InputError("cluster.mounts: jobs run in no container. Set cluster.image.")
     for key in ("pip", "pins", "index_url"):

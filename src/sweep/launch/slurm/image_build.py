@@ -143,7 +143,10 @@ def _build_to_share(image: OwnImage) -> Queued | None:
         if live is None or live.state != "COMPLETING":
             return live
         time.sleep(1)
-    raise SweepError(f"An earlier build of {image.path} is stuck in the state COMPLETING.")
+    raise SweepError(
+        f"An earlier build of {image.path} is stuck in the state COMPLETING. "
+        f"Try again once `squeue --name={image.job_name}` no longer lists it."
+    )
 
 
 def _stage(recipe: Recipe, image: OwnImage, package: Path) -> None:

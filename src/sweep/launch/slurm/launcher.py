@@ -72,7 +72,7 @@ class SlurmLauncher:
 
     def check(self, run: RunFolder, plan: Plan) -> None:
         cluster = self._cluster
-        self._check_spelling(run, plan)
+        self._check_settings(run, plan)
         checks.check_wheels(cluster)
         if not (plan.image or cluster.python):
             checks.check_torch()
@@ -95,7 +95,7 @@ class SlurmLauncher:
             log.warning("%s", note)
 
     def script(self, run: RunFolder, plan: Plan, launch: Launch) -> str:
-        self._check_spelling(run, plan)
+        self._check_settings(run, plan)
         return "\n".join(self._scripts(run, plan, launch))
 
     def submit(self, run: RunFolder, plan: Plan, launch: Launch) -> None:
@@ -136,8 +136,8 @@ class SlurmLauncher:
     def _launch_numbers(self, run: RunFolder) -> list[int]:
         return [launch.number for launch in run.read_launches() if launch.launcher == self.name]
 
-    def _check_spelling(self, run: RunFolder, plan: Plan) -> None:
-        """What is wrong on any host."""
+    def _check_settings(self, run: RunFolder, plan: Plan) -> None:
+        """The checks that need neither Slurm nor the files that the settings name."""
         checks.check_flags(self._cluster)
         checks.check_unused(self._cluster)
         checks.check_log_folder("output", run.root)

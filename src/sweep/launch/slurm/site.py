@@ -111,7 +111,7 @@ def _tightest(partition: Partition, policy: Policy) -> TimeLimit | None:
 
 
 def _measures(cluster: Cluster, partition: Partition, share: GpuShare) -> Iterator[Request]:
-    """Best first. On a shared node a worker asks for at most its GPU's share, and a quarter."""
+    """Best first. A worker asks for at most its GPU's share of a shared node, or 1/4 if less."""
     workers, shares = share.workers, max(partition.gpus, share.workers, 4)
     cpus = min(workers * min(WORKER_CPUS, max(partition.cpus // shares, 1)), partition.cpus)
     memory_mb = workers * min(WORKER_MEMORY_MB, _usable_mb(partition) // shares)
