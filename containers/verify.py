@@ -5,12 +5,16 @@ Without --gpu the kernels are only imported. Each rival's kernel is tried alone,
 only noted: a run that needs it names it in `require`.
 """
 
+from __future__ import annotations
+
 import argparse
 import subprocess
 import sys
+from collections.abc import Callable
 from importlib import import_module, metadata
 from importlib.util import find_spec
 from pathlib import Path
+from types import ModuleType
 
 import torch
 
@@ -18,40 +22,40 @@ PIN_FILE = Path("/opt/sweep/torch-pin")
 RIVAL_LIMIT_S = 900
 
 
-def noise(*shape):
+def noise(*shape: int) -> torch.Tensor:
     return torch.randn(shape, device="cuda", dtype=torch.bfloat16)
 
 
-def flash_attention(module):
+def flash_attention(module: ModuleType) -> torch.Tensor:
     q = noise(1, 256, 2, 64)
     output = module.flash_attn_func(q, q, q)
     return output[0] if isinstance(output, tuple) else output
 
 
-def mamba(module):
+def mamba(module: ModuleType) -> torch.Tensor:
     x, steps, b = noise(1, 256, 2, 64), noise(1, 256, 2).abs(), noise(1, 256, 1, 16)
     decays = -torch.ones(2, device="cuda")
     return module.mamba_chunk_scan_combined(x, steps, decays, b, b, chunk_size=64)
 
 
-def selective_scan(module):
+def selective_scan(module: ModuleType) -> torch.Tensor:
     u, b = noise(1, 8, 64), noise(1, 4, 64)
     return module.selective_scan_fn(u, u.abs(), -torch.ones(8, 4, device="cuda"), b, b)
 
 
-def causal_conv1d(module):
+def causal_conv1d(module: ModuleType) -> torch.Tensor:
     return module.causal_conv1d_fn(noise(1, 8, 64), noise(8, 4))
 
 
-def fft_conv2d(module):
+def fft_conv2d(module: ModuleType) -> torch.Tensor:
     return module.fft_conv2d(noise(1, 8, 16, 16).float(), noise(8, 16, 16).float())
 
 
-def fused_fft_conv2d(module):
+def fused_fft_conv2d(module: ModuleType) -> torch.Tensor:
     return module.fused_fft_conv2d(noise(1, 8, 16, 16), noise(8, 16, 16))
 
 
-def own_kernels(module):
+def own_kernels(module: ModuleType) -> torch.Tensor:
     from sweep.core.resources import bundled
     from sweep.ops.loading import library, loader
 
@@ -80,7 +84,7 @@ RIVALS = {
 NEEDS_THE_DRIVER = "subquadratic_ops_torch"
 
 
-def check_torch(gpu):
+def check_torch(gpu: bool) -> None:
     pin = PIN_FILE.read_text().strip()
     if str(torch.__version__) != pin:
         sys.exit(f"torch is {torch.__version__}, but the pin is {pin}.")
@@ -89,14 +93,14 @@ def check_torch(gpu):
     print(f"torch {pin}")
 
 
-def run_kernel(name, run, gpu):
+def run_kernel(name: str, run: Callable[[ModuleType], torch.Tensor], gpu: bool) -> None:
     module = import_module(name)
     if gpu and not run(module).isfinite().all():
         sys.exit(f"{name}: its kernel gave values that are not finite.")
     print(f"{name}: {'runs' if gpu else 'imports'}")
 
 
-def check_rival(name, gpu):
+def check_rival(name: str, gpu: bool) -> bool:
     """Whether it is sound, or absent. In a process of its own: a CUDA fault spoils all after it."""
     package = name.partition(".")[0]
     if find_spec(package) is None:
@@ -114,7 +118,7 @@ def check_rival(name, gpu):
     return True
 
 
-def rivals_of(distribution):
+def rivals_of(distribution: str) -> list[str]:
     """Those whose package it installed."""
     try:
         files = metadata.files(distribution) or ()
@@ -124,14 +128,14 @@ def rivals_of(distribution):
     return [name for name in RIVALS if name.partition(".")[0] in packages]
 
 
-def check_kernels(gpu):
+def check_kernels(gpu: bool) -> None:
     # Rivals first, while this process holds no GPU that a site may allow only one to use.
     for name in RIVALS:
         check_rival(name, gpu)
     run_kernel("sweep.layers", own_kernels, gpu)
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gpu", action="store_true", help="require a GPU, and run the kernels")
     part = parser.add_mutually_exclusive_group()
