@@ -46,7 +46,7 @@ def chain(u, h, size=(10, 12), top=2, left=3, **norm):
     ],
     ids=str,
 )
-def test_our_plain_form_runs_on_the_kernel_with_the_same_gradients(signals, u, h, causal):
+def test_torch_fft_runs_on_the_kernel_with_the_same_gradients(signals, u, h, causal):
     function = functools.partial(fftconv_torch, causal=causal)
     with counting() as counts:
         assert_agrees(lowered(function), function, *operands(u, h, u[1]))

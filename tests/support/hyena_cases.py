@@ -65,14 +65,14 @@ def layer_and_input(case, width, device, **options):
     return layer.to(device), torch.randn(case.batch, *case.extents, width, device=device)
 
 
-def plain_twin(layer):
-    plain = copy.deepcopy(layer).double()
-    plain.backend, plain.cache_filter = "torch_fft", False
-    return plain
+def reference_twin(layer):
+    twin = copy.deepcopy(layer).double()
+    twin.backend, twin.cache_filter = "torch_fft", False
+    return twin
 
 
 def in_float64(layer, x):
-    return plain_twin(layer)(x.double())
+    return reference_twin(layer)(x.double())
 
 
 def run(layer, x, dtype):

@@ -1,4 +1,4 @@
-"""Operations on tensors: each kernel's Python face beside its plain PyTorch form."""
+"""Operations on tensors: the call of each kernel, beside the same function in plain PyTorch."""
 
 from sweep.ops.long_conv.function import fftconv
 from sweep.ops.low_precision.conv import fp8_conv, nvfp4_conv

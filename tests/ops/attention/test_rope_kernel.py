@@ -49,7 +49,7 @@ def test_it_and_its_gradient_match_float64(device, extents, size, turned, dtype)
     heads = torch.randn(2, *extents, 3, size, device=device).to(dtype)[..., :2, :]
     upstream = torch.randn(heads.shape, device=device).to(dtype)
     got = with_gradient(rope.unit_heads_fused, heads, turned, upstream)
-    exact = with_gradient(rope.unit_heads_plain, heads.double(), turned, upstream)
+    exact = with_gradient(rope.unit_heads_torch, heads.double(), turned, upstream)
     assert [part.dtype for part in got] == [dtype, dtype]
     assert max(map(relative_error, got, exact)) < LIMITS[dtype]
 
@@ -58,16 +58,16 @@ def test_it_and_its_gradient_match_float64(device, extents, size, turned, dtype)
 def test_positions_begin_at_start(device, length):
     heads = torch.randn(2, 70 + length, 3, 8, device=device)[..., :2, :]
     later = rope.unit_heads_fused(heads[:, 70:], True, 70)
-    assert relative_error(later, rope.unit_heads_plain(heads.double(), True)[:, 70:]) < 1e-6
+    assert relative_error(later, rope.unit_heads_torch(heads.double(), True)[:, 70:]) < 1e-6
 
 
-def test_zeros_tiny_heads_and_nans_come_out_as_in_the_plain_form(device):
+def test_zeros_tiny_heads_and_nans_come_out_as_in_pytorch(device):
     heads = torch.randn(1, 4, 4, 2).to(device).mT
     heads[0, 1], heads[0, 2, 0, 3] = 0, torch.nan
     heads[0, 3] *= 1e-13
     upstream = torch.randn(heads.shape).to(device)
     got = with_gradient(rope.unit_heads_fused, heads, True, upstream)
-    plain = with_gradient(rope.unit_heads_plain, heads, True, upstream)
+    plain = with_gradient(rope.unit_heads_torch, heads, True, upstream)
     torch.testing.assert_close(got, plain, equal_nan=True, rtol=1e-4, atol=1e-5)
 
 
@@ -100,7 +100,7 @@ def test_it_compiles_to_wide_accesses_with_no_spill(capability):
 def test_offsets_past_2_to_the_31_reach_the_last_tokens():
     heads = torch.randn(1, 2**21 + 64, 9, 128, device="cuda", dtype=torch.bfloat16)[..., :8, :]
     last_head = rope.unit_heads_fused(heads, True)[..., -1:, :]
-    assert worst_window_error(last_head, rope.unit_heads_plain(heads[..., -1:, :], True)) < 4e-3
+    assert worst_window_error(last_head, rope.unit_heads_torch(heads[..., -1:, :], True)) < 4e-3
 
 
 @pytest.mark.gpu
@@ -111,7 +111,7 @@ def test_with_it_the_layer_trains_and_replays_from_a_graph(extents, monkeypatch)
     exact = copy.deepcopy(layer).double()(x.double())
     (exact_gradient,) = torch.autograd.grad(exact.square().sum(), x)
 
-    monkeypatch.delattr(rope, "unit_heads_plain")
+    monkeypatch.delattr(rope, "unit_heads_torch")
     with torch.autocast("cuda", torch.bfloat16):
         (gradient,) = torch.autograd.grad(layer(x).float().square().sum(), x)
     assert relative_error(gradient, exact_gradient) < 2e-2
@@ -126,7 +126,7 @@ def test_with_it_the_layer_trains_and_replays_from_a_graph(extents, monkeypatch)
 
 
 @pytest.mark.gpu
-def test_torch_func_gets_the_plain_form():
+def test_torch_func_gets_plain_pytorch():
     heads = torch.randn(3, 1, 20, 2, 8, device="cuda")
     mapped = torch.func.vmap(lambda each: rope.unit_heads(each, True))(heads)
     torch.testing.assert_close(mapped[:, 0], rope.unit_heads(heads[:, 0], True))

@@ -22,8 +22,8 @@ from support.hyena_cases import (
     in_float64,
     layer_and_input,
     placed,
-    plain_twin,
     poison,
+    reference_twin,
     run,
 )
 from support.tensor_errors import relative_error
@@ -87,7 +87,7 @@ def step(layer, x, grad, dtype, call=None):
 
 
 def expected_step(layer, x, grad):
-    return step(plain_twin(layer), x.detach().double().requires_grad_(), grad, FP32)
+    return step(reference_twin(layer), x.detach().double().requires_grad_(), grad, FP32)
 
 
 def too_far(found, expected):
@@ -165,7 +165,7 @@ def test_a_gradient_penalty_has_its_gradients(device, case):
         slope.square().sum().backward()
         return {name: weight.grad for name, weight in layer.named_parameters()}
 
-    twin = plain_twin(layer)
+    twin = reference_twin(layer)
     expected = penalty(twin, x.detach().double().requires_grad_(), twin)
     assert not too_far(penalty(layer, x, lambda x: run(layer, x, BF16)), expected)
 

@@ -1,4 +1,4 @@
-"""`native_cufft` as the long convolution of the plain Hyena layer."""
+"""`native_cufft` as the long convolution of Hyena, with PyTorch around it."""
 
 import copy
 import math

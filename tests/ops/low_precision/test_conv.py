@@ -1,4 +1,4 @@
-"""The public convolutions: their plain form, their errors, and their place in PyTorch."""
+"""The public convolutions: their backend `torch`, their errors, and their place in PyTorch."""
 
 from unittest.mock import Mock
 
@@ -48,7 +48,7 @@ def forms(format_, device):
 
 
 @pytest.mark.parametrize("format_", FORMATS)
-def test_the_plain_form_is_exact_on_a_cpu_even_under_autocast(format_):
+def test_the_torch_backend_is_exact_on_a_cpu_even_under_autocast(format_):
     for call in forms(format_, "cpu"):
         with torch.autocast("cpu", torch.bfloat16):
             y = public_op(call)
@@ -58,7 +58,7 @@ def test_the_plain_form_is_exact_on_a_cpu_even_under_autocast(format_):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("format_", FORMATS)
-def test_the_plain_form_is_within_two_roundings_on_a_gpu(format_):
+def test_the_torch_backend_is_within_two_roundings_on_a_gpu(format_):
     for call in forms(format_, "cuda"):
         y = public_op(call, backend="torch")
         assert y.is_contiguous() and relative_error(y, expected(call)) < 5e-3

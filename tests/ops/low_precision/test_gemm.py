@@ -60,7 +60,7 @@ def assert_tiles_agree(m, k, n, device, kind=""):
 
 
 @pytest.mark.parametrize("shape", [(1, 64, 32), (5, 33, 7), (0, 16, 4), (3, 0, 4)], ids=str)
-def test_the_plain_form_is_the_rounded_product(shape):
+def test_the_torch_backend_is_the_rounded_product(shape):
     x, w = operands(*shape)
     assert_rounded(fp8_linear(x, w, alpha=0.3), exact(x, w, 0.3))
     out = poisoned(shape[0], shape[2], "cpu")

@@ -53,11 +53,11 @@ def assert_right(backend, inputs, grad=None, limit=None):
 
 
 @pytest.mark.parametrize("width", [2, 3, 4])
-def test_the_plain_form_follows_the_definition(width):
+def test_the_torch_backend_follows_the_definition(width):
     assert_right("auto", operands((2, 3, 9), width, torch.float64), limit=1e-14)
 
 
-def test_the_plain_form_goes_in_pieces_past_torchs_offsets(monkeypatch):
+def test_the_torch_backend_goes_in_pieces_past_torchs_offsets(monkeypatch):
     monkeypatch.setattr(plain, "_MOST_ELEMENTS", 50)
     assert_right("torch", operands((2, 3, 23), 4, torch.float64), limit=1e-14)
 

@@ -13,7 +13,7 @@ from sweep.layers.hyena.seal import Place
 from sweep.layers.hyena.wide import L2Norm, LayerNorm, RMSNorm
 from sweep.layers.submodules import as_built, is_depthwise, is_projection, parts, weight_of
 from sweep.ops.dispatch.operands import in_dtype
-from sweep.ops.dispatch.selection import implementation, needs_plain_form
+from sweep.ops.dispatch.selection import implementation, needs_plain_pytorch
 from sweep.ops.hyena import training  # noqa: F401 (an exported graph needs its op registered)
 from sweep.ops.hyena.op import WholeLayer
 from sweep.ops.hyena.plain import (
@@ -43,7 +43,7 @@ def whole_layer(
     backend: str, form: str | None, backward: bool, dtype: torch.dtype
 ) -> WholeLayer | None:
     """None where the layer is plain PyTorch around the backend's long convolution."""
-    if not has_whole_layer(form, backward, dtype.itemsize) or needs_plain_form():
+    if not has_whole_layer(form, backward, dtype.itemsize) or needs_plain_pytorch():
         return None
     found = implementation("hyena", backend)
     return found if isinstance(found, WholeLayer) else None

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sweep.ops.dispatch.availability import triton_failure
-from sweep.ops.dispatch.selection import needs_plain_form
+from sweep.ops.dispatch.selection import needs_plain_pytorch
 
 BASE = 10_000.0
 NORM_EPSILON = 1e-12
@@ -21,13 +21,13 @@ def unit_heads(heads: Tensor, rope: bool, start: int = 0) -> Tensor:
 
     Positions along the first axis begin at `start`.
     """
-    # The compiler fuses the plain form by itself.
-    if torch.compiler.is_compiling() or needs_plain_form() or not _kernel_takes(heads):
-        return unit_heads_plain(heads, rope, start)
+    # The compiler fuses PyTorch's operations by itself.
+    if torch.compiler.is_compiling() or needs_plain_pytorch() or not _kernel_takes(heads):
+        return unit_heads_torch(heads, rope, start)
     return unit_heads_fused(heads, rope, start)
 
 
-def unit_heads_plain(heads: Tensor, rope: bool, start: int = 0) -> Tensor:
+def unit_heads_torch(heads: Tensor, rope: bool, start: int = 0) -> Tensor:
     """In PyTorch, on any device."""
     # In fp16 the norm's epsilon would be 0, and a token of zeros would give NaN.
     dtype = torch.promote_types(heads.dtype, torch.float32)

@@ -11,7 +11,7 @@ from torch.utils.checkpoint import checkpoint
 
 from sweep.backends.shared.window_tiles import SDPA_TILES, tile_shape, tiles_in_reach
 from sweep.ops.attention.mask import Mask
-from sweep.ops.dispatch.selection import needs_gradients, needs_plain_form
+from sweep.ops.dispatch.selection import needs_gradients, needs_plain_pytorch
 
 _HEAD_BYTES = 16
 _MOST_FLASH_HEAD = 256
@@ -92,7 +92,7 @@ class _Tiles:
             return self._attend_tile(places, q, k, v)
         side, sides = self.tile[axis], self.sides[axis]
         before, after = (tiles_in_reach(reach + 1, side) for reach in sides)
-        recompute = axis == 0 and needs_gradients((q, k, v)) and not needs_plain_form()
+        recompute = axis == 0 and needs_gradients((q, k, v)) and not needs_plain_pytorch()
         queries, keys, values = (part.split(side, 1 + axis) for part in (q, k, v))
         outputs = []
         for index, slab in enumerate(queries):

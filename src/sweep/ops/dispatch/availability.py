@@ -55,7 +55,7 @@ def _load_failure(imports: tuple[str, ...], library: str | None) -> str | None:
 
 
 def describe(device: torch.device) -> Device:
-    """A CUDA device as it is. Any other runs the plain forms, and counts as the host's CPU."""
+    """A CUDA device as it is. Any other runs plain PyTorch, and counts as the host's CPU."""
     if _supposed is not None:
         return _supposed
     if device.type != "cuda":

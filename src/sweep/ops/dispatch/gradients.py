@@ -23,7 +23,7 @@ def differentiable(
 ) -> Callable[..., Tensor]:
     """Registers `seqsweep::NAME` and `NAME_backward`, and returns the way to call the first.
 
-    A plain eager call goes round the dispatcher, which takes longer than a small one.
+    An eager call on ordinary tensors skips the dispatcher, which takes longer than a small kernel.
     `save(ctx, inputs, output=None)` keeps what `gradients(backward, ctx, grad)` needs.
     """
     forward_op = torch.library.custom_op(f"seqsweep::{name}", forward, mutates_args=())

@@ -67,7 +67,7 @@ def in_forward_mode() -> bool:
     return forward_ad._current_level >= 0
 
 
-def needs_plain_form() -> bool:
+def needs_plain_pytorch() -> bool:
     """Whether forward mode or `torch.func` is at work. Only plain PyTorch has rules for them."""
     return in_forward_mode() or torch._C._are_functorch_transforms_active()
 

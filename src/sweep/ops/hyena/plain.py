@@ -1,4 +1,4 @@
-"""Hyena's weights, its constants, and the steps of it that are plain functions."""
+"""For both forms of Hyena: its weights, its constants, and the steps written in PyTorch."""
 
 import math
 from collections.abc import Sequence

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from sweep.backends.fftconv import ZERO
-from sweep.ops.dispatch.selection import implementation, needs_gradients, needs_plain_form
+from sweep.ops.dispatch.selection import implementation, needs_gradients, needs_plain_pytorch
 from sweep.ops.long_conv.boundary import Boundary, circular_axes, periodic
 from sweep.ops.long_conv.op import choose_for, fftconv_kernels
 from sweep.ops.long_conv.plain import fftconv_torch
@@ -35,7 +35,7 @@ def fftconv(
 
 def fftconv_on(backend: str, u: Tensor, h: Tensor, shortcut: Tensor | None, causal: bool) -> Tensor:
     """`fftconv` on a backend that has been chosen for these operands."""
-    if needs_plain_form():
+    if needs_plain_pytorch():
         return fftconv_torch(u, h, shortcut, causal=causal)
     traced = implementation("fftconv", backend).traced
     if traced is not None:

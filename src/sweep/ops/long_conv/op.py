@@ -116,7 +116,7 @@ def _gradients(
 ) -> tuple[*Gradients, None, None]:
     needed, backend = list(ctx.needs_input_grad[:3]), ctx.backend
     if torch.is_grad_enabled():
-        # These gradients are to be differentiated in turn, which only the plain form allows.
+        # These gradients are to be differentiated in turn, which only PyTorch's transforms allow.
         backward, backend = _backward, TORCH_FFT.name
     found = iter(backward(grad, *ctx.saved_tensors, ctx.causal, backend, needed))
     grad_u, grad_h, grad_shortcut = [next(found) if wanted else None for wanted in needed]

@@ -17,7 +17,7 @@ def fftconv_torch(u: Tensor, h: Tensor, shortcut: Tensor | None, *, causal: bool
 def convolve_torch(
     u: Tensor, h: Tensor, shortcut: Tensor | None, window: Window, dtype: torch.dtype
 ) -> Tensor:
-    """The plain form of `LongConv.convolve`."""
+    """`LongConv.convolve` in PyTorch."""
     y = _convolve(u, h, shortcut, window, window.transform_shape(u.shape[2:], h.shape[2:]))
     return y.to(dtype, memory_format=torch.contiguous_format, copy=True)
 

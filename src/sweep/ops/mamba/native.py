@@ -13,7 +13,7 @@ from sweep.backends.mamba import CONV_WIDTH, NATIVE_CHUNK, is_narrow, piece_leng
 from sweep.core.units import rounded_up
 from sweep.ops.dispatch.availability import multiprocessors
 from sweep.ops.dispatch.operands import aligned, in_dtype, in_fp32
-from sweep.ops.dispatch.selection import needs_plain_form
+from sweep.ops.dispatch.selection import needs_plain_pytorch
 from sweep.ops.loading import loader
 from sweep.ops.loading.library import DTYPES, Constants
 from sweep.ops.mamba.plain import in_pieces
@@ -39,7 +39,7 @@ class _Kernels(NamedTuple):
 
 def native(x: Tensor, blocks: Sequence[Weights], dtype: torch.dtype) -> Tensor:
     """The layer."""
-    if needs_plain_form():
+    if needs_plain_pytorch():
         return in_pieces(x, blocks, dtype)
     if torch.compiler.is_compiling():
         tensors = [part for block in blocks for part in block[:-1]]

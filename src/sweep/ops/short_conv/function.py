@@ -4,7 +4,7 @@ from torch import Tensor
 
 from sweep.backends.causal_conv1d import LARGE_ELEMENTS, WIDTHS
 from sweep.ops.dispatch.operands import in_dtype
-from sweep.ops.dispatch.selection import choose, compute_dtype, implementation, needs_plain_form
+from sweep.ops.dispatch.selection import choose, compute_dtype, implementation, needs_plain_pytorch
 from sweep.ops.short_conv import native  # noqa: F401 (an exported graph needs its op registered)
 from sweep.ops.short_conv.plain import causal_conv1d_torch
 
@@ -30,7 +30,9 @@ def causal_conv1d(
 
 def causal_conv1d_on(backend: str, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """`causal_conv1d` on a backend that has been chosen for these operands."""
-    form = causal_conv1d_torch if needs_plain_form() else implementation("causal_conv1d", backend)
+    form = (
+        causal_conv1d_torch if needs_plain_pytorch() else implementation("causal_conv1d", backend)
+    )
     dtype = compute_dtype(x)
     bias = None if bias is None else in_dtype(bias, dtype)
     y: Tensor = form(in_dtype(x, dtype), in_dtype(weight, dtype), bias)

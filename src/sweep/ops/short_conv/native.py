@@ -32,7 +32,7 @@ def _backward(grad: Tensor, x: Tensor, weight: Tensor) -> _Gradients:
     return gradients
 
 
-def _plain_backward(grad: Tensor, x: Tensor, weight: Tensor) -> _Gradients:
+def _backward_torch(grad: Tensor, x: Tensor, weight: Tensor) -> _Gradients:
     width = weight.shape[1]
     later = F.pad(grad, (0, width - 1)).unfold(2, width, 1)
     earlier = F.pad(x, (width - 1, 0)).unfold(2, width, 1)
@@ -55,8 +55,8 @@ def _save(ctx: Any, inputs: Sequence[Tensor | None], output: Tensor | None = Non
 def _gradients(
     backward: Callable[..., _Gradients], ctx: Any, grad: Tensor
 ) -> tuple[Tensor | None, ...]:
-    # Gradients that are to be differentiated in turn need the plain form.
-    found = (_plain_backward if torch.is_grad_enabled() else backward)(grad, *ctx.saved_tensors)
+    # Gradients that are to be differentiated in turn need plain PyTorch.
+    found = (_backward_torch if torch.is_grad_enabled() else backward)(grad, *ctx.saved_tensors)
     return tuple(
         g if wanted else None for g, wanted in zip(found, ctx.needs_input_grad, strict=True)
     )

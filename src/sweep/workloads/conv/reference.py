@@ -14,7 +14,7 @@ MAGNITUDES = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)
 
 
 def decode(operand: Sequence[Tensor], dtype: torch.dtype) -> Tensor:
-    """The numbers that plain values, or NVFP4's packed codes and scales, stand for."""
+    """The numbers that fp8 values, or NVFP4's packed codes and scales, stand for."""
     if len(operand) == 1:
         return operand[0].to(dtype)
     packed, scales = operand

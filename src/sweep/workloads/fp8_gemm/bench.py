@@ -49,7 +49,7 @@ class Fp8GemmBench(Bench):
 
     @contextmanager
     def mode(self) -> Iterator[None]:
-        """TF32 holds every e4m3 value, so it speeds the plain form up and costs it no accuracy."""
+        """TF32 holds every e4m3 value, so it speeds up the backend `torch` and loses nothing."""
         allowed = torch.backends.cuda.matmul.allow_tf32
         torch.backends.cuda.matmul.allow_tf32 = True
         try:

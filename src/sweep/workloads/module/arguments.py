@@ -97,5 +97,5 @@ def _parts(leaf: Any) -> dict[Any, Any]:
 def _brief(value: Any) -> str:
     if isinstance(value, Tensor):
         return f"{str(value.dtype).removeprefix('torch.')}{list(value.shape)}"
-    is_plain = value is None or isinstance(value, int | float | str)
-    return repr(value) if is_plain else f"<{type(value).__name__}>"
+    is_literal = value is None or isinstance(value, int | float | str)
+    return repr(value) if is_literal else f"<{type(value).__name__}>"

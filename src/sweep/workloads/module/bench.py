@@ -90,7 +90,7 @@ class ModuleBench(LayerBench):
                 yield from self._compare(results, may_call)
         if self._x is not None and self._has_tokens(y) and y.is_floating_point():
             if may_call:
-                yield find_mixing(self._plain_output, self._x, self._point.layout, self.limit)
+                yield find_mixing(self._detached_output, self._x, self._point.layout, self.limit)
             else:
                 yield Omission("the mixing of tokens", ONE_MORE_CALL)
 
@@ -144,7 +144,7 @@ class ModuleBench(LayerBench):
         with self._forward_pass():
             return self._arguments.output_of(self._forward)
 
-    def _plain_output(self) -> Tensor:
+    def _detached_output(self) -> Tensor:
         with self.mode():
             return self._output().detach()
 
