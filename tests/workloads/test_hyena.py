@@ -146,3 +146,12 @@ def test_a_faulty_step_is_a_mismatch(after_256k, monkeypatch, spoil):
     sound = step.last_output
     monkeypatch.setattr(step, "last_output", lambda u, taps, length: sound(u, spoil(taps), length))
     assert checked(after_256k)[0]["status"] == "mismatch"
+
+
+@pytest.mark.parametrize("backward", [False, True])
+def test_a_cached_filter_saves_work_only_where_it_is_not_trained(backward):
+    usual, cached = (
+        catalog.SPECS["hyena"].work(make_point("hyena", backward=backward, cache_filter=on).params)
+        for on in (False, True)
+    )
+    assert (cached.flops < usual.flops) is not backward

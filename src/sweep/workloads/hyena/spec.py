@@ -27,7 +27,8 @@ def _work(p: Params) -> Work:
     channels, dims, width = p["hidden_dim"], p["data_dim"], p["filter_width"]
     network = 2 * width * (dims + 2 * width + channels) * math.prod(grid_taps(p))
     transform = channels * transform_flops(p)
-    filter_flops = 0 if p["cache_filter"] else network + transform
+    is_cached = p["cache_filter"] and not p["backward"]  # Training generates it on every call.
+    filter_flops = 0 if is_cached else network + transform
     short_conv = 2 * 3**dims * 3 * elements(p)
     signal_flops = projection_flops(p) + short_conv + 2 * p["batch_size"] * transform
     return mixer.layer_work(p, filter_flops + signal_flops)
