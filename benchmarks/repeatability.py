@@ -153,6 +153,8 @@ def main() -> int:
         options.against = options.against.resolve()
         if not (options.against / "sweep").is_dir():
             parser.error(f"--against: {options.against} has no package sweep")
+    if options.keep and options.keep.exists():
+        parser.error(f"--keep: {options.keep} exists. Name a new folder")
     with tempfile.TemporaryDirectory() as folder:
         if options.keep:
             options.keep.mkdir(parents=True)

@@ -99,7 +99,7 @@ def test_a_compiled_step_goes_on_without_a_graph_for_each_position(layer, x):
         (lambda layer, x, _: layer.prefill(x[..., :7], 99), r"must be \[batch, \*extents, 8\]"),
         (lambda layer, x, state: layer.step(x[:, :2], state), r"one token, \[batch, 1, 8\]"),
         (lambda layer, x, state: layer.step(x[:, 0], state), r"one token, \[batch, 1, 8\]"),
-        (lambda layer, x, state: layer.step(x[:1, :1], state), "a batch of 1, but the state 3"),
+        (lambda layer, x, state: layer.step(x[:1, :1], state), "batch of 1, .* has one of 3"),
         (lambda layer, x, state: layer.step(x[:, :1], state), "81 tokens, but max_length is 80"),
     ],
 )

@@ -163,7 +163,7 @@ def test_a_cached_filter_follows_the_mask():
         ({"boundary": "circular", "causal": True}, "causal=True needs boundary='zero'"),
         ({"filter_width": 0}, "filter_width must be a positive integer"),
         ({"filter_step": [0.1, 0.1]}, r"filter_step must be 1 positive number\(s\)"),
-        ({"norm_eps": -1}, "norm_eps must be 1 positive"),
+        ({"norm_eps": -1}, "norm_eps must be a positive number, not -1"),
         ({"norm_groups": 2}, "norm_groups is for a norm that is 'group'"),
         ({"inner_norm": "group", "norm_groups": 3}, r"norm_groups \(3\) must divide"),
         ({"mask_bounds": (0.1, 1)}, "mask_bounds are .* of mask='gaussian'"),

@@ -62,7 +62,9 @@ def check_room(
     """The tokens `x` can follow those of a state, which has `length` for each of `batch`."""
     check_call(layer, x, 1, hidden_dim)
     if x.shape[0] != batch:
-        raise ValueError(f"{layer}: the input has a batch of {x.shape[0]}, but the state {batch}")
+        raise ValueError(
+            f"{layer}: the input has a batch of {x.shape[0]}, but the state has one of {batch}"
+        )
     if length + x.shape[1] > max_length:
         raise ValueError(
             f"{layer}: this makes {length + x.shape[1]} tokens, but max_length is {max_length}. "

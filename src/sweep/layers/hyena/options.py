@@ -87,7 +87,9 @@ def settle(hidden_dim: int, data_dim: int, form: str, **given: Any) -> Options:
         if name in given:
             given[name] = _positive_numbers(name, given[name], count)
     if "norm_eps" in given:
-        (given["norm_eps"],) = _positive_numbers("norm_eps", [given["norm_eps"]], 1)
+        if not _is_positive(eps := given["norm_eps"]):
+            raise ValueError(f"Hyena: norm_eps must be a positive number, not {eps!r}")
+        given["norm_eps"] = float(eps)
     options = replace(FORMS[form], **given)
     _check(options, hidden_dim)
     return options
@@ -99,11 +101,13 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> None:
         raise ValueError(f"Hyena: {name} must be {', '.join(others)} or {last}, not {value!r}")
 
 
+def _is_positive(value: object) -> bool:
+    return isinstance(value, Real) and 0 < float(value) < math.inf
+
+
 def _positive_numbers(name: str, values: Any, count: int) -> tuple[float, ...]:
     if not (
-        isinstance(values, Sequence)
-        and len(values) == count
-        and all(isinstance(value, Real) and 0 < float(value) < math.inf for value in values)
+        isinstance(values, Sequence) and len(values) == count and all(map(_is_positive, values))
     ):
         raise ValueError(f"Hyena: {name} must be {count} positive number(s), not {values!r}")
     return tuple(map(float, values))

@@ -95,7 +95,11 @@ def _short_conv(conv: Any, axes: int, causal: bool) -> Settings:
         require(f"{option}.padding", conv.padding, (1,) * axes, "same")
         require(f"{option}.padding_mode", conv.padding_mode, "zeros")
     if causal != (pads_itself and getattr(conv, "is_causal", True)):
-        refuse(option, f"sweep's two convolutions are causal together, but is_causal is {causal}")
+        refuse(
+            option,
+            "sweep's short conv is causal exactly when the long one is, but this one is "
+            f"{'centred' if causal else 'causal'} and global_conv_cfg.is_causal is {causal}",
+        )
     return {"short_conv_bias": conv.bias is not None}
 
 

@@ -79,7 +79,11 @@ def replayed(function: Callable[..., Tensor], operands: list[Tensor], *settings:
         if outcome == _Outcome.FAILED:
             result = function(operands, *settings)  # It raises the cause, unless that has passed.
             history.programs, history.recordings_left = [], 0
-            warnings.warn("an op failed in a replay, so Python launches this shape", stacklevel=1)
+            warnings.warn(
+                "an op failed in a replay but not when called again. The result is right, but at "
+                "this shape each kernel is now launched from Python, which is slower",
+                stacklevel=1,
+            )
             return result
     if history.is_new or history.recordings_left <= 0:
         history.is_new = False

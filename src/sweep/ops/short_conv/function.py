@@ -47,7 +47,9 @@ def _check_operands(x: Tensor, weight: Tensor, bias: Tensor | None) -> None:
             kind = operand.dtype if isinstance(operand, Tensor) else type(operand).__name__
             raise ValueError(f"causal_conv1d: {name} must be a floating-point tensor, not {kind}")
         if operand.device != x.device:
-            raise ValueError(f"causal_conv1d: {name} is on {operand.device}, but x on {x.device}")
+            raise ValueError(
+                f"causal_conv1d: {name} is on {operand.device}, but x is on {x.device}"
+            )
     if x.ndim != 3 or x.numel() == 0:
         raise ValueError(f"causal_conv1d: x must be [B, C, L] with no size 0, not {list(x.shape)}")
     channels = x.shape[1]
