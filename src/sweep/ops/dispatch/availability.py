@@ -18,7 +18,7 @@ _SHARED_KIB = {(7, 0): 96, (7, 5): 64, (8, 0): 163, (8, 7): 163, (9,): 227, (10,
 _OTHER_SHARED_KIB = 99
 _MULTIPROCESSORS = 132  # It sets a launch's grid, and must never set a binary's constants.
 
-_supposed: Device | None = None
+_rehearsal_card: Device | None = None
 
 
 def load_failure(backend: Backend) -> str | None:
@@ -56,8 +56,8 @@ def _load_failure(imports: tuple[str, ...], library: str | None) -> str | None:
 
 def describe(device: torch.device) -> Device:
     """A CUDA device as it is. Any other runs plain PyTorch, and counts as the host's CPU."""
-    if _supposed is not None:
-        return _supposed
+    if _rehearsal_card is not None:
+        return _rehearsal_card
     if device.type != "cuda":
         return Device("cpu", cpu_name(), psutil.virtual_memory().total / GIB)
     card = torch.cuda.get_device_properties(device)
@@ -65,30 +65,30 @@ def describe(device: torch.device) -> Device:
 
 
 def multiprocessors(device: torch.device) -> int:
-    if _supposed is not None:
+    if _rehearsal_card is not None:
         return _MULTIPROCESSORS
     return int(torch.cuda.get_device_properties(device).multi_processor_count)
 
 
 def shared_bytes(device: torch.device) -> int:
     """The most shared memory that a block can ask for."""
-    if _supposed is not None and (capability := _supposed.capability):
+    if _rehearsal_card is not None and (capability := _rehearsal_card.capability):
         of_generation = _SHARED_KIB.get(capability[:1], _OTHER_SHARED_KIB)
         return 1024 * _SHARED_KIB.get(capability, of_generation)
     return int(torch.cuda.get_device_properties(device).shared_memory_per_block_optin)  # type: ignore[attr-defined]
 
 
-def is_supposing() -> bool:
+def is_rehearsing() -> bool:
     """Whether this is a rehearsal, whose tensors take no memory."""
-    return _supposed is not None
+    return _rehearsal_card is not None
 
 
 @contextmanager
-def supposing(card: Device) -> Iterator[None]:
+def rehearsing_on(card: Device) -> Iterator[None]:
     """Every device is described as this card, which need not be here."""
-    global _supposed
-    _supposed = card
+    global _rehearsal_card
+    _rehearsal_card = card
     try:
         yield
     finally:
-        _supposed = None
+        _rehearsal_card = None

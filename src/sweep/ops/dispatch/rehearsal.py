@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import torch
 
 from sweep.core.device import Device
-from sweep.ops.dispatch.availability import supposing
+from sweep.ops.dispatch.availability import rehearsing_on
 from sweep.ops.loading.library import Binary
 from sweep.ops.loading.loader import only_noting
 
@@ -20,7 +20,11 @@ def rehearsal(card: Device) -> Iterator[set[Binary]]:
     """Layers and ops take the CPU for this card, and note in the set what they would load."""
     forget_plans()
     try:
-        with supposing(card), only_noting() as binaries, torch.compiler.set_stance("force_eager"):
+        with (
+            rehearsing_on(card),
+            only_noting() as binaries,
+            torch.compiler.set_stance("force_eager"),
+        ):
             yield binaries
     finally:
         forget_plans()

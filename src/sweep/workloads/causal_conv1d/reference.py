@@ -36,10 +36,10 @@ def parameter_gradients(grad: Tensor, x: Tensor, width: int) -> Tensor:
     """`[C, W + 1]`: the weight's gradient, and then the bias's."""
     total = x.new_zeros((x.shape[1], width + 1), dtype=torch.float64)
     for start, stop in _spans(x):
-        slope = grad[..., start:stop].double()
+        piece = grad[..., start:stop].double()
         for tap in range(width):
-            total[:, tap] += (slope * _shifted(x, start, stop, tap - (width - 1))).sum((0, 2))
-        total[:, width] += slope.sum((0, 2))
+            total[:, tap] += (piece * _shifted(x, start, stop, tap - (width - 1))).sum((0, 2))
+        total[:, width] += piece.sum((0, 2))
     return total
 
 

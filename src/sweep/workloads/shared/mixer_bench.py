@@ -152,7 +152,7 @@ class MixerBench(LayerBench):
                 tensor.requires_grad_()
             expected = self.reference(weights, inputs[0], positions)
             pieces = beside(_tokens_at(upstream, positions), expected, 1)
-            loss = torch.stack([(slope * y).sum() for slope, y in pieces]).sum()
+            loss = torch.stack([(grad * y).sum() for grad, y in pieces]).sum()
             exact = torch.autograd.grad(loss, inputs, materialize_grads=True)
 
         of_input = (gradients[0].flatten(1, -2), exact[0].flatten(1, -2))

@@ -7,14 +7,14 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from sweep.ops.dispatch.availability import is_supposing
+from sweep.ops.dispatch.availability import is_rehearsing
 
 Result = TypeVar("Result")
 
 
 def piece_elements(device: torch.device) -> int:
     """The size of a piece's largest tensor: it hides a GPU's launches, or fits a CPU's cache."""
-    if is_supposing():
+    if is_rehearsing():
         return 2**62  # Without values, only the number of pieces takes time.
     return 2**25 if device.type == "cuda" else 2**20
 

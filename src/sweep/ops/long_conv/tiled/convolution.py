@@ -138,12 +138,12 @@ class Convolution:
         count: int,
     ) -> None:
         grad_u, grad_h = gradients
-        slopes = self._transformed(grad, self.result_steps, first, count, None)
+        grads = self._transformed(grad, self.result_steps, first, count, None)
         taps = self._transformed(h, self.filter_steps, first, count, shortcut)
-        if slopes:
+        if grads:
             u = self._transformed(u, self.signal_steps, first, count, None)[-1]
-            grad, h, shortcut = slopes[-1], taps[-1], None
-        of_u, of_h = _room(grad_u, slopes), _room(grad_h, taps)
+            grad, h, shortcut = grads[-1], taps[-1], None
+        of_u, of_h = _room(grad_u, grads), _room(grad_h, taps)
         group_size = self._group_size(u, count) if len(h) == 1 else 1
         groups = math.ceil(len(u) / group_size)
         parts = of_h if groups == len(h) else of_h.new_empty((groups, *of_h.shape[1:]))
@@ -152,7 +152,7 @@ class Convolution:
         differentiate(of_u, parts, grad, u, h, *settings, group_size)
         if parts is not of_h:
             torch.sum(parts, 0, keepdim=True, out=of_h)
-        self._invert(grad_u, of_u, slopes, self.signal_steps, first)
+        self._invert(grad_u, of_u, grads, self.signal_steps, first)
         self._invert(grad_h, of_h, taps, self.filter_steps, first)
 
     def _group_size(self, u: Tensor, channels: int) -> int:
