@@ -18,7 +18,7 @@ from sweep.ops.loading.loader import architecture, cache_folder, present_archite
 from sweep.ops.loading.parallel import side_by_side
 from sweep.ops.loading.toolchain import BuildError, find_toolchain
 
-# Named like a backend's code, since nothing else in sweep.ops knows of experiments.
+# Named and not imported, since sweep.ops must not depend on the code for experiments.
 NEEDED_BINARIES = "sweep.cli.build:needed_binaries"
 
 # What `--only` took in release 0.1, and the folders that hold those kernels now.

@@ -62,7 +62,7 @@ def step(layer: "Hyena", token: Tensor, state: HyenaState) -> tuple[Tensor, Hyen
 
 
 def _may_go_in_pieces(layer: "Hyena") -> bool:
-    """Pieces go to the submodules of these two, which leaves out whatever else they would do."""
+    """Pieces bypass the `forward` of these two modules, so neither may be hooked or replaced."""
     return as_built(layer.mixer, Mixer) and as_built(layer.mixer.global_conv, GlobalConv)
 
 

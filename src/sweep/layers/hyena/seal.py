@@ -1,7 +1,7 @@
 """Notices cheaply that nothing has been done to a layer's submodules since they were inspected.
 
-Inspecting Hyena's dozen takes as long as all the rest of a small call's Python. These few
-comparisons run in C, and hold no weight.
+Inspecting Hyena's dozen submodules takes as long as all the rest of a small call's Python. These
+few comparisons run in C, and keep no weight alive.
 """
 
 from collections.abc import Sequence

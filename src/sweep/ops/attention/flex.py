@@ -121,7 +121,7 @@ def window_blocks(mask: Mask, device: torch.device) -> tuple[Sizes, BlockMask | 
     )
 
 
-@functools.cache  # None is ever dropped, since a CUDA graph may read it.
+@functools.cache  # It never drops an entry, since a CUDA graph may read it.
 def _kept_window_blocks(mask: Mask, device: torch.device) -> tuple[Sizes, BlockMask | None]:
     with torch.inference_mode(False):  # A later call may have gradients.
         return window_blocks(mask, device)

@@ -1,7 +1,7 @@
-"""The steps around the long convolution at the hidden size where they include the projections.
+"""The steps around the long convolution at hidden size 8, where they include the projections.
 
-There that is cheaper than products of their own. It is also more exact, which a norm over so few
-channels needs: in a long input, some token's are all nearly zero.
+At that size this is cheaper than separate matrix products. It is also more exact, which a norm over
+so few channels needs: a long input has some token whose channels are all nearly zero.
 """
 
 import torch

@@ -55,7 +55,7 @@ class Call(NamedTuple):
 
 
 class Recording(TorchDispatchMode):
-    """Holds no tensor and changes no result. `obstacle` says why it is of no use, if it is not."""
+    """Holds no tensor and changes no result. `obstacle` is what rules out a replay, or None."""
 
     def __init__(self, operands: Sequence[Tensor]) -> None:
         super().__init__()

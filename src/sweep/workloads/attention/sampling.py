@@ -1,4 +1,4 @@
-"""Chooses the windows to check where a full reference is too dear."""
+"""Chooses the windows to check where a full reference would take too long."""
 
 import random
 

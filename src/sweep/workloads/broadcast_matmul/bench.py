@@ -9,9 +9,7 @@ from sweep import lowering
 from sweep.backends import Backend
 from sweep.core.point import Point
 from sweep.core.row import Row
-from sweep.ops.broadcast_matmul.forms import (
-    native_tile,
-)
+from sweep.ops.broadcast_matmul.forms import native_tile
 from sweep.ops.dispatch.selection import implementation
 from sweep.workloads.bench import WINDOW, Bench, Check, Comparison
 from sweep.workloads.broadcast_matmul.reference import product_rows

@@ -1,9 +1,7 @@
 """The parameters and least work of a matrix product that is spelt as a broadcast sum."""
 
 from sweep.backends.broadcast_matmul import ITEM_BYTES
-from sweep.backends.shared.costs import (
-    Work,
-)
+from sweep.backends.shared.costs import Work
 from sweep.core.point import Params
 from sweep.workloads.shared.parameters import COMPILE, PRODUCT_SIZES
 from sweep.workloads.spec import Spec

@@ -3,9 +3,7 @@
 import math
 
 from sweep.backends.conv import counts, extents, reach
-from sweep.backends.shared.costs import (
-    Work,
-)
+from sweep.backends.shared.costs import Work
 from sweep.core.point import Params
 from sweep.workloads.shared.parameters import COMPILE
 from sweep.workloads.spec import Parameter, Spec

@@ -104,7 +104,7 @@ class FftconvBench(Bench):
     def _compare(
         self, subject: str, actual: Tensor, expected: Tensor, spread: Spread = Spread.EVERYWHERE
     ) -> Iterator[Comparison]:
-        """Window by window, and then channel by channel: among thousands, a wrong one is lost."""
+        """By windows of tokens, and then by channels: thousands of right ones hide a wrong one."""
         limit, sides = LIMITS[self.params["dtype"]], (actual.flatten(2), expected.flatten(2))
         yield Comparison(subject, _in_pieces([side.mT for side in sides]), limit, spread=spread)
         channels = math.ceil(WINDOW / sides[0].shape[2])

@@ -4,11 +4,7 @@ import math
 from dataclasses import replace
 
 from sweep.backends.fftconv import BOUNDARIES, ZERO, filters, grid_taps, padded_extents, wraps
-from sweep.backends.shared.costs import (
-    Work,
-    elements,
-    item_bytes,
-)
+from sweep.backends.shared.costs import Work, elements, item_bytes
 from sweep.core.point import Params
 from sweep.workloads.shared import mixer_spec as mixer
 from sweep.workloads.spec import Parameter, Spec

@@ -12,12 +12,7 @@ from sweep.core.point import Params, Point
 from sweep.core.row import Row
 from sweep.ops.dispatch.selection import implementation
 from sweep.ops.loading import loader
-from sweep.ops.low_precision.gemm import (
-    fp8_linear,
-    fp8_linear_native,
-    native_tiles,
-    scaled_mm,
-)
+from sweep.ops.low_precision.gemm import fp8_linear, fp8_linear_native, native_tiles, scaled_mm
 from sweep.ops.low_precision.quantization import E4M3
 from sweep.workloads.bench import Bench, Check, Comparison
 from sweep.workloads.fp8_gemm.reference import product

@@ -1,8 +1,6 @@
 """The fp8 matrix product's parameters and least work."""
 
-from sweep.backends.shared.costs import (
-    Work,
-)
+from sweep.backends.shared.costs import Work
 from sweep.core.point import Params
 from sweep.workloads.shared.parameters import COMPILE, PRODUCT_SIZES
 from sweep.workloads.spec import Parameter, Spec

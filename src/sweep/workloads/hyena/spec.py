@@ -6,12 +6,7 @@ from dataclasses import replace
 from sweep.backends.causal_conv1d import FAMILY as SHORT_CONVS
 from sweep.backends.fftconv import grid_taps, wraps
 from sweep.backends.hyena import FILTER_WIDTH, FORMS, PLAIN, state_bytes, weights
-from sweep.backends.shared.costs import (
-    Work,
-    elements,
-    item_bytes,
-    projection_flops,
-)
+from sweep.backends.shared.costs import Work, elements, item_bytes, projection_flops
 from sweep.core.point import Params
 from sweep.workloads.fftconv.spec import BOUNDARY, GRID, transform_flops
 from sweep.workloads.shared import mixer_spec as mixer

@@ -1,4 +1,7 @@
-"""Times Hyena's step. Its filter is noise from the start: a second check would read the context."""
+"""Times Hyena's step.
+
+Its filter is noise from the start, since a second check would have to read the context again.
+"""
 
 import torch
 from torch import Tensor

@@ -1,13 +1,6 @@
 """Mamba's parameters and least work."""
 
-from sweep.backends.mamba import (
-    EXPAND,
-    STATE_SIZE,
-    Sizes,
-    state_bytes,
-    steps,
-    weights,
-)
+from sweep.backends.mamba import EXPAND, STATE_SIZE, Sizes, state_bytes, steps, weights
 from sweep.backends.shared.costs import Work, item_bytes
 from sweep.core.point import Params
 from sweep.workloads.shared import mixer_spec as mixer

@@ -1,4 +1,4 @@
-"""Times the user's own layer, and checks it: against her reference, and as any mixer."""
+"""Times the user's own layer, and checks it against any reference and that it mixes tokens."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence

@@ -91,7 +91,7 @@ class MixerBench(LayerBench):
         """The output as consecutive pieces [B, T, C] of the tokens, or of those at `positions`."""
 
     def sample(self, y: Tensor) -> Tensor | None:
-        """The tokens of `y` to check, in raster order, where all of them are too dear."""
+        """The tokens of `y` to check, in raster order, where all of them would take too long."""
         return None
 
     def call(self) -> Sequence[Tensor]:
