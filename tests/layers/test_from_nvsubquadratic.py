@@ -193,7 +193,7 @@ FILM = config("film.KernelFiLMGenerator", cond_dim=4, kernel_hidden_dim=16, num_
         ),
         (lambda: hyena(short_conv_cfg=short(groups=1)), "short_conv_cfg.groups"),
         (lambda: hyena(short_conv_cfg=config(nn.Identity)), "short_conv_cfg"),
-        (lambda: hyena(axes=1, **CAUSAL), "short_conv_cfg: .* is_causal is False"),
+        (lambda: hyena(axes=1, **CAUSAL), "short_conv_cfg: .* is causal and .*is_causal is False"),
         (lambda: hyena(gate_nonlinear_cfg=config(nn.ELU)), "gate_nonlinear_cfg: .*ELU"),
         (
             lambda: hyena(gate_nonlinear_2_cfg=config(nn.GELU, approximate="tanh")),
