@@ -1,4 +1,4 @@
-"""Times the user's own layer, and checks it against any reference and that it mixes tokens."""
+"""Times the user's own layer. It must match any reference that is given, and mix tokens."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
