@@ -12,12 +12,7 @@ from sweep.core.point import Params, Point
 from sweep.core.row import Row
 from sweep.ops.dispatch.selection import implementation
 from sweep.ops.loading import loader
-from sweep.ops.low_precision.gemm import (
-    fp8_linear,
-    fp8_linear_native,
-    native_tiles,
-    scaled_mm,
-)
+from sweep.ops.low_precision.gemm import fp8_linear, fp8_linear_native, native_tiles, scaled_mm
 from sweep.ops.low_precision.quantization import E4M3
 from sweep.workloads.bench import Bench, Check, Comparison
 from sweep.workloads.fp8_gemm.reference import product
@@ -49,7 +44,7 @@ class Fp8GemmBench(Bench):
 
     @contextmanager
     def mode(self) -> Iterator[None]:
-        """TF32 holds every e4m3 value, so it speeds the plain form up and costs it no accuracy."""
+        """TF32 holds every e4m3 value, so it speeds up the backend `torch` and loses nothing."""
         allowed = torch.backends.cuda.matmul.allow_tf32
         torch.backends.cuda.matmul.allow_tf32 = True
         try:
