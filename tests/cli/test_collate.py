@@ -45,6 +45,7 @@ def test_a_csv_has_json_for_lists_and_no_formulas(sweep):
     ("arguments", "message"),
     [
         (["absent"], "absent: no such file or folder"),
+        (["~runs/first"], "~runs/first: no such file or folder"),
         (["run", "-o", "run/rows/worker.jsonl"], "a run's own records"),
         (["run", "-o", "all.txt"], "must end in .parquet, .csv or .jsonl"),
         (["run", "--where", "seq_len=16", "-o", "run/results.parquet"], "holds that run's rows"),

@@ -14,6 +14,7 @@ from sweep.cli.output import refusing_unwritable
 from sweep.cli.selection import add_where, select
 from sweep.control.finish import write_results
 from sweep.core.errors import InputError
+from sweep.core.home import expand_home
 from sweep.core.run_folder import RunFolder
 from sweep.results.axis_columns import with_axis_columns
 from sweep.results.collate import collate
@@ -41,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    output = args.output.expanduser() if args.output else _default_output(args.sources, args.where)
+    output = expand_home(args.output) if args.output else _default_output(args.sources, args.where)
     _check(output, args.sources, args.where)
     if holder := _holder(output):
         with refusing_unwritable(output):

@@ -10,6 +10,7 @@ import pyarrow as pa
 from sweep.cli.output import refusing_unwritable
 from sweep.cli.selection import add_where, select
 from sweep.core.errors import InputError
+from sweep.core.home import expand_home
 from sweep.core.run_folder import RunFolder
 from sweep.planning.report import read_metric, read_x
 from sweep.results.collate import collate_named
@@ -64,7 +65,7 @@ def run(args: argparse.Namespace) -> int:
     options = _with_flags(Options.of(plans), args, shown)
     options = replace(options, order=[*options.order, *stored_order(table)])
     folder = (
-        args.output.expanduser() if args.output else source.report if source else DEFAULT_FOLDER
+        expand_home(args.output) if args.output else source.report if source else DEFAULT_FOLDER
     )
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder}: is a file. Name a folder with -o.")

@@ -7,12 +7,12 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict
-from pathlib import Path
 
 from sweep.cli import text
 from sweep.cli.run_list import RunList, describe_runs
 from sweep.control.runs import run_folders_in
 from sweep.control.status import RunStatus, run_status
+from sweep.core.home import expand_home
 from sweep.core.run_folder import RunFolder
 from sweep.core.units import format_ms
 
@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    path = Path(args.run).expanduser()
+    path = expand_home(args.run)
     if not RunFolder(path).exists() and run_folders_in(path):
         return _show_runs(RunList(path), args)
     return _show_run(RunFolder.open(args.run), args)

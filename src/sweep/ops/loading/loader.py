@@ -14,6 +14,7 @@ from typing import Any, Literal
 
 import torch
 
+from sweep.core.home import expand_home
 from sweep.core.resources import bundled
 from sweep.ops.loading.library import (
     Binary,
@@ -39,7 +40,7 @@ _noted: set[Binary] | None = None
 def cache_folder() -> Path:
     """SWEEP_CACHE_DIR, or `seqsweep` in the user's cache."""
     if chosen := os.environ.get("SWEEP_CACHE_DIR"):
-        return Path(chosen).expanduser()
+        return expand_home(chosen)
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "seqsweep")
 
 
@@ -153,7 +154,7 @@ def origin(name: str) -> Origin | None:
 
 def _prebuilt(library: Library) -> Path | None:
     if folder := os.environ.get("SWEEP_PREBUILT_DIR"):
-        path = Path(folder).expanduser() / library.file_name()
+        path = expand_home(folder) / library.file_name()
         if os.access(path, os.R_OK):
             return path
     return None

@@ -8,6 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from sweep.core.errors import InputError
+from sweep.core.home import expand_home
 from sweep.core.run_folder import RunFolder
 from sweep.results.reading.imported import with_defaults
 from sweep.results.reading.jsonl import read_jsonl, report_faults
@@ -33,7 +34,7 @@ def find(sources: Iterable[Source]) -> list[Path]:
     """The run folders and files that the sources stand for, each once."""
     found: dict[Path, Path] = {}
     for source in sources:
-        path = Path(source).expanduser()
+        path = expand_home(source)
         if not path.exists():
             raise InputError(f"{source}: no such file or folder. Give {KINDS}.")
         inside = list(_search(path)) if path.is_dir() else [path]
@@ -48,14 +49,14 @@ def find(sources: Iterable[Source]) -> list[Path]:
 
 def only_run(sources: Sequence[Source]) -> RunFolder | None:
     """The run, if the sources name one run folder and nothing else."""
-    runs = {RunFolder(Path(source).expanduser().resolve()) for source in sources}
+    runs = {RunFolder(expand_home(source).resolve()) for source in sources}
     return runs.pop() if len(runs) == 1 and all(run.exists() for run in runs) else None
 
 
 def read_all(sources: Iterable[Source]) -> dict[Path, pa.Table]:
     """A file without a row is refused only if it was named, or if there is nothing else."""
     sources = list(sources)
-    named = {Path(source).expanduser().resolve() for source in sources}
+    named = {expand_home(source).resolve() for source in sources}
     tables, strangers = {}, []
     for path in find(sources):
         try:
