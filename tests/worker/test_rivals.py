@@ -51,7 +51,7 @@ def rivals(predicted_ms=(1, 1, 1), failure=None):
     return asked, [one and one["eager"] for one in times]
 
 
-def test_a_group_takes_turns_once_and_each_gets_its_own_time():
+def test_a_group_is_interleaved_once_and_each_gets_its_own_time():
     assert rivals() == ([[A, B, C]], [A.series, B.series, C.series])
 
 
@@ -61,7 +61,7 @@ def test_a_long_point_is_timed_alone():
 
 
 @pytest.mark.parametrize("failure", [Failed({"status": "oom", "detail": "full"}), Died("crashed")])
-def test_after_a_failure_in_turns_each_point_is_timed_alone(failure):
+def test_after_a_failure_to_interleave_each_point_is_timed_alone(failure):
     assert rivals(failure=failure) == ([[A, B, C]], [None] * 3)
 
 
@@ -78,5 +78,5 @@ def test_a_run_gives_rivals_whole_rows(sweep):
     a, b = sweep.lines("run")
     assert [(row["status"], row["checked"]) for row in (a, b)] == [("ok", "full")] * 2
     [log] = (sweep.cwd / "run/logs").glob("*.log")
-    assert "it took turns with" in log.read_text()
+    assert "it was interleaved with" in log.read_text()
     assert all(row["ms"] > 0 and row["host_probe_ms"] > 0 for row in (a, b))

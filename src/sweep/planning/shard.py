@@ -49,7 +49,7 @@ def _bundles(forecasts: Sequence[Forecast]) -> Iterator[list[Forecast]]:
 
 
 def _with_rivals(bundles: list[list[Forecast]], gates: Sequence[Gate]) -> Iterable[list[Forecast]]:
-    """Joins the bundles of points that are timed in turns, since one worker must hold them all."""
+    """Joins the bundles of points that are interleaved, since one worker must hold them all."""
     short = [f.point for b in bundles for f in b if f.estimate and f.estimate.ms <= LONGEST_MS]
     homes = {f.point.id: index for index, bundle in enumerate(bundles) for f in bundle}
     for group in rival_groups(gates, short):

@@ -79,9 +79,9 @@ class Requests:
     def choose_backend(self, point: Point, chains: Chains) -> Row:
         return choose(point, self._device, load_failure, chains).columns()
 
-    def take_turns(self, chosen: Sequence[tuple[Point, str]], settings: Measure) -> list[Row]:
+    def interleave(self, chosen: Sequence[tuple[Point, str]], settings: Measure) -> list[Row]:
         pairs = [(point, FAMILIES[point.workload][name]) for point, name in chosen]
-        return self._measurer.take_turns(pairs, settings, self._enter)
+        return self._measurer.interleave(pairs, settings, self._enter)
 
     def measure(
         self,

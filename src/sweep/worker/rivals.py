@@ -1,4 +1,4 @@
-"""Has the short points that a gate compares by `ms` timed in turns, before their own measurements.
+"""Interleaves the samples of short points that a gate compares by `ms`, before each is measured.
 
 A host's speed changes from one point to the next by more than such a gate allows.
 """
@@ -69,12 +69,12 @@ class Rivals:
         if _is_short(known):
             rivals = [other for other in group if self._untimed.pop(other.id, None)]
             try:
-                self._take_turns(point, known["backend"], rivals)
+                self._interleave(point, known["backend"], rivals)
             except (Failed, Died) as error:  # Alone, each will show whose fault that was.
-                print(f"{point.id}: it could not take turns with its rivals: {error}", flush=True)
+                print(f"{point.id}: interleaving it with its rivals failed: {error}", flush=True)
         return self._times.get((point.id, known["backend"]))
 
-    def _take_turns(self, point: Point, backend: str, rivals: Sequence[Point]) -> None:
+    def _interleave(self, point: Point, backend: str, rivals: Sequence[Point]) -> None:
         chosen, loading_s = [(point, backend)], [0.0]
         for rival in rivals:
             began = time.monotonic()
@@ -82,9 +82,9 @@ class Rivals:
                 chosen.append((rival, known["backend"]))
                 loading_s.append(time.monotonic() - began)
         if len(chosen) > 1:
-            times = self._child.ask_for_times("take_turns", chosen, self._child.settings)
+            times = self._child.ask_for_times("interleave", chosen, self._child.settings)
             others = ", ".join(rival.series for rival, _ in chosen[1:])
-            print(f"{point.id}: it took turns with {others}", flush=True)
+            print(f"{point.id}: it was interleaved with {others}", flush=True)
             for (one, name), timed, seconds in zip(chosen, times, loading_s, strict=True):
                 self._times[one.id, name] = timed | {"setup_s": timed["setup_s"] + seconds}
 

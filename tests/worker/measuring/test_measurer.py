@@ -57,11 +57,11 @@ def test_a_point_measured_twice_has_the_same_error_and_memory(measurer):
     assert (first["rel_err"], first["mem_gb"]) == (second["rel_err"], second["mem_gb"])
 
 
-def test_a_row_has_the_time_from_its_turns_and_its_own_error_and_memory(measurer):
+def test_a_row_has_its_interleaved_time_and_its_own_error_and_memory(measurer):
     points = [make_point("hyena", backward=True), make_point("attention")]
     chosen, settings = [(point, backend_of(point)) for point in points], Measure(2.0)
-    turn, _ = measurer.take_turns(chosen, settings, lambda phase: None)
-    eager = records.from_json(EagerTime, turn["eager"])
+    timed, _ = measurer.interleave(chosen, settings, lambda phase: None)
+    eager = records.from_json(EagerTime, timed["eager"])
     row = measurer.measure(*chosen[0], settings, lambda phase: None, eager=eager)
     alone = measure(measurer, points[0])
     assert eager.columns().items() <= row.items()

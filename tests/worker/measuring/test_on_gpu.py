@@ -90,13 +90,13 @@ def test_a_cold_point_has_both_times_without_the_flush_in_its_memory(measurer):
 
 
 @pytest.mark.parametrize("cache", ["warm", "cold"])
-def test_turns_give_ms_and_leave_no_memory_behind(measurer, cache):
+def test_interleaving_gives_ms_and_leaves_no_memory_behind(measurer, cache):
     points = [make_point("hyena", backward=True), make_point("attention")]
     alone = measure(measurer, points[0], cache=cache)
     before, settings = torch.cuda.memory_allocated(), Measure(2.0, cache=cache)
     chosen = [(point, backend_of(point)) for point in points]
-    turn, _ = measurer.take_turns(chosen, settings, lambda phase: None)
-    eager = records.from_json(EagerTime, turn["eager"])
+    timed, _ = measurer.interleave(chosen, settings, lambda phase: None)
+    eager = records.from_json(EagerTime, timed["eager"])
     row = measurer.measure(*chosen[0], settings, lambda phase: None, eager=eager)
     assert (row["status"], row["ms"]) == ("ok", eager.ms.median) and row["device_ms"] > 0
     assert row["mem_gb"] == pytest.approx(alone["mem_gb"], abs=1e-4)

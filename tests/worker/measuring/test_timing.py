@@ -64,13 +64,13 @@ class Card:
         total, self.captured_ms = self.captured_ms, None
         return SimpleNamespace(replay=lambda: self.run(total + self.gap_ms))
 
-    def time(self, budget_s, cold=False, in_turns=None):
+    def time(self, budget_s, cold=False, interleaved=None):
         def call():
             self.run(self.kernel_ms, self.python_ms)
 
         timer = timing.Timer(call, GPU, budget_s, monitor=None, host=self)
         first = SimpleNamespace(ms=self.elapsed_ms(call, 1, None), results=())
-        times = timer.run(first, cold, in_turns)
+        times = timer.run(first, cold, interleaved)
         return times, [warning.kind for warning in times.warnings]
 
 
@@ -139,35 +139,39 @@ def test_a_host_that_is_slow_throughout_shows_in_the_probe_and_no_time_is_rescal
     assert (row["ms"], row["host_probe_ms"]) == pytest.approx((0.18, 0.036))
 
 
-def take_turns(card, actions, budget_s, flush=None):
+def interleave(card, actions, budget_s, flush=None):
     rivals = [eager.EagerCalls(action, GPU, flush, card) for action in actions]
-    return eager.in_turns(rivals, PACES["cuda"].rule("ms", budget_s, budget_s / 2, len(rivals)))
+    return eager.sample_interleaved(
+        rivals, PACES["cuda"].rule("ms", budget_s, budget_s / 2, len(rivals))
+    )
 
 
 @pytest.mark.parametrize("is_probed", [False, True])
 @pytest.mark.parametrize("change_ms", [50, 150, 400])
-def test_points_that_take_turns_meet_the_same_host(monkeypatch, change_ms, is_probed):
+def test_points_that_interleave_meet_the_same_host(monkeypatch, change_ms, is_probed):
     card = Card(monkeypatch, python_ms=None, kernel_ms=None)
     card.slowness = slow_between(change_ms, 1e9)
     if is_probed:
         card.probed = card.slowness
-    raw, wrapped = take_turns(card, [lambda: card.run(0, 0.010), lambda: card.run(0, 0.011)], 10)
+    raw, wrapped = interleave(card, [lambda: card.run(0, 0.010), lambda: card.run(0, 0.011)], 10)
     assert wrapped.ms.median / raw.ms.median == pytest.approx(1.1)
     assert raw.samples == wrapped.samples
 
 
-def test_on_a_crowded_host_turns_go_on_until_each_point_has_samples_without_a_wait(monkeypatch):
+def test_on_a_crowded_host_interleaving_lasts_until_each_point_has_unhindered_samples(
+    monkeypatch,
+):
     card, waits = Card(monkeypatch, python_ms=None, kernel_ms=None), itertools.cycle([0, 20, 20])
 
     def call():
         card.run(0, 4)
         card.wait_for_a_core(next(waits))
 
-    assert [one.ms.high for one in take_turns(card, [call] * 2, 4)] == pytest.approx([4, 4])
+    assert [one.ms.high for one in interleave(card, [call] * 2, 4)] == pytest.approx([4, 4])
 
 
 @pytest.mark.parametrize("cold", [False, True])
-def test_a_turn_does_not_pay_for_the_caches_that_the_last_one_took(monkeypatch, cold):
+def test_a_sample_does_not_pay_for_the_caches_that_its_rival_took(monkeypatch, cold):
     card, called = Card(monkeypatch, python_ms=None, kernel_ms=None), [None]
 
     def call(name):
@@ -175,20 +179,20 @@ def test_a_turn_does_not_pay_for_the_caches_that_the_last_one_took(monkeypatch, 
         called.append(name)
 
     flush = (lambda: card.run(FLUSH_MS)) if cold else None
-    times = take_turns(card, [lambda: call("a"), lambda: call("b")], 10, flush)
+    times = interleave(card, [lambda: call("a"), lambda: call("b")], 10, flush)
     assert [one.ms.median for one in times] == pytest.approx([5, 5])
 
 
 @pytest.mark.parametrize("call_ms", [0.01, 10, 60])
-def test_six_points_take_their_turns_within_one_budget(monkeypatch, call_ms):
+def test_six_points_are_interleaved_within_one_budget(monkeypatch, call_ms):
     card = Card(monkeypatch, python_ms=None, kernel_ms=None)
-    times = take_turns(card, [lambda: card.run(call_ms)] * 6, budget_s=2)
+    times = interleave(card, [lambda: card.run(call_ms)] * 6, budget_s=2)
     assert card.now_ms <= 2000 and times[0].ms.median == pytest.approx(call_ms)
 
 
-def test_a_time_from_turns_is_kept_beside_the_points_own_device_time(monkeypatch):
+def test_an_interleaved_time_is_kept_beside_the_points_own_device_time(monkeypatch):
     card = Card(monkeypatch, python_ms=0.1, kernel_ms=0.004)
-    [turn] = take_turns(card, [lambda: card.run(0, 0.07)], 10)
-    times, kinds = card.time(budget_s=10, in_turns=turn)
+    [timed] = interleave(card, [lambda: card.run(0, 0.07)], 10)
+    times, kinds = card.time(budget_s=10, interleaved=timed)
     assert (times.ms.median, times.device_ms.median) == pytest.approx((0.07, 0.004))
     assert kinds == ["launch_bound"]

@@ -98,7 +98,7 @@ class EagerCalls:
             self.samples.append(self._host.end(max(total, RESOLUTION_MS) / self._count))
         return self.samples[-1].ms
 
-    def take_turn(self) -> float:
+    def sample_after_rival(self) -> float:
         """The first call after another point's finds that point's code and data in the caches."""
         with self._mode():
             self._one_call()
@@ -118,13 +118,13 @@ class EagerCalls:
         self.results = self._call()
 
 
-def in_turns(rivals: Sequence[EagerCalls], rule: StoppingRule) -> list[EagerTime]:
+def sample_interleaved(rivals: Sequence[EagerCalls], rule: StoppingRule) -> list[EagerTime]:
     """One sample of each after another, so that all meet the same host."""
     for calls in rivals:
         calls.warm_up(rule.limit_s / len(rivals) / 2)
         calls.samples.clear()
     collect(
-        lambda: statistics.geometric_mean(calls.take_turn() for calls in rivals),
+        lambda: statistics.geometric_mean(calls.sample_after_rival() for calls in rivals),
         rule,
         is_crowded_out=lambda: any(calls.is_crowded_out() for calls in rivals),
     )

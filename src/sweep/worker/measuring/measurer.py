@@ -25,7 +25,7 @@ from sweep.ops.loading import loader
 from sweep.worker.measuring.cache import cache_flusher
 from sweep.worker.measuring.checking import check
 from sweep.worker.measuring.clock import synchronize
-from sweep.worker.measuring.eager import EagerCalls, EagerTime, in_turns
+from sweep.worker.measuring.eager import EagerCalls, EagerTime, sample_interleaved
 from sweep.worker.measuring.host import Host
 from sweep.worker.measuring.memory import drop_workspaces, held_bytes, release
 from sweep.worker.measuring.monitor import Monitor
@@ -72,7 +72,7 @@ class Measurer:
         """The columns that a measurement fills. Raises whatever the layer raises.
 
         It starts in the phase "setup", and tells `enter` of the phases "measure" and "check".
-        `eager` is the point's time from `take_turns`.
+        `eager` is the point's time from `interleave`.
         """
         bench_class(point.workload, backend)  # Imports are the process's cost, not this point's.
         release(self._device)
@@ -89,7 +89,7 @@ class Measurer:
         release(self._device)
         return row
 
-    def take_turns(
+    def interleave(
         self,
         chosen: Sequence[tuple[Point, Backend]],
         settings: Measure,
@@ -112,7 +112,7 @@ class Measurer:
             enter("measure")
             budget_s = settings.budget_s
             rule = PACES[device.type].rule("ms", budget_s, budget_s / 2, len(rivals))
-            times = in_turns(rivals, rule)
+            times = sample_interleaved(rivals, rule)
         return [{"eager": asdict(t), "setup_s": s} for t, s in zip(times, setups, strict=True)]
 
     def _measure(

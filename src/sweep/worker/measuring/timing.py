@@ -63,10 +63,10 @@ class Timer:
         self._disturbances: dict[str, RowWarning] = {}
         host.begin()  # The first call may be the only one.
 
-    def run(self, first: Observation, cold: bool, in_turns: EagerTime | None = None) -> Times:
+    def run(self, first: Observation, cold: bool, interleaved: EagerTime | None = None) -> Times:
         """`first` is the point's first call: the warm-up, or else the whole measurement.
 
-        `in_turns` is its eager time, if that has been sampled beside its rivals.
+        `interleaved` is its eager time, if that has been sampled beside its rivals.
         """
         on_gpu = self._device.type == "cuda"
         if first.ms / 1e3 > min(LONGEST_WARM_UP_S, self._left_s() / HEADROOM):
@@ -78,7 +78,7 @@ class Timer:
         else:
             first.results = ()
             self._flush = cache_flusher(self._device) if cold else None
-            times = self._eager(in_turns)
+            times = self._eager(interleaved)
             if on_gpu:
                 self._add_device_time(times)
         times.warnings += self._disturbances.values()
