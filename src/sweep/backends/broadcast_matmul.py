@@ -68,7 +68,7 @@ TORCH = Backend(
     "the broadcast form as it is written",
     "sweep.ops.broadcast_matmul.forms:broadcast_matmul_torch",
     _as_written,
-    plain=True,
+    is_pytorch=True,
     look=PYTORCH,
 )
 

@@ -20,13 +20,13 @@ WIDTHS = (2, 3, 4)
 LARGE_ELEMENTS = 2**31
 
 # Plain PyTorch pads a copy first, and its depthwise kernel is far from the memory's speed.
-PLAIN_SLOWDOWN = 6
+PYTORCH_SLOWDOWN = 6
 CALL_OVERHEAD_MS = 0.03
 
 
-def _estimate(p: Params, work: Work, card: Card, plain: bool = False) -> Estimate:
-    ms = busy_ms(card, 0, work.bytes) * (PLAIN_SLOWDOWN if plain else 1)
-    held = (4 if p["backward"] else 2) * (1.5 if plain else 1)
+def _estimate(p: Params, work: Work, card: Card, is_pytorch: bool = False) -> Estimate:
+    ms = busy_ms(card, 0, work.bytes) * (PYTORCH_SLOWDOWN if is_pytorch else 1)
+    held = (4 if p["backward"] else 2) * (1.5 if is_pytorch else 1)
     return Estimate(CALL_OVERHEAD_MS + ms, held * elements(p) * item_bytes(p) / GIB)
 
 
@@ -56,8 +56,8 @@ TORCH = Backend(
     "torch",
     "a depthwise conv1d on a padded copy",
     "sweep.ops.short_conv.plain:causal_conv1d_torch",
-    partial(_estimate, plain=True),
-    plain=True,
+    partial(_estimate, is_pytorch=True),
+    is_pytorch=True,
     look=PYTORCH,
 )
 DAO = Backend(

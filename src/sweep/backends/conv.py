@@ -52,11 +52,11 @@ def counts(p: Params) -> tuple[float, float, float]:
     )
 
 
-def _estimate(p: Params, work: Work, card: Card, plain: bool = False) -> Estimate:
+def _estimate(p: Params, work: Work, card: Card, is_pytorch: bool = False) -> Estimate:
     inputs, weights, outputs = counts(p)
     # Plain PyTorch widens its operands and sums: to bf16 on a GPU, and to fp32 on a CPU.
     widened = (4 if card.device.kind == "cpu" else 2) * (inputs + weights + outputs)
-    copies = 2 * widened if plain else 0
+    copies = 2 * widened if is_pytorch else 0
     copies += 10 * (inputs + weights) if p["time_quantize"] else 0
     ms = busy_ms(card, work.flops / EFFICIENCY, work.bytes + 2 * copies)
     return Estimate(CALL_OVERHEAD_MS[card.device.kind] + ms, (work.bytes + copies) / GIB)
@@ -106,8 +106,8 @@ TORCH = Backend(
     "torch",
     "a cast or an unpacking, then PyTorch's convolution",
     "sweep.ops.low_precision.conv:conv_torch",
-    partial(_estimate, plain=True),
-    plain=True,
+    partial(_estimate, is_pytorch=True),
+    is_pytorch=True,
     look=PYTORCH,
 )
 

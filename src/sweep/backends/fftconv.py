@@ -106,7 +106,7 @@ TORCH_FFT = Backend(
     "torch.fft in fp32",
     "sweep.ops.long_conv.plain:PLAIN",
     partial(_estimate, 90, 16),
-    plain=True,
+    is_pytorch=True,
     look=Look(marker="D"),
 )
 NATIVE_FUSED = Backend(

@@ -75,7 +75,7 @@ TORCH = Backend(
     "sweep.ops.low_precision.gemm:fp8_linear_torch",
     partial(_estimate, copied_bytes=FP32_BYTES),
     limits=(NO_WARPS,),
-    plain=True,
+    is_pytorch=True,
     look=PYTORCH,
 )
 

@@ -295,7 +295,7 @@ TORCH = Backend(
     "a chunked scan in PyTorch, linear in memory",
     "sweep.ops.mamba.plain:in_pieces",
     _torch_estimate,
-    plain=True,
+    is_pytorch=True,
     look=PYTORCH,
 )
 

@@ -132,7 +132,7 @@ class MambaBlock(nn.Module):
         return out
 
     def _step_kernel(self, backend: str | None) -> Callable[..., tuple[Tensor, Tensor]] | None:
-        if backend is None or FAMILY[backend].plain:
+        if backend is None or FAMILY[backend].is_pytorch:
             return None
         reads_conv = is_depthwise(self.conv1d, nn.Conv1d, CONV_WIDTH, bias=True)
         return implementation("mamba", backend) if reads_conv else None

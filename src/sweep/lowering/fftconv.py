@@ -152,7 +152,7 @@ def _backend(y: Tensor, u: Sequence[int], h: Sequence[int], causal: bool) -> str
     u_shape, h_shape = (torch.Size(map(example_size, shape)) for shape in (u, h))
     settings = call_settings(u_shape, h_shape, causal, y.requires_grad)
     choice = choice_for_call("fftconv", _CHAIN, y.device, y.dtype, u_shape[2:], **settings)
-    if choice.backend is None or FAMILIES["fftconv"][choice.backend].plain:
+    if choice.backend is None or FAMILIES["fftconv"][choice.backend].is_pytorch:
         raise Skip(f"no kernel takes it ({choice.detail})")
     is_static = all(isinstance(size, int) for size in (*u[1:], *h))
     return choice.backend if is_static else _CHAIN

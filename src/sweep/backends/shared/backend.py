@@ -34,7 +34,7 @@ class Backend:
     library: str | None = None  # the folder of csrc/ that it needs built
     triton: bool = False  # its kernels are our own, in Triton
     compiles: bool = False  # its first call at a shape compiles or autotunes
-    plain: bool = False  # PyTorch with no kernel made for the task
+    is_pytorch: bool = False  # PyTorch with no kernel made for the task
     mixer: str | None = None  # its name in nvSubquadratic's results, if not the workload's
     look: Look = field(default_factory=Look)
 

@@ -91,7 +91,7 @@ def choose_backend(
         limits = (*family.limits, *chained, *backend.limits)
         rejection = _reject(backend, limits, params, device, load)
         if rejection is None:
-            if backend.plain:
+            if backend.is_pytorch:
                 rejected = _with_install(family, rejected, device)
             return Choice(backend.name, tuple(rejected), _fallback(backend, rejected, device))
         rejected.append(rejection)
@@ -137,7 +137,7 @@ def _with_install(family: Family, rejected: list[Rejection], device: Device) -> 
 
 def _fallback(backend: Backend, rejected: Sequence[Rejection], device: Device) -> str | None:
     missing = [r for r in rejected if r.status is Status.UNAVAILABLE]
-    if not (backend.plain and missing and device.kind == "cuda"):
+    if not (backend.is_pytorch and missing and device.kind == "cuda"):
         return None
     causes = "; ".join(f"{r.backend} does not load ({r.reason})" for r in missing)
     return f"Plain PyTorch ({backend.name}) was timed because {causes}"

@@ -81,7 +81,7 @@ class OwnBench(HyenaBench):
         subject = "the output under a noise filter"
         yield from self.check_again(subject, self._make_noise, may_call)
         # The noise filter checks no gradient, and plain PyTorch derives its own.
-        own_gradients = self.params["backward"] and not self._backend.plain
+        own_gradients = self.params["backward"] and not self._backend.is_pytorch
         if may_call and (own_gradients or not noise_is_white(self.params)):
             yield from self._check_convolution_alone(own_gradients)
 
