@@ -2,9 +2,8 @@
 
     python benchmarks/conv_wrapper.py [OVERRIDE ...]
 
-It takes the cases of the experiment world_model_conv, whose gate thin_wrapper compares two points
-that are measured one after the other. A shared host's speed can change between them by more than
-the gate allows. Here the calls take turns. It exits 1 if a case adds more than the gate allows.
+It takes the cases of the experiment world_model_conv, and prints the difference itself, which its
+gate thin_wrapper only bounds. It exits 1 if a case adds more than that gate allows.
 """
 
 import argparse

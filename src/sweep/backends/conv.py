@@ -17,6 +17,8 @@ from sweep.core.point import Params
 CALL_OVERHEAD_MS = {"cuda": 0.05, "cpu": 3.0}
 # What a convolution reaches of the card's nominal rate.
 EFFICIENCY = 0.4
+# The channels that fill 16 bytes, which is what the kernel loads at once.
+CHANNEL_MULTIPLES = {"fp8": 16, "nvfp4": 32}
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ def _estimate(p: Params, work: Work, card: Card, is_pytorch: bool = False) -> Es
 
 def _rows_are_whole(p: Params, _: Device) -> bool:
     """A point names its format in `dtype`. To an op, that is the type of its result."""
-    return bool(p["in_channels"] % (32 if p.get("format", p["dtype"]) == "nvfp4" else 16) == 0)
+    return bool(p["in_channels"] % CHANNEL_MULTIPLES[p.get("format", p["dtype"])] == 0)
 
 
 WHOLE_ROWS = Limit("needs in_channels to be a multiple of 16, or of 32 for NVFP4", _rows_are_whole)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import make_fx
 
 from support.backends import implement
 from support.conv_cases import FORMATS, expected, make_call, public_op
@@ -162,14 +163,19 @@ def test_misaligned_operands_are_copied_and_never_reach_the_kernel(format_, devi
         native_op(format_)(*native_arguments(call, False))
 
 
-@pytest.mark.gpu
 @pytest.mark.parametrize(("channels", "fits"), [(32, True), (24, False)])
-def test_auto_takes_the_kernel_where_it_can(channels, fits, monkeypatch):
+def test_auto_takes_the_kernel_where_it_can(channels, fits, device, monkeypatch):
     plain = Mock(wraps=conv.conv_torch)
     implement(monkeypatch, "conv", "torch", plain)
-    call = make_call("fp8", (1, 9, 9, channels), 8, (3, 3), device="cuda")
+    call = make_call("fp8", (1, 9, 9, channels), 8, (3, 3), device=device)
     assert relative_error(public_op(call), expected(call)) < 5e-3
-    assert plain.called != (fits and torch.cuda.get_device_capability()[0] == 9)
+    assert plain.called != (fits and torch.cuda.get_device_properties(device).major == 9)
+
+
+def test_a_trace_on_fake_tensors_leaves_out_a_kernel_that_would_refuse_them(device):
+    call = make_call("fp8", (1, 9, 9, 24), 8, (3, 3), device=device)
+    traced = make_fx(lambda x, w: conv.fp8_conv(x, w), tracing_mode="fake")(*call.x, *call.w)
+    assert torch.equal(traced(*call.x, *call.w), conv.fp8_conv(*call.x, *call.w))
 
 
 @pytest.mark.parametrize("format_", FORMATS)

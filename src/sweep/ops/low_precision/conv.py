@@ -9,8 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, is_inference_mode_enabled
 from torch.autograd.graph import increment_version
-from torch.compiler import is_compiling
+from torch.compiler import is_compiling, is_dynamo_compiling
 
+from sweep.backends.conv import CHANNEL_MULTIPLES
 from sweep.ops.dispatch.operands import aligned, delivered
 from sweep.ops.dispatch.selection import choose, implementation
 from sweep.ops.loading.toolchain import BuildError
@@ -25,7 +26,8 @@ from sweep.ops.low_precision.quantization import unpack_nvfp4
 
 # The kernel takes a few microseconds, and the checks in Python take longer. The registered op makes
 # the same checks, so an eager call goes straight to it. After one of these errors the call is
-# made again with the checks in Python, which name the cause or mend the arguments.
+# made again with the checks in Python, which name the cause, mend the arguments or choose another
+# backend. A fake tensor would meet no check in the op, so only a plain Tensor goes this way.
 _REFUSALS = (AttributeError, LookupError, RuntimeError, TypeError, ValueError)
 
 
@@ -61,10 +63,9 @@ def fp8_conv(
     `native` copies an operand that does not start at a 16-byte boundary, or under `torch.compile`
     raises a RuntimeError. Compiled, the backend `torch` may skip the rounding before the residual.
     """
-    if not is_compiling():
+    if not is_dynamo_compiling():
         try:
-            kernel = _kernel("fp8", backend, x.device, x.shape[-1])
-            if kernel is not None:
+            if type(x) is Tensor and (kernel := _kernel("fp8", backend, x.get_device())):
                 if not is_inference_mode_enabled():
                     _mind_autograd("fp8_conv", out, x, w, bias, cached_frames, residual, alpha)
                 number, scale = (alpha, None) if type(alpha) is float else _split(alpha)
@@ -101,11 +102,10 @@ def nvfp4_conv(
     backend: str = "auto",
 ) -> Tensor:
     """As `fp8_conv`, with each operand a pair `(packed, scales)` from `quantize_nvfp4`."""
-    if not is_compiling():
+    if not is_dynamo_compiling():
         try:
             (codes, scales), (w_codes, w_scales) = x, w
-            kernel = _kernel("nvfp4", backend, codes.device, 2 * codes.shape[-1])
-            if kernel is not None:
+            if type(codes) is Tensor and (kernel := _kernel("nvfp4", backend, codes.get_device())):
                 earlier, earlier_scales = (None, None) if cached_frames is None else cached_frames
                 if not is_inference_mode_enabled():
                     _mind_autograd(
@@ -207,11 +207,14 @@ def _form(format_: str, backend: str, device: torch.device, channels: int) -> An
 
 
 @functools.lru_cache(maxsize=1024)
-def _kernel(
-    format_: str, backend: str, device: torch.device, channels: int
-) -> Callable[..., None] | None:
-    """The registered op, where that is what the backend calls."""
-    if _form(format_, backend, device, channels) is not conv_native:
+def _kernel(format_: str, backend: str, device_index: int) -> Callable[..., None] | None:
+    """The registered op, if the backend calls it for channels that it takes. It refuses others.
+
+    Reading a tensor's `device` and `shape` for the key would take as long as the rest of the call.
+    """
+    on_cuda = device_index >= 0 and torch.cuda.is_available()
+    device = torch.device("cuda", device_index) if on_cuda else torch.device("cpu")
+    if _form(format_, backend, device, CHANNEL_MULTIPLES[format_]) is not conv_native:
         return None
     op: Any = native_op(format_)
     kernel: Callable[..., None] = op._op  # Calling `op` only passes its arguments on to this.
