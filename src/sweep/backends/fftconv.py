@@ -19,9 +19,9 @@ from sweep.backends.shared.costs import (
     item_bytes,
     passes,
 )
-from sweep.backends.shared.fused_tile import Tile, has_tile, most_shared_bytes
+from sweep.backends.shared.fused_tile import Tile, has_tile
 from sweep.backends.shared.look import Look
-from sweep.core.device import GIB, Card, Device
+from sweep.core.device import GIB, Card, Device, most_shared_bytes
 from sweep.core.point import Params, extents
 
 CALL_OVERHEAD_MS = 0.05

@@ -7,6 +7,9 @@ from pathlib import Path
 from typing import Literal
 
 GIB = 2**30
+# By compute capability, or by its first number alone.
+_SHARED_KIB = {(7, 0): 96, (7, 5): 64, (8, 0): 163, (8, 7): 163, (9,): 227, (10,): 227, (11,): 227}
+_OTHER_SHARED_KIB = 99
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,12 @@ def other_card(stated: str | None, found: str) -> str | None:
 
 def _generation(device: Device) -> int | None:
     return device.capability[0] if device.capability else None
+
+
+def most_shared_bytes(capability: tuple[int, int]) -> int:
+    """The most shared memory that a block can ask for."""
+    of_generation = _SHARED_KIB.get(capability[:1], _OTHER_SHARED_KIB)
+    return 1024 * _SHARED_KIB.get(capability, of_generation)
 
 
 def cpu_name() -> str:

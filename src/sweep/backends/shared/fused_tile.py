@@ -64,10 +64,3 @@ def has_tile(extents: Sequence[int], least: Sequence[int]) -> bool:
     if len(extents) == 1:
         return least[0] <= SIZES_1D[-1]
     return len(extents) == 2 and max(extents) <= MOST_EXTENT_2D and max(least) <= SIZES_2D[-1]
-
-
-def most_shared_bytes(capability: tuple[int, int]) -> int:
-    """What one block can have. Other cards from Ampere on have the least of these."""
-    if capability[0] in (9, 10, 11):
-        return 227 << 10
-    return (163 if capability in ((8, 0), (8, 7)) else 99) << 10

@@ -9,14 +9,12 @@ import psutil
 import torch
 
 from sweep.backends import Backend
-from sweep.core.device import GIB, Device, cpu_name
+from sweep.core.device import GIB, Device, cpu_name, most_shared_bytes
 from sweep.ops.loading import loader
 from sweep.ops.loading.toolchain import BuildError
 
-# For a card that is only described. The most shared memory that a block can ask for, in KiB:
-_SHARED_KIB = {(7, 0): 96, (7, 5): 64, (8, 0): 163, (8, 7): 163, (9,): 227, (10,): 227, (11,): 227}
-_OTHER_SHARED_KIB = 99
-_MULTIPROCESSORS = 132  # It sets a launch's grid, and must never set a binary's constants.
+# For a card that is only described. It sets a launch's grid, and never a binary's constants.
+_MULTIPROCESSORS = 132
 
 _rehearsal_card: Device | None = None
 
@@ -73,8 +71,7 @@ def multiprocessors(device: torch.device) -> int:
 def shared_bytes(device: torch.device) -> int:
     """The most shared memory that a block can ask for."""
     if _rehearsal_card is not None and (capability := _rehearsal_card.capability):
-        of_generation = _SHARED_KIB.get(capability[:1], _OTHER_SHARED_KIB)
-        return 1024 * _SHARED_KIB.get(capability, of_generation)
+        return most_shared_bytes(capability)
     return int(torch.cuda.get_device_properties(device).shared_memory_per_block_optin)  # type: ignore[attr-defined]
 
 
