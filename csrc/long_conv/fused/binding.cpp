@@ -74,8 +74,11 @@ void backward_op(std::optional<Tensor> grad_u, Tensor grad_h, Tensor grad_shortc
   const Gradients gradients{grad_u ? signal(call, *grad_u, "grad_u", u) : nullptr,
                             operand(call, grad_h, "grad_h", dtype, rows * problem.taps.area()),
                             operand(call, grad_shortcut, "grad_shortcut", dtype, rows), wide};
-  backward(problem, signal(call, grad, "grad", u), signal(call, u, "u", u), gradients,
-           call.stream());
+  const auto input = [&](const Tensor& tensor, const char* name) {
+    void* const start = signal(call, tensor, name, u);
+    return kStaged ? call.data(tensor, name, u.numel()) : start;
+  };
+  backward(problem, input(grad, "grad"), input(u, "u"), gradients, call.stream());
 }
 
 }  // namespace

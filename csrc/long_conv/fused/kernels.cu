@@ -12,6 +12,7 @@
 
 #include "common/launch.cuh"
 #include "long_conv/fused/block_io.cuh"
+#include "long_conv/fused/staging.cuh"
 
 namespace seqsweep::fused {
 namespace {
@@ -19,6 +20,7 @@ namespace {
 constexpr int kTileBytes = kTilePoints * sizeof(float2);
 
 constexpr int kTiles = SEQSWEEP_TILES;  // of the backward pass
+static_assert(!kStaged || kTiles == 1);
 
 // The threads that should fit a multiprocessor: 512, 384 and 256 leave each 128, 168 and 255
 // registers. A thread needs more for a third round of the spectrum, or for many loads in flight.
@@ -105,8 +107,10 @@ __global__ void __launch_bounds__(kThreads, kBackwardBlocks)
   float2* const inputs = tiles + 1 % kTiles * kTilePoints;
   float2* const taps = tiles + 2 % kTiles * kTilePoints;
   const BlockIo io(problem);
+  const Staging staging(tiles + kTiles * kTilePoints);
   io.prefetch_first(grad);
   io.prefetch_first(u);
+  if constexpr (kStaged) staging.fetch(u + io.first_offset());
 
   SavedSpectrum filter(taps), input(inputs);
   io.begin_filter(taps);
@@ -114,13 +118,20 @@ __global__ void __launch_bounds__(kThreads, kBackwardBlocks)
   filter.finish(taps);
 
   Spectrum sum = {};
-  const auto differentiate = [&](int64_t offset, int64_t) {
+  const auto transform_alone = [&](const Sample* signal, const Sample* following) {
+    if constexpr (kStaged) {
+      staging.begin_signal(tiles);
+    } else {
+      io.begin_signal(tiles, signal);
+    }
+    continue_forward<Signal>(tiles);
+    if constexpr (kStaged) staging.fetch(following);
+  };
+  const auto differentiate = [&](int64_t offset, int64_t next) {
     if constexpr (kTiles == 1) {
-      io.begin_signal(inputs, u + offset);
-      continue_forward<Signal>(inputs);
+      transform_alone(u + offset, grad + offset);
       input.finish(inputs);
-      io.begin_signal(grads, grad + offset);
-      continue_forward<Signal>(grads);
+      transform_alone(grad + offset, u + next);
     } else {
       io.begin_signal(grads, grad + offset);
       io.begin_signal(inputs, u + offset);
@@ -147,6 +158,7 @@ __global__ void __launch_bounds__(kThreads, kBackwardBlocks)
   };
   io.for_each_sample(differentiate, grad, u);
 
+  if constexpr (kStaged) await_copy_groups<0>();  // The last fetch is not used.
   if constexpr (kTiles == 1) __syncthreads();
   for_each_last([&](auto b, int round) { begin_inverse(inputs, b, sum[round]); });
   await_last();
@@ -163,7 +175,7 @@ void forward(Problem problem, const void* u, void* y, cudaStream_t stream) {
 void backward(Problem problem, const void* grad, const void* u, Gradients gradients,
               cudaStream_t stream) {
   launch(fused_conv_backward, "fused_conv_backward", BlockIo::count(problem), kThreads,
-         {kTiles * kTileBytes}, stream, problem, static_cast<const Sample*>(grad),
+         {kTiles * kTileBytes + kStagingBytes}, stream, problem, static_cast<const Sample*>(grad),
          static_cast<const Sample*>(u), gradients);
 }
 

@@ -22,6 +22,7 @@ constexpr int kRank = SEQSWEEP_RANK;
 constexpr Int2 kPadded = {SEQSWEEP_PADDED_Y, SEQSWEEP_PADDED_X};
 constexpr Int2 kLive = {SEQSWEEP_LIVE_Y, SEQSWEEP_LIVE_X};  // the largest signal, unpadded
 constexpr bool kExact = SEQSWEEP_EXACT;                     // every signal has that size
+constexpr bool kStaged = SEQSWEEP_STAGED;                   // the backward pass uses staging.cuh
 constexpr Dtype kSignalDtype = Dtype::SEQSWEEP_SIGNAL;
 constexpr Dtype kFilterDtype = Dtype::SEQSWEEP_FILTER;
 

@@ -45,6 +45,8 @@ QUICK = [
     SHORT,
     Case((512,), (511,), dtype=BF16),
 ]
+# Its backward pass stages each signal in shared memory, where the card has room.
+STAGED = Case((16384,), (16384,), causal=True, dtype=BF16)
 LARGE = [
     Case((64, 64), (127, 127)),
     Case((64, 64), (63, 63), dtype=BF16),
@@ -53,6 +55,9 @@ LARGE = [
     Case((4001,), (4001,), causal=True),
     Case((8192,), (8192,), causal=True, dtype=BF16),
     Case((16001,), (16001,), causal=True),
+    STAGED,
+    Case((16384,), (16383,)),
+    Case((12288,), (12288,), causal=True, dtype=FP16),
 ]
 
 
@@ -69,7 +74,8 @@ def device(request):
 def build_side_by_side(cases):
     def constants(case):
         exact = case.extents == case.tile().live
-        return tile_constants(case.tile(), exact, case.dtype, case.filter_dtype or case.dtype)
+        dtypes = case.dtype, case.filter_dtype or case.dtype
+        return tile_constants(case.tile(), exact, *dtypes, torch.device("cuda"))
 
     loader.load("long_conv/fused", *map(constants, cases))
 
@@ -147,11 +153,26 @@ def test_a_shortcut_may_have_a_dtype_of_its_own(device):
     assert_right([u, h, shortcut.detach().half().requires_grad_()])
 
 
+def shifted(tensor):
+    return torch.cat([tensor.new_zeros(1), tensor.flatten()])[1:].view_as(tensor)
+
+
 def test_operands_may_have_any_strides_and_alignment(device):
     u, h, _ = (part.detach() for part in operands(OBLONG, device))
-    shifted = torch.cat([u.new_zeros(1), u.flatten()])[1:].view_as(u)
     last = h.contiguous(memory_format=torch.channels_last)
-    assert_right([shifted.requires_grad_(), last.requires_grad_()], grad=u[:1].expand_as(u))
+    assert_right([shifted(u).requires_grad_(), last.requires_grad_()], grad=u[:1].expand_as(u))
+
+
+def test_staged_signals_may_have_any_alignment(device):
+    u, h, _ = operands(STAGED, device, batch=2, channels=1)
+    grad = shifted(torch.randn_like(u))
+    assert_right([shifted(u.detach()).requires_grad_(), h], causal=True, grad=grad)
+
+
+@pytest.mark.slow
+def test_a_card_without_room_to_stage_signals_loads_them_directly(emulator):
+    emulator.configure(capability=(8, 0), multiprocessors=1)
+    assert_right(operands(STAGED, "cpu", batch=2, channels=1), causal=True)
 
 
 @pytest.mark.parametrize("case", [OBLONG, SHORT], ids=str)

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from sweep.backends.shared.fused_tile import LAST_RADIX, Tile
 from sweep.core.units import rounded_up
-from sweep.ops.dispatch.availability import multiprocessors
+from sweep.ops.dispatch.availability import multiprocessors, shared_bytes
+from sweep.ops.dispatch.operands import aligned
 from sweep.ops.loading import loader
 from sweep.ops.loading.library import DTYPES, Constants
 from sweep.ops.long_conv.geometry import Window
@@ -57,6 +58,9 @@ def gradients_fused(
     """
     u, h, shortcut = _readable(u, h, shortcut)
     constants, group_size, groups = _launch(u.shape, h.shape, window, u.dtype, h.dtype, u.device)
+    grad = grad.contiguous()
+    if ("staged", 1) in constants:
+        grad, u = aligned(grad), aligned(u)
     grad_u = torch.empty_like(u) if needed[0] else None
     if groups == 1:
         grad_h, grad_shortcut = torch.empty_like(h), h.new_empty(h.shape[1])
@@ -64,7 +68,7 @@ def gradients_fused(
         grad_h = h.new_empty((groups, *h.shape[1:]), dtype=torch.float32)
         grad_shortcut = h.new_empty((groups, h.shape[1]), dtype=torch.float32)
     loader.op(_LIBRARY, "fused_conv_backward", constants)(
-        grad_u, grad_h, grad_shortcut, grad.contiguous(), u, h, shortcut, window.starts, group_size
+        grad_u, grad_h, grad_shortcut, grad, u, h, shortcut, window.starts, group_size
     )
     if groups > 1:
         if needed[1] and h.shape[0] == 1:
@@ -94,7 +98,7 @@ def _launch(
 ) -> _Launch:
     batch, channels, *extents = u_shape
     tile = Tile.holding(extents, window.least_shape(extents, h_shape[2:]))
-    constants = tile_constants(tile, tuple(extents) == tile.live, u_dtype, h_dtype)
+    constants = tile_constants(tile, tuple(extents) == tile.live, u_dtype, h_dtype, device)
     if h_shape[0] > 1:
         return _Launch(constants, 1, batch)
     wanted = multiprocessors(device) * _LEAST_THREADS
@@ -116,10 +120,13 @@ def block_threads(tile: Tile) -> int:
 
 
 def tile_constants(
-    tile: Tile, exact: bool, u_dtype: torch.dtype, h_dtype: torch.dtype
+    tile: Tile, exact: bool, u_dtype: torch.dtype, h_dtype: torch.dtype, device: torch.device
 ) -> Constants:
     """What a binary is compiled for. With `exact`, every input has the extents `tile.live`."""
     padded, live = ((*sizes, tile.channels)[:2] for sizes in (tile.padded, tile.live))
+    # With one tile, a block has too few warps to hide its loads, but may have room to stage them.
+    with_staging = tile.shared_bytes(backward=True) + tile.live[0] * u_dtype.itemsize
+    staged = exact and tile.backward_tiles == 1 and with_staging <= shared_bytes(device)
     return (
         ("rank", len(tile.padded)),
         ("padded_y", padded[0]),
@@ -129,6 +136,7 @@ def tile_constants(
         ("exact", int(exact)),
         ("threads", block_threads(tile)),
         ("tiles", tile.backward_tiles),
+        ("staged", int(staged)),
         ("signal", DTYPES[u_dtype]),
         ("filter", DTYPES[h_dtype]),
     )
