@@ -1,6 +1,8 @@
 """The timer's decisions for a GPU, on a model of one: a clock that calls and replays advance."""
 
 import itertools
+import random
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -148,7 +150,7 @@ def interleave(card, actions, budget_s, flush=None):
 
 @pytest.mark.parametrize("is_probed", [False, True])
 @pytest.mark.parametrize("change_ms", [50, 150, 400])
-def test_points_that_interleave_meet_the_same_host(monkeypatch, change_ms, is_probed):
+def test_interleaved_points_meet_the_same_host(monkeypatch, change_ms, is_probed):
     card = Card(monkeypatch, python_ms=None, kernel_ms=None)
     card.slowness = slow_between(change_ms, 1e9)
     if is_probed:
@@ -156,6 +158,17 @@ def test_points_that_interleave_meet_the_same_host(monkeypatch, change_ms, is_pr
     raw, wrapped = interleave(card, [lambda: card.run(0, 0.010), lambda: card.run(0, 0.011)], 10)
     assert wrapped.ms.median / raw.ms.median == pytest.approx(1.1)
     assert raw.samples == wrapped.samples
+
+
+def test_interleaved_points_keep_their_ratio_on_a_host_that_flickers(monkeypatch):
+    """Each of its moments lasts 3 ms, and is fast or slow at random."""
+    for seed in range(20):
+        moments = random.Random(seed).choices([1, 1.6], k=10_000)
+        card = Card(monkeypatch, python_ms=None, kernel_ms=None)
+        card.slowness = card.probed = lambda now_ms, moments=moments: moments[int(now_ms / 3)]
+        calls = [partial(card.run, 0, python_ms) for python_ms in (0.013, 0.014, 0.13)]
+        raw, wrapped, _ = interleave(card, calls, 3)
+        assert wrapped.ms.median / raw.ms.median == pytest.approx(14 / 13, rel=0.03)
 
 
 def test_on_a_crowded_host_interleaving_lasts_until_each_point_has_unhindered_samples(

@@ -5,7 +5,7 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -14,9 +14,16 @@ from torch import Tensor
 from sweep.core.row import Row
 from sweep.worker.interval import ENOUGH_SAMPLES, Interval, drifting_interval
 from sweep.worker.measuring.clock import RESOLUTION_MS, Action, elapsed_ms
+from sweep.worker.measuring.disturbance import undisturbed, undisturbed_together
 from sweep.worker.measuring.host import SLOWER, Host, Sample
 from sweep.worker.measuring.observation import Call
 from sweep.worker.measuring.stopping import PACES, StoppingRule, collect
+
+# A host can change its speed every few milliseconds, so interleaved samples are shorter, and more.
+INTERLEAVED_SHARE = 1 / 4
+MOST_ROUNDS = 300
+# With fewer, the wait for the first launch and the last kernel would show in a shortened sample.
+FEWEST_CALLS = 16
 
 
 @dataclass(frozen=True)
@@ -30,19 +37,6 @@ class EagerTime:
     def columns(self) -> Row:
         host = {"host_probe_ms": self.host_probe_ms, "core_wait": self.core_wait}
         return self.ms.columns("ms") | {"iters": self.iters} | host
-
-
-def undisturbed(samples: Sequence[Sample], *rivals: Sequence[Sample]) -> list[Sample]:
-    """Those for which the host was nearly as fast as for the best few, whatever their own time.
-
-    A slow core lasts, so it counts for all of a round's samples. A wait strikes only one of them.
-    """
-    slowness = [
-        max(one.probe_ms for one in of_round) / of_round[0].on_a_core
-        for of_round in zip(samples, *rivals, strict=True)
-    ]
-    most = SLOWER * sorted(slowness)[:ENOUGH_SAMPLES][-1]
-    return [sample for sample, value in zip(samples, slowness, strict=True) if value <= most]
 
 
 def eager_time(samples: Sequence[Sample], calls_in_each: int) -> EagerTime:
@@ -69,12 +63,12 @@ class EagerCalls:
     ) -> None:
         self.results: Sequence[Tensor] = ()  # of the latest call
         self.samples: list[Sample] = []
+        self.count = 1  # of calls in a sample
         self._call = call
         self._device = device
         self._flush = flush
         self._host = host
         self._mode = mode
-        self._count = 1
 
     def warm_up(self, most_s: float) -> float | None:
         """Returns the time of a call that was long enough to count as a sample."""
@@ -86,7 +80,7 @@ class EagerCalls:
         while time.perf_counter() < end:
             call_ms = min(call_ms, self.sample())
         self.samples.clear()
-        self._count = 1 if self._flush else math.ceil(pace.sample_ms / call_ms)
+        self.count = 1 if self._flush else math.ceil(pace.sample_ms / call_ms)
         return None
 
     def sample(self) -> float:
@@ -94,8 +88,8 @@ class EagerCalls:
             self._host.begin()
             if self._flush:
                 self._flush()
-            total = elapsed_ms(self._one_call, self._count, self._device)
-            self.samples.append(self._host.end(max(total, RESOLUTION_MS) / self._count))
+            total = elapsed_ms(self._one_call, self.count, self._device)
+            self.samples.append(self._host.end(max(total, RESOLUTION_MS) / self.count))
         return self.samples[-1].ms
 
     def sample_after_rival(self) -> float:
@@ -109,9 +103,8 @@ class EagerCalls:
         shares = sorted((sample.on_a_core for sample in self.samples), reverse=True)
         return SLOWER * shares[:ENOUGH_SAMPLES][-1] < shares[0]
 
-    def time(self, *rivals: "EagerCalls") -> EagerTime:
-        kept = undisturbed(self.samples, *(rival.samples for rival in rivals))
-        return eager_time(kept, self._count)
+    def time(self) -> EagerTime:
+        return eager_time(undisturbed(self.samples), self.count)
 
     def _one_call(self) -> None:
         self.results = ()  # Its memory is free for the next call, as it would be in a model.
@@ -123,9 +116,12 @@ def sample_interleaved(rivals: Sequence[EagerCalls], rule: StoppingRule) -> list
     for calls in rivals:
         calls.warm_up(rule.limit_s / len(rivals) / 2)
         calls.samples.clear()
+        shortened = math.ceil(INTERLEAVED_SHARE * calls.count)
+        calls.count = max(shortened, min(calls.count, FEWEST_CALLS))
     collect(
         lambda: statistics.geometric_mean(calls.sample_after_rival() for calls in rivals),
-        rule,
+        replace(rule, most_samples=MOST_ROUNDS),
         is_crowded_out=lambda: any(calls.is_crowded_out() for calls in rivals),
     )
-    return [calls.time(*rivals) for calls in rivals]
+    kept = undisturbed_together([calls.samples for calls in rivals])
+    return [eager_time(some, calls.count) for some, calls in zip(kept, rivals, strict=True)]

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from sweep.worker.interval import ENOUGH_SAMPLES, median_interval
 
-MOST_SAMPLES = 150
 # A sample is begun only if one this many times as long as the last would still fit.
 HEADROOM = 1.2
 PATIENCE_SHARE = 1 / 16  # of the budget, for each metric
@@ -38,6 +37,7 @@ class StoppingRule:
     patience_s: float  # how long a wide interval is worth more samples
     least_s: float  # a shorter look can fall wholly within one passing disturbance
     precision: float  # the share of the median within which both bounds should lie
+    most_samples: int = 150
 
     def is_met(
         self,
@@ -46,7 +46,7 @@ class StoppingRule:
         next_s: float,
         is_crowded_out: bool = False,
     ) -> bool:
-        if elapsed_s + HEADROOM * next_s > self.limit_s or len(samples) >= MOST_SAMPLES:
+        if elapsed_s + HEADROOM * next_s > self.limit_s or len(samples) >= self.most_samples:
             return True
         if len(samples) < ENOUGH_SAMPLES:
             return False
