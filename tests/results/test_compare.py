@@ -32,6 +32,20 @@ def test_a_difference_needs_both_size_and_separate_intervals(ms, spread, verdict
     assert (found.verdict, found.note, found.ratio.value) == (verdict, note, ms)
 
 
+@pytest.mark.parametrize(
+    ("ms", "kernels", "note"),
+    [
+        (1.2, ["conv_64", "bias"], "B ran other kernels"),
+        (1.2, ["bias", "conv_128"], None),
+        (1.2, None, None),
+        (1.0, ["conv_64", "bias"], None),
+    ],
+)
+def test_a_difference_says_when_the_backend_chose_other_kernels(ms, kernels, note):
+    before = row(point(), 1.0, kernels=["conv_128", "bias"])
+    assert compared([before], [row(point(), ms, kernels=kernels)])[0].note == note
+
+
 def on_host(ms, probe=1.0, wait=0.0, device_ms=None):
     columns = {"host_probe_ms": 0.02 * probe, "core_wait": wait}
     if device_ms:

@@ -178,10 +178,9 @@ def judge(a: Row | None, b: Row | None, metric: str, least: float) -> Comparison
         return Comparison(a, b, "not comparable", None, ", ".join(causes))
     bare = [side for side, row in sides.items() if interval(row, metric) is None]
     note = f"no interval in {' or '.join(bare)}" if bare else None
-    if found.above_one(least):
-        return Comparison(a, b, "slower", found, note)
-    if found.below_one(least):
-        return Comparison(a, b, "faster", found, note)
+    if found.above_one(least) or found.below_one(least):
+        note = ", ".join(filter(None, (note, _other_kernels(a, b)))) or None
+        return Comparison(a, b, "slower" if found.value > 1 else "faster", found, note)
     if _is_reused(a, b):
         return Comparison(a, b, "same", found, "one measurement, reused")
     if a == b:
@@ -189,6 +188,14 @@ def judge(a: Row | None, b: Row | None, metric: str, least: float) -> Comparison
     doubt = _doubt(a, b, found, metric, least)
     verdict: Outcome = "inconclusive" if doubt else "same"
     return Comparison(a, b, verdict, found, ", ".join(filter(None, (note, doubt))) or None)
+
+
+def _other_kernels(a: Row, b: Row) -> str | None:
+    """A backend that tunes itself, as cuDNN does, may choose differently in each run."""
+    before, after = (set(row.get("kernels", ())) for row in (a, b))
+    is_one_backend = all(a.get(name) == b.get(name) for name in ("series", "backend"))
+    differ = before and after and before != after
+    return "B ran other kernels" if is_one_backend and differ else None
 
 
 def _doubt(a: Row, b: Row, found: Ratio, metric: str, least: float) -> str | None:
