@@ -242,11 +242,11 @@ def test_torch_compile_gives_the_eager_result(device, width):
 def test_a_replay_may_become_a_graph_only_beside_no_other_thread(device, threads, monkeypatch):
     layer, x = layer_and_input(QUICK, 8, device)
     layer(x), layer(x)
-    programs = []
+    serials = []
     monkeypatch.setattr("threading.active_count", lambda: threads)
-    monkeypatch.setattr(loader, "op", lambda *_: lambda *operands: programs.append(operands[-1]))
+    monkeypatch.setattr(loader, "op", lambda *_: lambda *operands: serials.append(operands[-1]))
     layer(x)
-    assert [bool(words[0]) for words in programs] == [threads == 1]
+    assert [bool(serial) for serial in serials] == [threads == 1]
 
 
 @pytest.mark.gpu
