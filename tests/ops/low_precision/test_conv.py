@@ -118,11 +118,13 @@ def test_every_backend_names_a_fault_and_writes_nothing(format_, backend, device
 @pytest.mark.parametrize("format_", FORMATS)
 def test_autograd_gets_no_wrong_derivative(format_, backend, device):
     call = pointwise(format_, device, residual=True)
-    loss = (torch.ones_like(call.residual, requires_grad=True) * call.residual).sum()
-    with torch.no_grad():
-        public_op(call._replace(out=call.residual), backend=backend)
-    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
-        loss.backward()
+    frozen = all_changed(call.x, lambda part: torch.nn.Parameter(part, requires_grad=False))
+    for x in (call.x, call.x, frozen):  # Only the second call goes straight to the kernel.
+        loss = (torch.ones_like(call.residual, requires_grad=True) * call.residual).sum()
+        with torch.no_grad():
+            public_op(call._replace(x=x, out=call.residual), backend=backend)
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            loss.backward()
     with forward_ad.dual_level(), pytest.raises(ValueError, match="has a tangent"):
         # make_dual would first script its decompositions, which takes a second.
         bias = torch._make_dual(call.bias, call.bias.clone(), level=0)
@@ -167,12 +169,15 @@ def test_misaligned_operands_are_copied_and_never_reach_the_kernel(format_, devi
 def test_auto_takes_the_kernel_where_it_can(channels, fits, device, monkeypatch):
     plain = Mock(wraps=conv.conv_torch)
     implement(monkeypatch, "conv", "torch", plain)
+    public_op(pointwise("fp8", device))
+    plain.reset_mock()
     call = make_call("fp8", (1, 9, 9, channels), 8, (3, 3), device=device)
     assert relative_error(public_op(call), expected(call)) < 5e-3
     assert plain.called != (fits and torch.cuda.get_device_properties(device).major == 9)
 
 
 def test_a_trace_on_fake_tensors_leaves_out_a_kernel_that_would_refuse_them(device):
+    public_op(pointwise("fp8", device))
     call = make_call("fp8", (1, 9, 9, 24), 8, (3, 3), device=device)
     traced = make_fx(lambda x, w: conv.fp8_conv(x, w), tracing_mode="fake")(*call.x, *call.w)
     assert torch.equal(traced(*call.x, *call.w), conv.fp8_conv(*call.x, *call.w))
@@ -181,7 +186,7 @@ def test_a_trace_on_fake_tensors_leaves_out_a_kernel_that_would_refuse_them(devi
 @pytest.mark.parametrize("format_", FORMATS)
 def test_a_failed_launch_is_raised_and_not_repeated(format_, monkeypatch):
     kernel = Mock(side_effect=RuntimeError("conv: CUDA error: unspecified launch failure"))
-    monkeypatch.setattr(conv, "_kernel", lambda *_: kernel)
+    monkeypatch.setattr(conv, "_shortcut", lambda *_: [kernel])
     with pytest.raises(RuntimeError, match="launch failure"):
         public_op(pointwise(format_, "cpu"))
     kernel.assert_called_once()

@@ -9,9 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, is_inference_mode_enabled
 from torch.autograd.graph import increment_version
-from torch.compiler import is_compiling, is_dynamo_compiling
+from torch.compiler import is_compiling
 
-from sweep.backends.conv import CHANNEL_MULTIPLES
 from sweep.ops.dispatch.operands import aligned, delivered
 from sweep.ops.dispatch.selection import choose, implementation
 from sweep.ops.loading.toolchain import BuildError
@@ -25,9 +24,9 @@ from sweep.ops.low_precision.conv_call import (
 from sweep.ops.low_precision.quantization import unpack_nvfp4
 
 # The kernel takes a few microseconds, and the checks in Python take longer. The registered op makes
-# the same checks, so an eager call goes straight to it. After one of these errors the call is
-# made again with the checks in Python, which name the cause, mend the arguments or choose another
-# backend. A fake tensor would meet no check in the op, so only a plain Tensor goes this way.
+# the same checks, so eager calls after the first go straight to it. After one of these errors the
+# call is made again with the checks in Python, which name the cause, mend the arguments or choose
+# another backend. A fake tensor would meet no check in the op, so only a plain Tensor goes there.
 _REFUSALS = (AttributeError, LookupError, RuntimeError, TypeError, ValueError)
 
 
@@ -63,16 +62,16 @@ def fp8_conv(
     `native` copies an operand that does not start at a 16-byte boundary, or under `torch.compile`
     raises a RuntimeError. Compiled, the backend `torch` may skip the rounding before the residual.
     """
-    if not is_dynamo_compiling():
+    if not is_compiling():
         try:
-            if type(x) is Tensor and (kernel := _kernel("fp8", backend, x.get_device())):
+            if type(x) is Tensor and (op := _shortcut("fp8", backend, x.get_device())):
                 if not is_inference_mode_enabled():
                     _mind_autograd("fp8_conv", out, x, w, bias, cached_frames, residual, alpha)
                 number, scale = (alpha, None) if type(alpha) is float else _split(alpha)
                 y = out
                 if y is None:
                     y = _empty_result(x, w, cached_frames, residual, stride, padding, dilation)
-                kernel(
+                op[0](
                     y, x, w, bias, cached_frames, residual, stride, padding, dilation, number,
                     scale, fast_accum,
                 )  # fmt: skip
@@ -102,10 +101,10 @@ def nvfp4_conv(
     backend: str = "auto",
 ) -> Tensor:
     """As `fp8_conv`, with each operand a pair `(packed, scales)` from `quantize_nvfp4`."""
-    if not is_dynamo_compiling():
+    if not is_compiling():
         try:
             (codes, scales), (w_codes, w_scales) = x, w
-            if type(codes) is Tensor and (kernel := _kernel("nvfp4", backend, codes.get_device())):
+            if type(codes) is Tensor and (op := _shortcut("nvfp4", backend, codes.get_device())):
                 earlier, earlier_scales = (None, None) if cached_frames is None else cached_frames
                 if not is_inference_mode_enabled():
                     _mind_autograd(
@@ -115,7 +114,7 @@ def nvfp4_conv(
                 y = out
                 if y is None:
                     y = _empty_result(codes, w_codes, earlier, residual, stride, padding, dilation)
-                kernel(
+                op[0](
                     y, codes, scales, w_codes, w_scales, bias, earlier, earlier_scales, residual,
                     stride, padding, dilation, number, scale,
                 )  # fmt: skip
@@ -164,6 +163,7 @@ def conv_native(call: ConvCall, fast_accum: bool = False) -> Tensor:
     if not is_compiling():
         cached = None if call.cached is None else _aligned(call.cached)
         call = call._replace(x=_aligned(call.x), w=_aligned(call.w), cached=cached)
+        _mind_autograd(call.op, call.out)
     out = call.x[0].new_empty(call.shape, dtype=torch.bfloat16) if call.out is None else call.out
     native_op(call.format)(*native_arguments(call._replace(out=out), fast_accum))
     return out
@@ -194,31 +194,32 @@ def native_plans(call: ConvCall) -> list[str]:
 
 def _run(call: ConvCall, backend: str, fast_accum: bool) -> Tensor:
     call = checked(call)
-    y: Tensor = _form(call.format, backend, call.x[0].device, call.in_channels)(call, fast_accum)
+    x, format_ = call.x[0], call.format
+    # The extents have no say in the choice, so one compiled graph can serve them all.
+    chosen = choose(
+        "conv",
+        backend,
+        x.device,
+        torch.bfloat16,
+        (1,),
+        format=format_,
+        in_channels=call.in_channels,
+    )
+    form = implementation("conv", chosen)
+    if not is_compiling() and form is conv_native:
+        op: Any = native_op(format_)  # Calling it only passes its arguments on to `_op`.
+        _shortcut(format_, backend, x.get_device())[:] = [op._op]
+    y: Tensor = form(call, fast_accum)
     return y
 
 
-def _form(format_: str, backend: str, device: torch.device, channels: int) -> Any:
-    # The extents have no say in the choice, so one compiled graph can serve them all.
-    chosen = choose(
-        "conv", backend, device, torch.bfloat16, (1,), format=format_, in_channels=channels
-    )
-    return implementation("conv", chosen)
-
-
 @functools.lru_cache(maxsize=1024)
-def _kernel(format_: str, backend: str, device_index: int) -> Callable[..., None] | None:
-    """The registered op, if the backend calls it for channels that it takes. It refuses others.
+def _shortcut(format_: str, backend: str, device_index: int) -> list[Callable[..., None]]:
+    """Holds the registered op, once a checked call has found that the backend calls it.
 
     Reading a tensor's `device` and `shape` for the key would take as long as the rest of the call.
     """
-    on_cuda = device_index >= 0 and torch.cuda.is_available()
-    device = torch.device("cuda", device_index) if on_cuda else torch.device("cpu")
-    if _form(format_, backend, device, CHANNEL_MULTIPLES[format_]) is not conv_native:
-        return None
-    op: Any = native_op(format_)
-    kernel: Callable[..., None] = op._op  # Calling `op` only passes its arguments on to this.
-    return kernel
+    return []
 
 
 def _is_failure(error: Exception) -> bool:
