@@ -33,6 +33,12 @@ class Interval:
             return False
         return max(self.high - self.median, self.median - self.low) <= share * self.median
 
+    def with_median(self, median: float) -> "Interval":
+        """The bounds widen to hold it."""
+        if self.low is None or self.high is None:
+            return Interval(median)
+        return Interval(median, min(self.low, median), max(self.high, median))
+
     def columns(self, metric: str) -> Row:
         return {metric: self.median, f"{metric}_low": self.low, f"{metric}_high": self.high}
 

@@ -171,6 +171,13 @@ def test_interleaved_points_keep_their_ratio_on_a_host_that_flickers(monkeypatch
         assert wrapped.ms.median / raw.ms.median == pytest.approx(14 / 13, rel=0.03)
 
 
+def test_an_interleaved_points_interval_shows_its_own_variation(monkeypatch):
+    card = Card(monkeypatch, python_ms=None, kernel_ms=None)
+    times_ms = itertools.cycle([5] * 12 + [10] * 10)
+    uneven, _ = interleave(card, [lambda: card.run(next(times_ms)), lambda: card.run(5)], 10)
+    assert (uneven.ms.low, uneven.ms.high) == pytest.approx((5, 10))
+
+
 def test_on_a_crowded_host_interleaving_lasts_until_each_point_has_unhindered_samples(
     monkeypatch,
 ):

@@ -13,8 +13,8 @@ def undisturbed(samples: Sequence[Sample]) -> list[Sample]:
     return [samples[i] for i in _near_the_best([s.probe_ms / s.on_a_core for s in samples])]
 
 
-def undisturbed_together(rivals: Sequence[Sequence[Sample]]) -> list[list[Sample]]:
-    """The same for interleaved points, which have one sample each in every round.
+def undisturbed_together(rivals: Sequence[Sequence[Sample]]) -> list[tuple[list[Sample], float]]:
+    """The same for interleaved points, each with its median time in the steadiest rounds.
 
     A slow core lasts, so it counts for the whole round. A wait strikes only one sample. A gate may
     allow a few percent, which a few rounds cannot resolve, so a quarter of them count as fast.
@@ -26,7 +26,8 @@ def undisturbed_together(rivals: Sequence[Sequence[Sample]]) -> list[list[Sample
     for own in rivals:
         slowness = [max(probe, fast) / s.on_a_core for probe, s in zip(probes, own, strict=True)]
         indices = _near_the_best(slowness)
-        kept.append([own[indices[i]] for i in _steadiest([rounds[i] for i in indices])])
+        steadiest = (own[indices[i]].ms for i in _steadiest([rounds[i] for i in indices]))
+        kept.append(([own[i] for i in indices], statistics.median(steadiest)))
     return kept
 
 
@@ -36,7 +37,7 @@ def _near_the_best(slowness: Sequence[float]) -> list[int]:
 
 
 def _steadiest(rounds: Sequence[Sequence[Sample]]) -> list[int]:
-    """The half in which the points' times have their most usual ratios, in their order of time.
+    """The half in which the points' times have their most usual ratios.
 
     In the others the host changed within the round, which the probe after a sample often misses.
     """
@@ -46,4 +47,4 @@ def _steadiest(rounds: Sequence[Sequence[Sample]]) -> list[int]:
         shares.append([math.log(sample.ms / level) for sample in one])
     usual = [statistics.median(column) for column in zip(*shares, strict=True)]
     closest = sorted(range(len(rounds)), key=lambda index: math.dist(shares[index], usual))
-    return sorted(closest[: max(len(rounds) // 2, ENOUGH_SAMPLES)])
+    return closest[: max(len(rounds) // 2, ENOUGH_SAMPLES)]

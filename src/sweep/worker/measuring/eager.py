@@ -123,5 +123,10 @@ def sample_interleaved(rivals: Sequence[EagerCalls], rule: StoppingRule) -> list
         replace(rule, most_samples=MOST_ROUNDS),
         is_crowded_out=lambda: any(calls.is_crowded_out() for calls in rivals),
     )
+    times = []
     kept = undisturbed_together([calls.samples for calls in rivals])
-    return [eager_time(some, calls.count) for some, calls in zip(kept, rivals, strict=True)]
+    for calls, (samples, median) in zip(rivals, kept, strict=True):
+        # The steadiest rounds are chosen by their times, so their own interval would be too narrow.
+        of_all = eager_time(samples, calls.count)
+        times.append(replace(of_all, ms=of_all.ms.with_median(median)))
+    return times
