@@ -20,7 +20,7 @@ LIMITS = {torch.float32: 1e-5, torch.float16: 1e-3, torch.bfloat16: 8e-3}
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request, monkeypatch):
     torch.manual_seed(0)
-    monkeypatch.setattr(step_kernel, "_multiprocessors", lambda _: 3)
+    monkeypatch.setattr(step_kernel, "multiprocessors", lambda _: 3)
     with interpreting() if request.param == "cpu" else nullcontext():
         yield request.param
 
@@ -63,7 +63,7 @@ def test_each_token_counts_once_in_many_splits_of_any_layout(device, monkeypatch
     "capability", [90, *(pytest.param(c, marks=pytest.mark.slow) for c in CAPABILITIES[1:])]
 )
 def test_it_compiles_to_wide_copies_that_run_ahead_with_no_spill(capability, monkeypatch):
-    monkeypatch.setattr(step_kernel, "_multiprocessors", lambda _: 132)
+    monkeypatch.setattr(step_kernel, "multiprocessors", lambda _: 132)
     with compiling(capability) as kernels:
         step_kernel.step(*operands(1, 1025, 16, 16, 128, dtype=torch.bfloat16), Mask())
     sums = kernels[0]

@@ -12,8 +12,6 @@ second kernel adds up the splits and divides.
 
 # mypy: disable-error-code="no-untyped-def, untyped-decorator"
 
-import functools
-
 import torch
 import triton
 import triton.language as tl
@@ -21,6 +19,7 @@ from torch import Tensor
 
 from sweep.core.units import rounded_up
 from sweep.ops.attention.mask import Mask
+from sweep.ops.dispatch.availability import multiprocessors
 
 WARPS = 4
 STAGES = 3
@@ -75,13 +74,8 @@ def step(q: Tensor, k: Tensor, v: Tensor, mask: Mask) -> Tensor:
 
 
 def _splits(rows: int, device: torch.device) -> int:
-    resident = RESIDENT_PROGRAMS * _multiprocessors(device)
+    resident = RESIDENT_PROGRAMS * multiprocessors(device)
     return resident // rows or -(-WAVES * resident // rows)
-
-
-@functools.cache
-def _multiprocessors(device: torch.device) -> int:
-    return int(torch.cuda.get_device_properties(device).multi_processor_count)
 
 
 @triton.jit(do_not_specialize=["length", "split_tokens", "splits"])

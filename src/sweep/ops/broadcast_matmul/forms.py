@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from sweep.backends.broadcast_matmul import NATIVE
+from sweep.ops.dispatch.availability import multiprocessors
 from sweep.ops.dispatch.operands import aligned
 from sweep.ops.dispatch.selection import choose
 
@@ -28,7 +29,7 @@ def broadcast_matmul_native(a: Tensor, b: Tensor) -> Tensor:
         return out.zero_()
     from sweep.ops.broadcast_matmul.kernel import launch, tile_for
 
-    count = _multiprocessors(a.device)
+    count = multiprocessors(a.device)
     with torch.cuda.device_of(a):
         launch(aligned(a.contiguous()), aligned(b.contiguous()), out, tile_for(m, n, count), count)
     return out
@@ -38,7 +39,7 @@ def native_tile(a: Tensor, b: Tensor) -> str:
     """The name of the tile that `native` takes for these operands."""
     from sweep.ops.broadcast_matmul.kernel import tile_for
 
-    return tile_for(a.shape[0], b.shape[1], _multiprocessors(a.device)).name
+    return tile_for(a.shape[0], b.shape[1], multiprocessors(a.device)).name
 
 
 def _result(a: Tensor, b: Tensor) -> Tensor:
@@ -56,7 +57,3 @@ def _result(a: Tensor, b: Tensor) -> Tensor:
 
 
 broadcast_matmul_native.register_fake(_result)
-
-
-def _multiprocessors(device: torch.device) -> int:
-    return int(torch.cuda.get_device_properties(device).multi_processor_count)
