@@ -15,7 +15,7 @@ from sweep.layers.hyena.filter_cache import FilterCache
 from sweep.layers.hyena.whole import weights_of
 from sweep.ops.hyena.filter import first_taps
 from sweep.ops.hyena.op import WholeLayer
-from sweep.ops.hyena.plain import grid_radii
+from sweep.ops.hyena.pytorch import grid_radii
 from sweep.workloads.shared.mixer_bench import without_tf32
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]

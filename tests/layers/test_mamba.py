@@ -8,13 +8,13 @@ from support.backends import implement
 from support.tensor_errors import relative_error, worst_window_error
 from sweep.backends.mamba import STATE_SIZE
 from sweep.layers import Mamba
-from sweep.ops.mamba import plain
+from sweep.ops.mamba import pytorch
 from sweep.ops.mamba.scan import CHUNK, selective_scan
 
 
 @pytest.fixture
 def one_chunk_pieces(monkeypatch):
-    monkeypatch.setattr(plain, "CPU_PIECE_ELEMENTS", 1)
+    monkeypatch.setattr(pytorch, "CPU_PIECE_ELEMENTS", 1)
 
 
 def token_by_token(block, x):

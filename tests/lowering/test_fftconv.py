@@ -8,7 +8,7 @@ from support.lowering import assert_agrees, counting, lowered, with_a_kernel
 from sweep.core.device import Device
 from sweep.layers import Hyena
 from sweep.ops.dispatch import selection
-from sweep.ops.long_conv.plain import fftconv_torch
+from sweep.ops.long_conv.pytorch import fftconv_torch
 
 U, H = (2, 3, 8, 9), (1, 3, 5, 6)
 SLOW = pytest.mark.slow

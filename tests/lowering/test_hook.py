@@ -17,7 +17,7 @@ from support.lowering import assert_agrees, counting, with_a_kernel
 from sweep import lowering
 from sweep.lowering import hook
 from sweep.ops.broadcast_matmul.forms import broadcast_matmul_torch
-from sweep.ops.long_conv.plain import fftconv_torch
+from sweep.ops.long_conv.pytorch import fftconv_torch
 
 CUDA = pytest.param("cuda", marks=pytest.mark.gpu)
 SLOW_CPU = pytest.param("cpu", marks=pytest.mark.slow)
@@ -77,7 +77,7 @@ import contextlib, json, sys, torch
 from torch._dynamo.utils import counters
 from support.lowering import with_a_kernel
 from sweep import lowering
-from sweep.ops.long_conv.plain import fftconv_torch
+from sweep.ops.long_conv.pytorch import fftconv_torch
 
 def function(u, h, b):
     y = fftconv_torch(u, h, None, causal=True)

@@ -9,7 +9,7 @@ import torch
 
 from sweep.layers import Hyena
 from sweep.ops.hyena import plans
-from sweep.ops.hyena.plain import grid_radii
+from sweep.ops.hyena.pytorch import grid_radii
 from sweep.ops.loading import loader
 from sweep.ops.long_conv.tiled.planning import VALUES
 

@@ -15,8 +15,8 @@ from sweep.ops.dispatch import selection
 from sweep.ops.long_conv import cufft as long_conv_cufft
 from sweep.ops.long_conv import op as long_conv_op
 from sweep.ops.long_conv.kernels import LongConv
-from sweep.ops.long_conv.plain import convolve_torch
-from sweep.ops.short_conv.plain import causal_conv1d_torch
+from sweep.ops.long_conv.pytorch import convolve_torch
+from sweep.ops.short_conv.pytorch import causal_conv1d_torch
 
 
 def direct_convolution(u, h, shortcut, causal):

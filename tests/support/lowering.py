@@ -16,7 +16,7 @@ from sweep.backends.fftconv import NATIVE_CUFFT, TORCH_FFT
 from sweep.backends.shared.backend import Limit
 from sweep.lowering.hook import lower
 from sweep.ops.long_conv.kernels import LongConv
-from sweep.ops.long_conv.plain import convolve_torch
+from sweep.ops.long_conv.pytorch import convolve_torch
 
 
 def lowered(function, *, traced=False, **settings):

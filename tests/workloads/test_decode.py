@@ -9,7 +9,7 @@ from sweep.backends import choose_backend
 from sweep.core.device import CARDS, GIB
 from sweep.layers import Attention, Mamba, attention
 from sweep.ops.attention.sdpa import sdpa
-from sweep.ops.mamba import plain
+from sweep.ops.mamba import pytorch
 from sweep.worker.measuring.measurer import Measurer
 from sweep.worker.measuring.observation import Observation
 from sweep.workloads import catalog
@@ -144,13 +144,13 @@ def test_a_mamba_step_that_loses_a_state_is_a_mismatch(part, which, monkeypatch)
 
 
 def test_a_step_that_cannot_be_repeated_is_a_mismatch(monkeypatch):
-    bench, sound = make_bench(decoding("mamba")), plain.selective_scan
+    bench, sound = make_bench(decoding("mamba")), pytorch.selective_scan
 
     def in_place(*operands):
         y, state = sound(*operands)
         return y, operands[-1].copy_(state)
 
-    monkeypatch.setattr(plain, "selective_scan", in_place)
+    monkeypatch.setattr(pytorch, "selective_scan", in_place)
     for _ in range(3):
         results = results_of(bench)
     assert checked(bench, results)[0]["status"] == "mismatch"

@@ -8,9 +8,9 @@ from support.backends import implement
 from support.long_conv import standing_in
 from support.measuring import checked, make_bench, make_point, results_of
 from sweep.ops.attention.sdpa import sdpa
-from sweep.ops.hyena import plain as hyena
+from sweep.ops.hyena import pytorch as hyena
 from sweep.ops.long_conv import function, op
-from sweep.ops.mamba import plain as mamba
+from sweep.ops.mamba import pytorch as mamba
 
 K, M = 2**10, 2**20
 

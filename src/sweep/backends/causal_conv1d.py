@@ -55,7 +55,7 @@ NATIVE = Backend(
 TORCH = Backend(
     "torch",
     "a depthwise conv1d on a padded copy",
-    "sweep.ops.short_conv.plain:causal_conv1d_torch",
+    "sweep.ops.short_conv.pytorch:causal_conv1d_torch",
     partial(_estimate, is_pytorch=True),
     is_pytorch=True,
     look=PYTORCH,

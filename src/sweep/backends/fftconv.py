@@ -104,7 +104,7 @@ PLANE_FITS = Limit(
 TORCH_FFT = Backend(
     "torch_fft",
     "torch.fft in fp32",
-    "sweep.ops.long_conv.plain:PLAIN",
+    "sweep.ops.long_conv.pytorch:TORCH_FFT",
     partial(_estimate, 90, 16),
     is_pytorch=True,
     look=Look(marker="D"),

@@ -293,7 +293,7 @@ NATIVE_STEP = Backend(
 TORCH = Backend(
     "torch",
     "a chunked scan in PyTorch, linear in memory",
-    "sweep.ops.mamba.plain:in_pieces",
+    "sweep.ops.mamba.pytorch:in_pieces",
     _torch_estimate,
     is_pytorch=True,
     look=PYTORCH,

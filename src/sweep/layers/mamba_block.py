@@ -11,7 +11,7 @@ from sweep.backends.mamba import CONV_WIDTH, FAMILY, STATE_SIZE
 from sweep.layers.submodules import as_built, is_depthwise, is_projection, parts, weight_of
 from sweep.ops.dispatch.operands import in_dtype
 from sweep.ops.dispatch.selection import choose, compute_dtype, implementation, needs_gradients
-from sweep.ops.mamba.plain import gated_scan
+from sweep.ops.mamba.pytorch import gated_scan
 from sweep.ops.mamba.weights import Heads, Weights
 
 NORM_EPS = 1e-5

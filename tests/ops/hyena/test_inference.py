@@ -23,7 +23,7 @@ from sweep.layers import Hyena
 from sweep.layers.hyena.whole import weights_of
 from sweep.ops.hyena import filter as hyena_filter
 from sweep.ops.hyena import inference, plans
-from sweep.ops.hyena import plain as hyena
+from sweep.ops.hyena import pytorch as hyena
 from sweep.ops.loading import loader
 from sweep.ops.long_conv.tiled import convolution as tiled_convolution
 from sweep.ops.long_conv.tiled.schedule import LONGEST_COLUMN, lengths_up_to

@@ -9,7 +9,7 @@ import torch
 
 from support.tensor_errors import relative_error, worst_window_error
 from sweep.layers import Hyena
-from sweep.ops.hyena.plain import grid_radii
+from sweep.ops.hyena.pytorch import grid_radii
 from sweep.ops.loading import loader
 from sweep.ops.long_conv import cufft
 

@@ -11,7 +11,7 @@ from sweep.ops import fftconv
 from sweep.ops.long_conv import op as long_conv_op
 from sweep.ops.long_conv.geometry import smooth_size, transform_shape
 from sweep.ops.long_conv.kernels import LongConv
-from sweep.ops.long_conv.plain import convolve_torch
+from sweep.ops.long_conv.pytorch import convolve_torch
 
 OP = torch.ops.seqsweep.fftconv.default
 GPU_BACKENDS = ("native_cufft", "subq_ops", "subq_ops_fused")

@@ -9,7 +9,7 @@ import torch
 from support.tensor_errors import relative_error, worst_window_error
 from sweep.ops.loading import loader
 from sweep.ops.long_conv.geometry import Window
-from sweep.ops.long_conv.plain import convolve_torch
+from sweep.ops.long_conv.pytorch import convolve_torch
 from sweep.ops.long_conv.tiled import convolution as tiled_convolution
 from sweep.ops.long_conv.tiled import planning as long_conv_tiled
 from sweep.ops.long_conv.tiled.planning import Dtypes, convolve, gradients, plan

@@ -13,7 +13,7 @@ from torch.autograd import forward_ad
 from support.tensor_errors import relative_error
 from sweep.backends import FAMILIES, BackendError
 from sweep.ops.dispatch import availability
-from sweep.ops.short_conv import plain
+from sweep.ops.short_conv import pytorch
 from sweep.ops.short_conv.function import causal_conv1d
 
 # One rounding of the result, or a few of an fp32 sum.
@@ -58,7 +58,7 @@ def test_the_torch_backend_follows_the_definition(width):
 
 
 def test_the_torch_backend_goes_in_pieces_past_torchs_offsets(monkeypatch):
-    monkeypatch.setattr(plain, "_MOST_ELEMENTS", 50)
+    monkeypatch.setattr(pytorch, "_MOST_ELEMENTS", 50)
     assert_right("torch", operands((2, 3, 23), 4, torch.float64), limit=1e-14)
 
 

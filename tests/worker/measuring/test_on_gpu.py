@@ -12,7 +12,7 @@ from support.user_layers import config
 from sweep.core import records
 from sweep.core.plan import Measure
 from sweep.ops.attention.sdpa import sdpa
-from sweep.ops.hyena import plain
+from sweep.ops.hyena import pytorch
 from sweep.ops.long_conv import function
 from sweep.worker.measuring.eager import EagerTime
 from sweep.worker.measuring.measurer import Measurer
@@ -129,7 +129,7 @@ def test_at_16m_a_sound_hyena_passes_and_a_shifted_one_does_not(monkeypatch):
     def shifted(backend, u, h, shortcut, causal):
         return sound(backend, u, torch.nn.functional.pad(h, (1, -1)), shortcut, causal)
 
-    for module in (plain, function):
+    for module in (pytorch, function):
         monkeypatch.setattr(module, "fftconv_on", shifted)
     assert checked(make_bench(point, GPU))[0]["status"] == "mismatch"
 

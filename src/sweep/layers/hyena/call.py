@@ -9,7 +9,7 @@ from torch import Tensor
 
 from sweep.backends.hyena import CONTEXT_PIECE_ELEMENTS
 from sweep.layers.hyena.wide import widened
-from sweep.ops.hyena.plain import long_conv
+from sweep.ops.hyena.pytorch import long_conv
 from sweep.ops.long_conv import step as ring
 
 LastOutput = Callable[[Tensor, Tensor, int], Tensor]

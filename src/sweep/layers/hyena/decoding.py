@@ -12,7 +12,7 @@ from sweep.layers.hyena.mixer import Mixer
 from sweep.layers.hyena.wide import widened
 from sweep.layers.submodules import as_built
 from sweep.ops.dispatch.selection import choose, compute_dtype, implementation
-from sweep.ops.hyena.plain import grid_radii
+from sweep.ops.hyena.pytorch import grid_radii
 from sweep.ops.long_conv import step as ring
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from sweep.layers.hyena.options import ACTIVATIONS, NONE, Options
 from sweep.layers.hyena.wide import FilterLinear, call_wide
 from sweep.layers.submodules import as_built, parts, weight_of
 from sweep.ops.dispatch.selection import needs_gradients, without_autocast
-from sweep.ops.hyena.plain import (
+from sweep.ops.hyena.pytorch import (
     TENTH_AT_ONE,
     axis_coordinates,
     bounded,

@@ -27,7 +27,7 @@ from sweep.layers.hyena.whole import grouped, on_grid, places, unchanged, weight
 from sweep.layers.submodules import as_built, parts
 from sweep.ops.dispatch.selection import check_requested, choose, compute_dtype, needs_gradients
 from sweep.ops.hyena.op import WholeLayer, hyena_op
-from sweep.ops.hyena.plain import FilterWeights, TokenWeights, filter_taps, grid_radii
+from sweep.ops.hyena.pytorch import FilterWeights, TokenWeights, filter_taps, grid_radii
 from sweep.ops.long_conv.boundary import circular_axes
 
 GRIDS = ("single", "double")

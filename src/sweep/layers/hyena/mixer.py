@@ -10,7 +10,7 @@ from sweep.layers.hyena.filter import GlobalConv
 from sweep.layers.hyena.options import ACTIVATIONS, NONE, Options
 from sweep.layers.hyena.wide import holds, make_norm, normed, widened
 from sweep.layers.submodules import is_depthwise
-from sweep.ops.hyena.plain import SHORT_TAPS, short_conv
+from sweep.ops.hyena.pytorch import SHORT_TAPS, short_conv
 
 CONVS = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
 

@@ -16,7 +16,7 @@ from sweep.ops.dispatch.operands import in_dtype
 from sweep.ops.dispatch.selection import implementation, needs_plain_pytorch
 from sweep.ops.hyena import training  # noqa: F401 (an exported graph needs its op registered)
 from sweep.ops.hyena.op import WholeLayer
-from sweep.ops.hyena.plain import (
+from sweep.ops.hyena.pytorch import (
     L2_EPS,
     NORM_EPS,
     RMS_EPS,

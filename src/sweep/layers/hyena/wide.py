@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from sweep.layers.hyena.options import NONE, Options
-from sweep.ops.hyena.plain import L2_EPS, NORM_EPS, RMS_EPS
+from sweep.ops.hyena.pytorch import L2_EPS, NORM_EPS, RMS_EPS
 
 
 class Wide(nn.Module):

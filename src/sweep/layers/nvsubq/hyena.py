@@ -9,7 +9,7 @@ from torch import Tensor
 from sweep.backends.fftconv import CIRCULAR, ZERO
 from sweep.layers.hyena.options import NONE
 from sweep.layers.nvsubq.part import kind_of, refuse, require
-from sweep.ops.hyena.plain import L2_EPS, NORM_EPS, RMS_EPS, SHORT_TAPS
+from sweep.ops.hyena.pytorch import L2_EPS, NORM_EPS, RMS_EPS, SHORT_TAPS
 
 Settings = dict[str, Any]
 Weights = dict[str, Tensor]

@@ -12,8 +12,8 @@ from torch import Tensor
 
 from sweep.ops.dispatch.availability import multiprocessors
 from sweep.ops.dispatch.operands import in_fp32
-from sweep.ops.hyena.plain import FilterWeights, grid_radii
 from sweep.ops.hyena.plans import Plan, stored_taps
+from sweep.ops.hyena.pytorch import FilterWeights, grid_radii
 
 _TILE_TAPS, _SLICE_CHANNELS = 16, 32  # what a warp of the gradients takes at once
 _WARPS_AT_ONCE = 8  # of them on a multiprocessor

@@ -11,8 +11,8 @@ from sweep.ops.dispatch.operands import in_dtype, in_fp32
 from sweep.ops.hyena import filter as filters
 from sweep.ops.hyena import narrow, rows
 from sweep.ops.hyena.convolution import InPasses, LongConvolution, prepared
-from sweep.ops.hyena.plain import FilterWeights, TokenWeights, refined_tokens
 from sweep.ops.hyena.plans import Plan, Settings
+from sweep.ops.hyena.pytorch import FilterWeights, TokenWeights, refined_tokens
 from sweep.ops.replay.function import replayed
 
 

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from sweep.ops.dispatch.operands import aligned, in_fp32
-from sweep.ops.hyena.plain import RMS_EPS, TokenWeights
 from sweep.ops.hyena.plans import Plan
+from sweep.ops.hyena.pytorch import RMS_EPS, TokenWeights
 from sweep.ops.hyena.rows import norm_operands
 
 CHANNELS = 8

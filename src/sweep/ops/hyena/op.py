@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from sweep.ops.dispatch.selection import implementation
-from sweep.ops.hyena.plain import FilterWeights, TokenWeights
+from sweep.ops.hyena.pytorch import FilterWeights, TokenWeights
 
 
 class WholeLayer(NamedTuple):

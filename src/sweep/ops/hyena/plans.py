@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from sweep.core.units import rounded_up
-from sweep.ops.hyena.plain import filter_taps, grid_radii
+from sweep.ops.hyena.pytorch import filter_taps, grid_radii
 from sweep.ops.loading import loader
 from sweep.ops.loading.library import Constants
 from sweep.ops.long_conv.geometry import Window

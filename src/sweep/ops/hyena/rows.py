@@ -8,8 +8,8 @@ from torch import Tensor
 
 from sweep.core.units import rounded_up
 from sweep.ops.dispatch.operands import in_dtype, in_fp32
-from sweep.ops.hyena.plain import NORM_EPS, RMS_EPS, TokenWeights
 from sweep.ops.hyena.plans import Plan
+from sweep.ops.hyena.pytorch import NORM_EPS, RMS_EPS, TokenWeights
 
 _PITCH_MULTIPLE = 64  # cuBLAS's fastest kernels need aligned rows
 _WARP = 32

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sweep.backends.causal_conv1d import TORCH
-from sweep.ops.hyena.plain import (
+from sweep.ops.hyena.pytorch import (
     L2_EPS,
     NORM_EPS,
     RMS_EPS,
@@ -17,7 +17,7 @@ from sweep.ops.hyena.plain import (
     grid_radii,
     short_conv,
 )
-from sweep.ops.long_conv.plain import fftconv_torch
+from sweep.ops.long_conv.pytorch import fftconv_torch
 
 
 def differentiable_gradients(

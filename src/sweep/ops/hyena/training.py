@@ -16,8 +16,8 @@ from sweep.ops.dispatch.operands import in_dtype, in_fp32
 from sweep.ops.hyena import filter as filters
 from sweep.ops.hyena import narrow, rows
 from sweep.ops.hyena.convolution import LongConvolution, prepared
-from sweep.ops.hyena.plain import FilterWeights, TokenWeights, filter_taps, grid_radii
 from sweep.ops.hyena.plans import Plan, Settings, planes_dtype, stored_taps
+from sweep.ops.hyena.pytorch import FilterWeights, TokenWeights, filter_taps, grid_radii
 from sweep.ops.hyena.rows import Gate
 from sweep.ops.hyena.second_order import differentiable_gradients
 

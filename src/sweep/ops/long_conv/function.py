@@ -6,7 +6,7 @@ from sweep.backends.fftconv import ZERO
 from sweep.ops.dispatch.selection import implementation, needs_gradients, needs_plain_pytorch
 from sweep.ops.long_conv.boundary import Boundary, circular_axes, periodic
 from sweep.ops.long_conv.op import choose_for, fftconv_kernels
-from sweep.ops.long_conv.plain import fftconv_torch
+from sweep.ops.long_conv.pytorch import fftconv_torch
 
 
 def fftconv(

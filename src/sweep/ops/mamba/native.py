@@ -16,7 +16,7 @@ from sweep.ops.dispatch.operands import aligned, in_dtype, in_fp32
 from sweep.ops.dispatch.selection import needs_plain_pytorch
 from sweep.ops.loading import loader
 from sweep.ops.loading.library import DTYPES, Constants
-from sweep.ops.mamba.plain import in_pieces
+from sweep.ops.mamba.pytorch import in_pieces
 from sweep.ops.mamba.weights import Weights
 
 _NARROW, _WIDE = "mamba/narrow", "mamba/wide"

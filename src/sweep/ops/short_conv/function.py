@@ -6,7 +6,7 @@ from sweep.backends.causal_conv1d import LARGE_ELEMENTS, WIDTHS
 from sweep.ops.dispatch.operands import in_dtype
 from sweep.ops.dispatch.selection import choose, compute_dtype, implementation, needs_plain_pytorch
 from sweep.ops.short_conv import native  # noqa: F401 (an exported graph needs its op registered)
-from sweep.ops.short_conv.plain import causal_conv1d_torch
+from sweep.ops.short_conv.pytorch import causal_conv1d_torch
 
 
 def causal_conv1d(

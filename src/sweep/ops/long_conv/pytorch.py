@@ -37,4 +37,4 @@ def _convolve(
     return y
 
 
-PLAIN = LongConv(fftconv_torch, convolve_torch, sizes=smooth_sizes)
+TORCH_FFT = LongConv(fftconv_torch, convolve_torch, sizes=smooth_sizes)
