@@ -3,8 +3,8 @@ import torch
 
 from sweep.core.device import CARDS, Device
 from sweep.ops.low_precision.gemm import E4M3
+from sweep.worker.measuring.ceilings import Ceilings, measure_ceilings, slowness
 from sweep.worker.measuring.monitor import throttling
-from sweep.worker.measuring.probe import Ceilings, probe, slowness
 
 SOUND = Ceilings(3000, {torch.bfloat16: 750, torch.float32: 50})
 SLOW_MEMORY = Ceilings(1200, {torch.bfloat16: 750})
@@ -23,23 +23,23 @@ def test_fp8_has_its_own_ceiling_or_else_that_of_bf16():
     assert SOUND.floor_ms(750e9, 3e6, E4M3) == pytest.approx(1)
 
 
-def test_the_probe_measures_fp8_only_where_torch_can_multiply_it(monkeypatch):
+def test_fp8_has_a_ceiling_only_where_torch_can_multiply_it(monkeypatch):
     def refuse(*_operands, **_settings):
         raise RuntimeError("only supported on CUDA devices with compute capability >= 9.0 or 8.9")
 
-    monkeypatch.setattr("sweep.worker.measuring.probe.MATRIX_SIDE", 16)
-    monkeypatch.setattr("sweep.worker.measuring.probe.COPY_BYTES", 64)
+    monkeypatch.setattr("sweep.worker.measuring.ceilings.MATRIX_SIDE", 16)
+    monkeypatch.setattr("sweep.worker.measuring.ceilings.COPY_BYTES", 64)
     usual = {torch.bfloat16, torch.float16, torch.float32}
-    assert set(probe(torch.device("cpu")).tflops) == {*usual, E4M3}
+    assert set(measure_ceilings(torch.device("cpu")).tflops) == {*usual, E4M3}
     monkeypatch.setattr(torch, "_scaled_mm", refuse)
-    assert set(probe(torch.device("cpu")).tflops) == usual
+    assert set(measure_ceilings(torch.device("cpu")).tflops) == usual
 
 
 @pytest.mark.gpu
 def test_a_card_with_fp8_multiplies_it_faster_than_bf16():
     if torch.cuda.get_device_capability() < (9, 0):
         pytest.skip("needs compute capability 9.0")
-    tflops = probe(torch.device("cuda")).tflops
+    tflops = measure_ceilings(torch.device("cuda")).tflops
     assert tflops[E4M3] > 1.2 * tflops[torch.bfloat16]
 
 

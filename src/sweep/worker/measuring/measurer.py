@@ -23,6 +23,7 @@ from sweep.core.row import Row
 from sweep.ops.dispatch.availability import describe
 from sweep.ops.loading import loader
 from sweep.worker.measuring.cache import cache_flusher
+from sweep.worker.measuring.ceilings import Ceilings, measure_ceilings, slowness
 from sweep.worker.measuring.checking import check
 from sweep.worker.measuring.clock import synchronize
 from sweep.worker.measuring.eager import EagerCalls, EagerTime, sample_interleaved
@@ -30,7 +31,6 @@ from sweep.worker.measuring.host import Host
 from sweep.worker.measuring.memory import drop_workspaces, held_bytes, release
 from sweep.worker.measuring.monitor import Monitor
 from sweep.worker.measuring.observation import Observation
-from sweep.worker.measuring.probe import Ceilings, probe, slowness
 from sweep.worker.measuring.stopping import PACES
 from sweep.worker.measuring.timing import Timer
 from sweep.worker.measuring.warnings import RowWarning
@@ -53,7 +53,7 @@ class Measurer:
             torch.cuda.set_device(device.index or 0)
             device = torch.device("cuda", torch.cuda.current_device())
             card = describe(device)
-            self._monitor, self._ceilings = Monitor(device), probe(device)
+            self._monitor, self._ceilings = Monitor(device), measure_ceilings(device)
             self._node_warnings = slowness(self._ceilings, card)
             notes = [f"{card.name}: {self._ceilings}", *(w.message for w in self._node_warnings)]
             print(*notes, sep="\n", file=sys.stderr, flush=True)

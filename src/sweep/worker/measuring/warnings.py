@@ -58,10 +58,10 @@ def shared_gpu(others: int) -> RowWarning:
     )
 
 
-def slow_node(probe: str, share: float) -> RowWarning:
+def slow_node(work: str, share: float) -> RowWarning:
     return RowWarning(
         "slow_node",
-        f"The probe's {probe} ran at {share:.0%} of this model's nominal rate. "
+        f"A trial {work} ran at {share:.0%} of this model's nominal rate. "
         "Measure again on another node.",
     )
 

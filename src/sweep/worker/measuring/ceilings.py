@@ -38,7 +38,7 @@ class Ceilings:
         return f"copy {self.gbps:.0f} GB/s; matmul {rates}"
 
 
-def probe(device: torch.device) -> Ceilings:
+def measure_ceilings(device: torch.device) -> Ceilings:
     dtypes = (torch.bfloat16, torch.float16, torch.float32)
     gbps, tflops = _copy_gbps(device), {dtype: _matmul_tflops(dtype, device) for dtype in dtypes}
     with suppress(RuntimeError, ValueError):  # torch refuses a card that has no fp8 units
@@ -55,7 +55,7 @@ def slowness(ceilings: Ceilings, device: Device) -> list[RowWarning]:
         "copy": ceilings.gbps / card.gbps,
         "matmul": ceilings.tflops[torch.bfloat16] / card.tflops,
     }
-    return [warnings.slow_node(test, share) for test, share in shares.items() if share < SLOW_SHARE]
+    return [warnings.slow_node(work, share) for work, share in shares.items() if share < SLOW_SHARE]
 
 
 def _copy_gbps(device: torch.device) -> float:
