@@ -29,7 +29,7 @@ def summarise(plan: Plan, finished: Finished, advised: Container[str] = ()) -> s
     """`advised` are the install commands that have been printed already."""
     rows = {row["point_id"]: row for row in finished.table.select(_COLUMNS).to_pylist()}
     labels = text.Labels(plan.points)
-    kinds = Counter(w["kind"] for row in rows.values() for w in row["warnings"] or ())
+    kinds = Counter(kind for row in rows.values() for kind in _warning_kinds(row))
     missing = installs(
         (one["backend"], one["reason"]) for row in rows.values() for one in row["rejected"] or ()
     )
@@ -45,6 +45,11 @@ def summarise(plan: Plan, finished: Finished, advised: Container[str] = ()) -> s
         *describe_installs({key: name for key, name in missing.items() if key not in advised}),
     ]
     return "\n".join(lines)
+
+
+def _warning_kinds(row: Row) -> list[str]:
+    """Each once, though a row may have one kind for `ms` and again for `device_ms`."""
+    return list(dict.fromkeys(warning["kind"] for warning in row["warnings"] or ()))
 
 
 def _longest_points(plan: Plan, rows: Mapping[str, Row], labels: text.Labels) -> str:
