@@ -25,3 +25,9 @@ def test_slow_samples_go_on_until_there_are_enough_or_the_next_would_not_fit():
 def test_a_crowded_host_is_worth_three_times_the_patience():
     assert not RULE.is_met(STEADY, 2.9 * RULE.patience_s, 0.01, is_crowded_out=True)
     assert RULE.is_met(STEADY, 3 * RULE.patience_s, 0.01, is_crowded_out=True)
+
+
+def test_many_very_short_samples_must_still_span_the_least_time():
+    many = NOISY * RULE.most_samples
+    assert not RULE.is_met(many, elapsed_s=0.05, next_s=1e-4)
+    assert RULE.is_met(many, elapsed_s=0.1, next_s=1e-4)

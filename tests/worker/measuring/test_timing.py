@@ -84,6 +84,12 @@ def test_a_short_call_has_both_times_without_the_flush_and_ends_early(monkeypatc
     assert kinds == ["launch_bound"] and card.now_ms < 500
 
 
+def test_a_time_that_is_lost_among_the_flushes_is_left_out(monkeypatch):
+    card = Card(monkeypatch, python_ms=0.05, kernel_ms=0)
+    times, kinds = card.time(budget_s=10, cold=True)
+    assert (times.device_ms, kinds) == (None, ["no_graph"])
+
+
 def test_the_gap_between_graphs_stays_out_of_a_launch_bound_points_device_time(monkeypatch):
     card = Card(monkeypatch, python_ms=0.33, kernel_ms=0.02)
     card.gap_ms = 0.008

@@ -18,17 +18,21 @@ def synchronize(device: torch.device) -> None:
 def elapsed_ms(action: Action, count: int, device: torch.device) -> float:
     """The time from an idle device to the end of `count` actions, with no wait between them."""
     if device.type != "cuda":
-        began = time.perf_counter()
-        for _ in range(count):
-            action()
-        return 1e3 * (time.perf_counter() - began)
+        return _host_ms(action, count)
     start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
     stream = torch.cuda.current_stream(device)
     end.record(stream)  # An event is created when it is first recorded.
     torch.cuda.synchronize(device)
     start.record(stream)
-    for _ in range(count):
-        action()
+    issuing_ms = _host_ms(action, count)
     end.record(stream)
     torch.cuda.synchronize(device)
-    return float(start.elapsed_time(end))
+    # While another process has the card, `start` waits in the queue and the host runs ahead of it.
+    return max(float(start.elapsed_time(end)), issuing_ms)
+
+
+def _host_ms(action: Action, count: int) -> float:
+    began = time.perf_counter()
+    for _ in range(count):
+        action()
+    return 1e3 * (time.perf_counter() - began)

@@ -46,8 +46,10 @@ class StoppingRule:
         next_s: float,
         is_crowded_out: bool = False,
     ) -> bool:
-        if elapsed_s + HEADROOM * next_s > self.limit_s or len(samples) >= self.most_samples:
+        if elapsed_s + HEADROOM * next_s > self.limit_s:
             return True
+        if len(samples) >= self.most_samples:
+            return elapsed_s >= min(self.least_s, self.patience_s)
         if len(samples) < ENOUGH_SAMPLES:
             return False
         if is_crowded_out:

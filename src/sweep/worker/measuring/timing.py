@@ -1,6 +1,7 @@
 """Samples `ms` and `device_ms` within what is left of a point's budget."""
 
 import math
+import statistics
 import time
 import traceback
 from collections.abc import Callable, Sequence
@@ -27,6 +28,8 @@ LAUNCH_BOUND_RATIO = 1.5
 # A graph holds many short calls, since the gap between two graphs is microseconds, and varies.
 GRAPH_MS = 2.0
 MOST_CALLS_IN_GRAPH = 64
+# Stands for a sample of which nothing is left once the flushes' time is taken off.
+LOST_MS = 1e-6
 
 
 @dataclass
@@ -111,6 +114,9 @@ class Timer:
             return
         samples = collect(sample, self._rule("device_ms", 1))
         self._note_disturbances()
+        if statistics.median_low(samples) <= LOST_MS:
+            times.warnings.append(warnings.no_graph("the cache's flushes varied by more than it"))
+            return
         times.device_ms = median_interval(samples)
         if len(samples) < ENOUGH_SAMPLES:
             times.warnings.append(warnings.too_few_samples("device_ms", len(samples)))
@@ -137,7 +143,7 @@ class Timer:
             total = elapsed_ms(graph.replay, replays, self._device)
             if flushes is not None:
                 total -= elapsed_ms(flushes.replay, replays, self._device)
-            return max(total, RESOLUTION_MS) / (calls * replays)
+            return max(total / (calls * replays), LOST_MS)
 
         return sample
 
