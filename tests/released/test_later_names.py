@@ -35,6 +35,7 @@ AXES = {
     "reused_from": [0.1, 0.5],
     "host_probe_ms": [0.5, 2.5],
     "core_wait": ["spin", "sleep"],
+    "cpu_threads": ["one", "all"],
     "tokens": ["words", "bytes"],
     "module_axes": [1, 2],
 }

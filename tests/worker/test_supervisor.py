@@ -85,6 +85,14 @@ def test_a_module_may_fork_and_its_global_settings_reach_no_other_series(sweep):
     assert attention["rel_err"] > 1e-4  # It ran in bf16, which autocast spares float64.
 
 
+@pytest.mark.parametrize(("asked", "threads"), [("", 1), ("2", 2)])
+def test_a_cpu_is_timed_on_one_thread_unless_more_are_asked_for(sweep, asked, threads):
+    sweep.env |= {"OMP_NUM_THREADS": asked, "MKL_DYNAMIC": "false"}
+    sweep(*probe_experiment(sweep, "pass"), "workloads.attention=sdpa", "params.hidden_dim=8")
+    assert {row["cpu_threads"] for row in sweep.lines("run")} == {threads}
+    assert f", {threads} thread" in (sweep.cwd / "run/report/tables.md").read_text("utf-8")
+
+
 def test_repeats_are_measured_in_separate_processes(sweep):
     sweep(*probe_experiment(sweep, "pass"), "measure.repeats=2")
     assert len({pid for _, pid in builds(sweep)}) == 2

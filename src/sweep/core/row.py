@@ -60,6 +60,7 @@ TIME = {
     "device_ms_high": Kind.FLOAT,
     "iters": Kind.INT,
     "cache_mode": Kind.TEXT,
+    "cpu_threads": Kind.INT,
     "setup_s": Kind.FLOAT,
     "predicted_ms": Kind.FLOAT,
 }

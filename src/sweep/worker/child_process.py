@@ -194,9 +194,14 @@ class PersistentChild:
             self._open[0].stop()
             self._open = None
 
+    def _variables(self) -> dict[str, str]:
+        """Waking other cores can take most of a short call, and varies with what else they do."""
+        threads = {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS") or "1"}
+        return threads if self._kind == "cpu" else {}
+
     def _opened(self) -> tuple[ChildProcess, Device]:
         if self._open is None:
-            child = ChildProcess(self._interrupts)
+            child = ChildProcess(self._interrupts, variables=self._variables())
             try:
                 found = child.ask(OPENING, "open", self._kind)
             except BaseException as error:

@@ -44,7 +44,8 @@ def caption(panels: Sequence[Panel]) -> str:
     cold = all(row["cache_mode"] == "cold" for row in timed) and bool(timed)
     calls = {passes([row]) for row in rows}
     call = list(filter(None, calls)) if len(calls) == 1 else []
-    sentences = [", ".join([*devices, *["cold cache"] * cold, *call]), format_settings(common)]
+    setting = [*devices, *_threads(timed), *["cold cache"] * cold, *call]
+    sentences = [", ".join(setting), format_settings(common)]
     along = [row for panel in panels for row in panel.rows if length(row)]
     sentences += [_worked_out(along), _shapes(along)]
     stated = {
@@ -93,6 +94,11 @@ def _phrase(status: str, rows: Sequence[Row], to_the_end: bool) -> str:
     if len(rows) == 1:
         return f"{status} at {first}"
     return f"{status} from {first}" if to_the_end else f"{status} at {first} to {last}"
+
+
+def _threads(rows: Sequence[Row]) -> list[str]:
+    counts = sorted({row["cpu_threads"] for row in rows if "cpu_threads" in row})
+    return [f"{' or '.join(map(str, counts))} thread{'s' * (counts != [1])}"] if counts else []
 
 
 def _shapes(rows: Sequence[Row]) -> str:

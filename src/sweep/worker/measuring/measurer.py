@@ -159,6 +159,7 @@ class Measurer:
             "kernel_origin": _origin([backend, *bench.steps]),
             "versions": self._versions([backend, *bench.steps]) | _installed(_packages(point)),
             "cache_mode": cache_mode,
+            "cpu_threads": torch.get_num_threads() if device.type == "cpu" else None,
             "setup_s": setup_s,
             "mem_gb": (held - held_before + seen.memory_rise()) / GIB,
             "kernels": seen.kernels() or None,
