@@ -16,7 +16,8 @@ BROKEN = FAILURES | {Status.OOM, Status.TIMEOUT}
 CONDITIONS = ("device", "cache_mode")
 # A stray time is off the median by more than this factor, and by this many median deviations.
 STRAY_FACTOR, STRAY_DEVIATIONS = 1.2, 8
-# If more than one run in this many is that far off, that is how the point varies.
+# If more than one run in this many is that far off, and in among the others, that is how the point
+# varies.
 ONE_STRAY_IN = 5
 
 _MEMBERS = "members"
@@ -124,8 +125,10 @@ def _median_and_spread(rows: Sequence[Row], column: str) -> Row:
 
 
 def _without_strays(values: Sequence[float], middle: float) -> list[float]:
-    """One bad night must not hide every later slowdown."""
+    """Neither a bad night nor a lasting change may hide a slowdown. `values` are in run order."""
     distances = [abs(math.log(value / middle)) for value in values]
     fence = max(STRAY_DEVIATIONS * median(distances), math.log(STRAY_FACTOR))
-    near = [value for value, distance in zip(values, distances, strict=True) if distance <= fence]
-    return near if (len(values) - len(near)) * ONE_STRAY_IN <= len(values) else list(values)
+    near = [index for index, distance in enumerate(distances) if distance <= fence]
+    are_rare = (len(values) - len(near)) * ONE_STRAY_IN <= len(values)
+    is_one_stretch = near[-1] - near[0] < len(near)
+    return [values[index] for index in near] if are_rare or is_one_stretch else list(values)
