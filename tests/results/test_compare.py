@@ -46,6 +46,14 @@ def test_a_difference_says_when_the_backend_chose_other_kernels(ms, kernels, not
     assert compared([before], [row(point(), ms, kernels=kernels)])[0].note == note
 
 
+def test_a_difference_names_what_disturbed_the_slower_side():
+    found = [{"kind": kind, "message": ""} for kind in ("slow_node", "unchecked", "shared_gpu")]
+    slow, fast = [row(point(), 2.0, warnings=found)], [row(point(), 1.0)]
+    assert compared(fast, slow)[0].note == "B has shared_gpu and slow_node"
+    assert compared(slow, fast)[0].note == "A has shared_gpu and slow_node"
+    assert compared(slow, [row(point(), 4.0)])[0].note is None
+
+
 def on_host(ms, probe=1.0, wait=0.0, device_ms=None):
     columns = {"host_probe_ms": 0.02 * probe, "core_wait": wait}
     if device_ms:
@@ -71,8 +79,8 @@ CPU, LAUNCHES, KERNELS = on_host(1.0), on_host(1.0, device_ms=0.1), on_host(1.0,
         (on_host(1.0, wait=0.6), on_host(1.2, wait=0.6), "inconclusive", "the host was busy"),
         (row(point(), 1.0), on_host(1.2, probe=1.8), "slower", None),
         (LAUNCHES, on_host(1.3, device_ms=0.1), "inconclusive", "launches vary by as much"),
-        (LAUNCHES, on_host(3.0, device_ms=0.1), "slower", None),
-        (LAUNCHES, on_host(3.0, probe=1.5, device_ms=0.3), "slower", None),
+        (LAUNCHES, on_host(3.0, device_ms=0.1), "slower", "launch-bound"),
+        (LAUNCHES, on_host(3.0, probe=1.5, device_ms=0.3), "slower", "launch-bound"),
         (KERNELS, on_host(1.0, probe=1.8, device_ms=1.0), "same", None),
         (KERNELS, on_host(1.2, probe=1.8, device_ms=1.2), "slower", None),
         (KERNELS, on_host(1.2, device_ms=1.0), "slower", None),

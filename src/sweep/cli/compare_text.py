@@ -8,7 +8,7 @@ from sweep.cli import text
 from sweep.core.row import Row
 from sweep.core.units import format_ms
 from sweep.results.baseline import earlier_runs, members
-from sweep.results.compare import Comparison, in_words, slower_host
+from sweep.results.compare import Comparison, in_words, rests_on_launches, slower_host
 from sweep.results.copies import original_id
 from sweep.results.history import changes
 from sweep.results.rows import format_point, measured, mixing_notes, point_names
@@ -115,7 +115,12 @@ def summary(comparisons: Sequence[Comparison], metric: str, least: float) -> lis
     host = statistics.median(hosts) if hosts and metric == "ms" else 1.0
     if max(host, 1 / host) > 1 + least:
         lines.append(f"At the median point, {slower_host(host)}. No time is corrected for that.")
-    unsettled = (one for one in comparisons if one.ratio and one.verdict != "same")
+    unsettled = [one for one in comparisons if one.ratio and one.verdict != "same"]
+    if any(rests_on_launches(one.a, one.b, metric) for one in unsettled):
+        lines.append(
+            "Where a point is launch-bound, ms is the time of Python on that host. "
+            "To compare the kernels, use --metric device_ms."
+        )
     mixed = {
         id(one)
         for one in unsettled
@@ -123,16 +128,17 @@ def summary(comparisons: Sequence[Comparison], metric: str, least: float) -> lis
     }
     if mixed:
         lines.append(
-            f"{text.plural(len(mixed), 'point')} had already changed within A, so the median and "
-            "the spread mix the times before and after. To see when: sweep report A --history"
+            f"{text.plural(len(mixed), 'point')} had already changed within A, whose median is "
+            "that of all its runs. To see when: sweep report A --history"
         )
-    if doubtful := [
-        c.row for c in comparisons if c.verdict == "inconclusive" and id(c) not in mixed
-    ]:
-        kernels = metric == "ms" and any("device_ms" in row for row in doubtful)
+    inconclusive = (c for c in comparisons if c.verdict == "inconclusive" and id(c) not in mixed)
+    if doubtful := [row for one in inconclusive for row in (one.a, one.b) if row]:
+        threads = any(row.get("cpu_threads", 1) > 1 for row in doubtful)
         lines.append(
             "To settle the inconclusive points, measure on a quieter host, or raise "
-            f"measure.repeats or measure.budget_s.{' Or use --metric device_ms.' * kernels}"
+            "measure.repeats or measure.budget_s."
+            + " Or unset OMP_NUM_THREADS, since one thread is steadier."
+            * threads
         )
     if any(one.a for one in comparisons) and not any(one.a and one.b for one in comparisons):
         lines.append("No point is in both. To pair series of different names, use --series.")

@@ -1,8 +1,6 @@
 """Sets two sets of rows side by side, point by point."""
 
-import json
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -25,8 +23,11 @@ from sweep.results.rows import (
     followers,
     format_settings,
     group_by,
+    has_warning,
+    is_launch_bound,
     measured,
     module_axes,
+    module_call,
     parameters,
 )
 from sweep.results.runs import runs_of, short_commit
@@ -41,12 +42,14 @@ CIRCUMSTANCES = (
     "short_conv",
     "variant",
     "cache_mode",
+    "cpu_threads",
     "code_hash",
     "commit",
     "image",
 )
 # Two times are the same only if the range of their ratio ends within this much of the threshold.
 MOST_DOUBT = 0.15
+DISTURBANCES = ("shared_gpu", "throttled", "slow_node")
 
 
 @dataclass(frozen=True)
@@ -79,7 +82,7 @@ class Comparison:
         # A module's axis may be named like another workload's parameter, and mean something else.
         apart = module_axes(self.a or {}).keys() ^ module_axes(self.b or {}).keys()
         found = {name: (a[name], b[name]) for name in a if name in b and name not in apart}
-        calls = _call(self.a), _call(self.b)
+        calls = module_call(self.a or {}), module_call(self.b or {})
         if all(calls):  # An argument may have come or gone.
             found |= {
                 name: (calls[0].get(name), calls[1].get(name)) for name in calls[0] | calls[1]
@@ -179,7 +182,10 @@ def judge(a: Row | None, b: Row | None, metric: str, least: float) -> Comparison
     bare = [side for side, row in sides.items() if interval(row, metric) is None]
     note = f"no interval in {' or '.join(bare)}" if bare else None
     if found.above_one(least) or found.below_one(least):
-        note = ", ".join(filter(None, (note, _other_kernels(a, b)))) or None
+        slower = "B" if found.value > 1 else "A"
+        bound = "launch-bound" if rests_on_launches(a, b, metric) else None
+        notes = (note, bound, _other_kernels(a, b), _disturbances(slower, sides[slower]))
+        note = ", ".join(filter(None, notes)) or None
         return Comparison(a, b, "slower" if found.value > 1 else "faster", found, note)
     if _is_reused(a, b):
         return Comparison(a, b, "same", found, "one measurement, reused")
@@ -188,6 +194,16 @@ def judge(a: Row | None, b: Row | None, metric: str, least: float) -> Comparison
     doubt = _doubt(a, b, found, metric, least)
     verdict: Outcome = "inconclusive" if doubt else "same"
     return Comparison(a, b, verdict, found, ", ".join(filter(None, (note, doubt))) or None)
+
+
+def rests_on_launches(a: Row | None, b: Row | None, metric: str) -> bool:
+    return metric == "ms" and any(is_launch_bound(row) for row in (a, b) if row)
+
+
+def _disturbances(side: str, row: Row) -> str | None:
+    """They decide no verdict: a process that merely holds a context also gives `shared_gpu`."""
+    kinds = [kind for kind in DISTURBANCES if has_warning(row, kind)]
+    return f"{side} has {' and '.join(kinds)}" if kinds else None
 
 
 def _other_kernels(a: Row, b: Row) -> str | None:
@@ -228,21 +244,6 @@ def slower_host(host: float) -> str:
 
 def _is_reused(a: Row, b: Row) -> bool:
     return a["run_id"] != b["run_id"] and measurement_key(a) == measurement_key(b)
-
-
-def _call(row: Row | None) -> dict[str, Any]:
-    """The column `module` by the keys of the user's series, such as `module.num_heads`."""
-
-    def leaves(path: str, node: Any) -> Iterator[tuple[str, Any]]:
-        if isinstance(node, dict) and node:
-            for key, item in node.items():
-                yield from leaves(f"{path}.{key}".lstrip("."), item)
-        else:
-            yield path, json.dumps(node) if node is None or isinstance(node, list | dict) else node
-
-    with suppress(KeyError, ValueError):
-        return dict(leaves("", json.loads((row or {})["module"])))
-    return {}
 
 
 def _circumstances(row: Row | None) -> dict[str, Any]:

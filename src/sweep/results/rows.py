@@ -1,7 +1,9 @@
 """A table's rows as dictionaries, and the words that name one."""
 
+import json
 from collections import defaultdict
-from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -54,6 +56,21 @@ def status_counts(table: pa.Table) -> dict[str, int]:
 
 def module_axes(row: Row) -> Axes:
     return decode_axes(row.get(MODULE_AXES)) or {}
+
+
+def module_call(row: Row) -> dict[str, Any]:
+    """The column `module` by the keys of the user's series, such as `module.num_heads`."""
+
+    def leaves(path: str, node: Any) -> Iterator[tuple[str, Any]]:
+        if isinstance(node, dict) and node:
+            for key, item in node.items():
+                yield from leaves(f"{path}.{key}".lstrip("."), item)
+        else:
+            yield path, json.dumps(node) if node is None or isinstance(node, list | dict) else node
+
+    with suppress(KeyError, ValueError):
+        return dict(leaves("", json.loads(row["module"])))
+    return {}
 
 
 def parameters(row: Row) -> dict[str, Any]:

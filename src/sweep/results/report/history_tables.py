@@ -38,7 +38,8 @@ def answers(timeline: Timeline) -> list[Answer]:
 def rule(timeline: Timeline) -> str:
     return (
         f"A change is what sweep compare finds in {timeline.judged}, against the runs since the "
-        f"last change: more than {LEAST_DIFFERENCE:.0%}, outside their spread, and not the host's."
+        f"last change: more than {LEAST_DIFFERENCE:.0%}, outside their spread, and more than "
+        "the host's measured slowness explains."
     )
 
 
@@ -66,8 +67,10 @@ def _circumstances(timeline: Timeline, changes: Sequence[Change]) -> str:
     run_id, some = max(by_run.items(), key=lambda item: len(item[1]))
     found = Counter(item for change in some for item in change.comparison.changed.items())
     texts = [in_words(name, *sides) for (name, sides), _ in found.most_common(MOST_CAUSES)]
-    since = f"Also changed since {timeline.runs[run_id].label}"
-    return f"{since}: {'; '.join(texts)}." if texts else ""
+    earlier = timeline.runs[run_id].label
+    if texts:
+        return f"Also changed since {earlier}: {'; '.join(texts)}."
+    return f"Nothing else that the rows record changed since {earlier}, so suspect the machine."
 
 
 def changes_table(timeline: Timeline, colours: Mapping[str, str]) -> Section:
@@ -92,7 +95,7 @@ def changes_table(timeline: Timeline, colours: Mapping[str, str]) -> Section:
         for group, label, change in found
     ]
     header = cells("Run", "Commits", "Series", "Point", "Before", "After", "By", "Change")
-    note = "Before is the median of the runs since the point's last change."
+    note = "Before (A) is the median of the runs since the point's last change, and After is B."
     return Section("Changes", note, [Table(header, "llllrrrl", lines).without_empty(1)])
 
 
@@ -111,7 +114,9 @@ def _value(timeline: Timeline, row: Row) -> Cell:
 def _verdict(timeline: Timeline, change: Change) -> Cell:
     word = timeline.word(change)
     tone = _TONES.get(word, "warning") if change.ratio else change.kind
-    return Cell(word, "" if change.lasted else "this run only", tone=tone)
+    note = change.comparison.note if change.ratio else None
+    asides = filter(None, (None if change.lasted else "this run only", note))
+    return Cell(word, ", ".join(asides), tone=tone)
 
 
 def runs_table(timeline: Timeline, rows: Sequence[Row]) -> Section:
