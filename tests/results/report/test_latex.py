@@ -1,3 +1,4 @@
+import json
 import shutil
 import string
 import subprocess
@@ -29,6 +30,7 @@ def written(tmp_path, monkeypatch):
         (r"\input{x}", r"$\backslash$input$\{$x$\}$"),
         ("^^5c~", r"\textasciicircum{}\textasciicircum{}5c\textasciitilde{}"),
         ("[1]*<|>", "{[}1{]}{*}$<$$|$$>$"),
+        ("\N{GREEK CAPITAL LETTER LAMDA} \N{LESS-THAN OR EQUAL TO} 4", r"$\Lambda$ $\leq$ 4"),
         ("--x\n\ny", "-{}-x y"),
         ("e\N{COMBINING ACUTE ACCENT} 3 \N{MICRO SIGN}s 長", r"\'{e} 3 $\mu$s {[}U+9577{]}"),
     ],
@@ -51,6 +53,21 @@ def test_both_files_carry_the_conditions_and_so_does_each_table_for_a_paper(writ
     assert len(tables) == 4
     for word in ("NVIDIA H100", "fp16", r"hidden\_dim=64", "not causal", r"\toprule"):
         assert all(word in one for one in tables)
+
+
+def test_the_conditions_name_a_users_layer_and_its_arguments(written):
+    layer = {"_target_": "my.LowRank", "rank": 32}
+    rows = [
+        row(point("ours", n, workload="module"), module=json.dumps({"module": layer | {"taps": n}}))
+        for n in (16, 32)
+    ]
+    assert "| my.LowRank(rank=32, taps=16 or 32) |" in written(rows)[0]
+
+
+def test_a_lopsided_interval_is_given_by_both_its_ends(written):
+    markdown, tex = written([row(point(), 10.0, ms_low=9.0, ms_high=19.0)])
+    assert "10 ms (\N{MINUS SIGN}10.0% to +90.0%)" in markdown
+    assert r"$-$10.0\% to +90.0\%" in tex
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")

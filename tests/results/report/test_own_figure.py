@@ -81,7 +81,8 @@ def test_the_metric_gets_a_figure_of_the_size_asked_for_with_its_intervals(tmp_p
     assert list(map(float, box[1].split())) == pytest.approx([0, 0, 5.5 * 72, 2.25 * 72])
     first = next(csv.DictReader((tmp_path / "tokens_per_s.csv").read_text("utf-8").splitlines()))
     assert (first["tokens_per_s_low"], first["tokens_per_s_high"]) == ("1000", "1500")
-    assert "| 16 | 1.2k (± 20.8%) | **2.4k** (± 20.8%) |" in (tmp_path / "tables.md").read_text(
+    reach = "(\N{MINUS SIGN}16.7% to +25.0%)"
+    assert f"| 16 | 1.2k {reach} | **2.4k** {reach} |" in (tmp_path / "tables.md").read_text(
         "utf-8"
     )
 

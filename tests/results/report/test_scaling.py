@@ -1,3 +1,5 @@
+import math
+
 import pytest
 
 from support.rows import point, row
@@ -21,6 +23,13 @@ def test_the_exponents_interval_is_students():
     # In powers of two the times are 0, 2 and 2: a slope of 1 with a standard error of 3 ** -0.5.
     found = exponent(curve({16: 1, 32: 4, 64: 4}.get, (16, 32, 64)), "ms")
     assert (found.value, found.margin) == pytest.approx((1, 12.706 * 3**-0.5))
+
+
+def test_points_on_one_line_give_no_surer_exponent_than_their_intervals_allow():
+    # Each end may be off by a factor of 3 ** 0.5, and they are two doublings apart.
+    found = exponent(curve(float, (16, 32, 64), spread=0.5), "ms")
+    assert found.margin == pytest.approx(math.log2(3) / 2 * 2**0.5 / 2)
+    assert found.objection == "the points' intervals are too wide"
 
 
 def test_two_points_give_no_interval_and_one_no_exponent():

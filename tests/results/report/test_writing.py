@@ -63,7 +63,7 @@ def test_a_figures_data_has_neither_a_wrong_nor_a_predicted_time_as_a_measuremen
 
 def test_the_tables_give_reach_speed_up_crossover_and_failures(report):
     text = (report / "tables.md").read_text("utf-8")
-    assert "| 1D | hyena/auto | 128 | 8 ms | 128 KiB | 1.00 (± 0.00) | 16 to 128 |" in text
+    assert "| 1D | hyena/auto | 128 | 8 ms | 128 KiB | 1.00 (± 0.01) | 16 to 128 |" in text
     assert "| 1D | hyena/auto | attention/sdpa | 32 | 1.28" in text
     assert "| 1D | hyena/auto | attention/sdpa | 25 | 16 | 32 |" in text
     assert "| mismatch | attention/sdpa | 1 | seq_len=64 | rel_err 1.4 |" in text

@@ -12,12 +12,14 @@ from sweep.results.report.panels import Panel, one_per_label
 from sweep.results.report.quantity import format_count
 from sweep.results.report.style import Style
 from sweep.results.report.table import Cell, Section, Table, cells
-from sweep.results.rows import group_by, is_default, module_axes, parameters
+from sweep.results.rows import group_by, is_default, module_axes, module_call, parameters
 
 MOST_VALUES = 2
 
 _OFTEN_SHARED = ("Device", "dtype", "Pass")
-_NAMES = (*_OFTEN_SHARED, "Backend", "Causality", "Weights", "Sizes")
+_NAMES = (*_OFTEN_SHARED, "Backend", "Causality", "Weights", "Sizes", "Calls")
+_ALIGNMENTS = {"Weights": "r", "Sizes": "p", "Calls": "p"}
+_CALLEES = ("module._target_", "function")
 _ELSEWHERE = (*LENGTH_PARAMS, "data_dim", "dtype", "causal", "backward", "decode")
 # Stated also at their defaults, since a layer's cost cannot be judged without them.
 _WIDTHS = (
@@ -38,7 +40,7 @@ def conditions(panels: Sequence[Panel], style: Style) -> Section:
         [series_cell(curve, style), *(Cell(one[name]) if one[name] else NONE for name in own)]
         for curve, one in zip(series, facts, strict=True)
     ]
-    alignment = "l" + "".join({"Weights": "r", "Sizes": "p"}.get(name, "l") for name in own)
+    alignment = "l" + "".join(_ALIGNMENTS.get(name, "l") for name in own)
     note = " ".join(f"{name}: {facts[0][name]}." for name in shared)
     return Section("Conditions", note, [Table(cells("Series", *own), alignment, lines)])
 
@@ -49,8 +51,8 @@ def _facts(rows: Sequence[Row]) -> dict[str, str]:
         for column in ("device", "backend", "dtype")
     )
     weights = _values((row["parameters"] for row in rows if "parameters" in row), format_count)
-    texts = (device, dtype, passes(rows), backend, causality(rows), weights, _sizes(rows))
-    return dict(zip(_NAMES, texts, strict=True))
+    texts = (device, dtype, passes(rows), backend, causality(rows), weights)
+    return dict(zip(_NAMES, (*texts, _sizes(rows), _calls(rows)), strict=True))
 
 
 def _sizes(rows: Sequence[Row]) -> str:
@@ -61,7 +63,22 @@ def _sizes(rows: Sequence[Row]) -> str:
         if name in (*_WIDTHS, *module_axes(row))
         or not (name in _ELSEWHERE or is_default(row, name))
     }
-    pairs = (pair for row in rows for pair in parameters(row).items() if pair[0] in stated)
+    return _settings(pair for row in rows for pair in parameters(row).items() if pair[0] in stated)
+
+
+def _calls(rows: Sequence[Row]) -> str:
+    """A user's class with its arguments, or her function."""
+    pairs = [pair for row in rows for pair in module_call(row).items()]
+    callee = _values(value for key, value in pairs if key in _CALLEES)
+    arguments = _settings(
+        (key.removeprefix("module."), value)
+        for key, value in pairs
+        if key.startswith("module.") and key not in _CALLEES
+    )
+    return f"{callee}({arguments})" if arguments else callee
+
+
+def _settings(pairs: Iterable[tuple[str, Any]]) -> str:
     by_name = group_by(pairs, lambda pair: pair[0])
     return ", ".join(f"{name}={_values(v for _, v in some)}" for name, some in by_name.items())
 

@@ -16,7 +16,23 @@ FLOATS_AT_ONCE = 12  # LaTeX holds back only so many.
 
 _GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi"
 _MORE_GREEK = "pi rho varsigma sigma tau upsilon phi chi psi omega"
+_CAPITALS = "Gamma Delta Theta Xi Pi Sigma Phi Psi Omega"
+_MATHS = {
+    "MICRO SIGN": "mu",
+    "MULTIPLICATION SIGN": "times",
+    "PLUS-MINUS SIGN": "pm",
+    "LESS-THAN OR EQUAL TO": "leq",
+    "GREATER-THAN OR EQUAL TO": "geq",
+    "ALMOST EQUAL TO": "approx",
+    "RIGHTWARDS ARROW": "rightarrow",
+    "MIDDLE DOT": "cdot",
+    "INFINITY": "infty",
+    "SCRIPT SMALL L": "ell",
+    "GREEK CAPITAL LETTER LAMDA": "Lambda",
+    **{f"GREEK CAPITAL LETTER {name.upper()}": name for name in _CAPITALS.split()},
+}
 _SYMBOLS = {
+    **{unicodedata.lookup(name): f"$\\{command}$" for name, command in _MATHS.items()},
     **{char: f"\\{char}" for char in "#$%&_"},
     **{char: f"$\\{char}$" for char in "{}"},
     **{char: f"${char}$" for char in "<>|"},
@@ -29,10 +45,7 @@ _SYMBOLS = {
     "^": r"\textasciicircum{}",
     "`": r"\`{}",
     '"': "''",
-    "\N{MICRO SIGN}": r"$\mu$",
-    "\N{GREEK CAPITAL LETTER DELTA}": r"$\Delta$",
-    "\N{MULTIPLICATION SIGN}": r"$\times$",
-    "\N{PLUS-MINUS SIGN}": r"$\pm$",
+    "\N{MINUS SIGN}": "$-$",
     "\N{SUPERSCRIPT TWO}": "$^2$",
     "\N{EN DASH}": "--",
     "\N{EM DASH}": "---",

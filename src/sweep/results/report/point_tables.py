@@ -79,9 +79,15 @@ def _value(row: Row, quantity: Quantity, best: float | None) -> Cell:
     if (value := quantity.at(row)) is None:
         return NONE
     span = interval(row, quantity.column) if quantity.time else None
-    aside = f"± {(span[1] - span[0]) / 2 / value:.1%}" if span else ""
+    aside = _reach(value, *span) if span else ""
     aside = ", ".join(filter(None, (aside, other_time_in_words(row, quantity))))
     return Cell(quantity.format(value), aside, tone="best" if value == best else None)
+
+
+def _reach(value: float, low: float, high: float) -> str:
+    """An interval of a median is often lopsided."""
+    below, above = f"{1 - low / value:z.1%}", f"{high / value - 1:z.1%}"
+    return f"± {above}" if below == above else f"\N{MINUS SIGN}{below} to +{above}"
 
 
 def _place(x: str, row: Row) -> Cell:

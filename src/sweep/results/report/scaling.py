@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean, linear_regression
 
 from sweep.results.curves import position
-from sweep.results.ratio import Ratio, ratio
+from sweep.results.ratio import Ratio, interval, ratio
 from sweep.results.report.panels import Curve
 
 # Short points time the launch, not the layer. So the fit takes only the points within this factor
@@ -21,16 +21,24 @@ _STUDENT_975 = (12.706, 4.303, 3.182, 2.776, 2.571)  # by degrees of freedom, fr
 @dataclass(frozen=True)
 class Exponent:
     value: float
-    margin: float | None  # of a 95% interval; two points give none
+    scatter: float | None  # the margin that the fit's residuals give; two points give none
+    doubt: float  # the margin that the points' own intervals give
     first: float
     last: float
 
     @property
+    def margin(self) -> float | None:
+        """Of a 95% interval."""
+        return None if self.scatter is None else max(self.scatter, self.doubt)
+
+    @property
     def objection(self) -> str | None:
         """Why the points do not support it, if they do not."""
-        if self.margin is None:
+        if self.scatter is None:
             return "only two points"
-        return "the points lie on no one slope" if self.margin > WIDEST_MARGIN else None
+        if self.scatter > WIDEST_MARGIN:
+            return "the points lie on no one slope"
+        return "the points' intervals are too wide" if self.doubt > WIDEST_MARGIN else None
 
 
 @dataclass(frozen=True)
@@ -52,13 +60,19 @@ def exponent(curve: Curve, metric: str) -> Exponent | None:
         return None
     xs, ys = [math.log(position(row)) for row in rows], [math.log(row[metric]) for row in rows]
     slope, intercept = linear_regression(xs, ys)
-    margin = None
+    centre = fmean(xs)
+    spread = sum((x - centre) ** 2 for x in xs)
+    scatter = None
     if (freedom := len(rows) - 2) > 0:
-        centre = fmean(xs)
         residual = sum((y - intercept - slope * x) ** 2 for x, y in zip(xs, ys, strict=True))
-        spread = sum((x - centre) ** 2 for x in xs)
-        margin = _student(freedom) * math.sqrt(residual / freedom / spread)
-    return Exponent(slope, margin, position(rows[0]), position(rows[-1]))
+        scatter = _student(freedom) * math.sqrt(residual / freedom / spread)
+    pulls = (
+        (x - centre) * math.log(span[1] / span[0]) / 2
+        for x, row in zip(xs, rows, strict=True)
+        if (span := interval(row, metric))
+    )
+    doubt = math.hypot(*pulls) / spread
+    return Exponent(slope, scatter, doubt, position(rows[0]), position(rows[-1]))
 
 
 def _student(freedom: int) -> float:
