@@ -115,3 +115,9 @@ def test_unequal_extents_are_named_as_on_the_figure():
 def test_a_tie_in_another_column_is_not_taken_for_one_in_time():
     found = answer(curve("a", 1, 1), curve("b", 9, 9), metric="rel_err")
     assert found == "There is no clear difference in rel_err between a and b from 1K to 2K tokens."
+
+
+def test_a_series_whose_own_variant_is_next_is_also_set_against_another_series():
+    found = answer(curve("a", 1, 1), curve("a", 2, 2, run_id="later"), curve("b", 5, 6))
+    assert "2.00x as fast as the next (a " in found
+    assert found.endswith(" and 5.00x to 6.00x as fast as the best other series (b).")

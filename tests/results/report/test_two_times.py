@@ -1,9 +1,11 @@
 """Attention and Mamba, whose kernels cross at 6K tokens and whose eager calls cross far later."""
 
 from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
 
 from support.rows import point, row, table
 from sweep.results.report.curve_figure import draw_curves
+from sweep.results.report.curve_lines import draw_curve
 from sweep.results.report.figure_layout import paler
 from sweep.results.report.figures import draw_speed_up_figures
 from sweep.results.report.medium import Medium
@@ -103,3 +105,10 @@ def test_launch_bound_bars_get_their_speed_ups_for_each_time():
     }
     figures = draw_speed_up_figures(bars, EAGER, Style.of(bars), Medium(width=5.5))
     assert [one.stem for one in figures] == ["speed-ups-device_ms", "speed-ups"]
+
+
+def test_a_curve_of_one_point_shows_both_times():
+    axes = Figure().subplots()
+    [panel] = arrange(to_rows(table([timed(point("mamba/auto", 1024), 0.1, 6)])))
+    draw_curve(axes, panel.curves[0], EAGER, Style.of([panel]), Medium())
+    assert {y for line in axes.lines for y in line.get_ydata()} == {0.1, 6}

@@ -28,6 +28,7 @@ _WARNINGS = {
     "shared_gpu": "Measured while other processes used the GPU",
     "throttled": "Measured while the GPU was throttled",
     "slow_node": "Measured on a slow node",
+    "wide_interval": "With an interval too wide to trust",
     "inexact": "Past the usual limit of error",
 }
 
@@ -44,14 +45,29 @@ class Answer:
 
 
 @dataclass(frozen=True)
+class _Behind:
+    curve: Curve
+    lead: Ratio | None  # of the best over it, unless the best is zero
+
+
+@dataclass(frozen=True)
 class _Standing:
     """How the curves that were measured at one position stand there."""
 
     at: float
     value: float  # the best
     leaders: Sequence[Curve]  # the best, and those that it is not clearly ahead of
-    next: Curve | None  # the best of the rest
-    lead: Ratio | None  # over that one; None also where the best is zero
+    rest: Sequence[_Behind]  # from the best to the worst
+
+    @property
+    def next(self) -> _Behind | None:
+        return self.rest[0] if self.rest else None
+
+    @property
+    def next_series(self) -> _Behind | None:
+        """The next curve may be a leader's own series, at another setting or from another run."""
+        leading = {curve.series for curve in self.leaders}
+        return next((one for one in self.rest if one.curve.series not in leading), None)
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -113,10 +129,10 @@ def _standings(curves: Sequence[Curve], quantity: Quantity) -> Iterator[_Standin
         for other_value, curve, row in others:
             lead = quantity.advantage(top, row)
             if lead.above_one() if lead else other_value != value:
-                rest.append((curve, lead))
+                rest.append(_Behind(curve, lead))
             else:
                 leaders.append(curve)
-        yield _Standing(at, value, leaders, *(rest[0] if rest else (None, None)))
+        yield _Standing(at, value, leaders, rest)
 
 
 def _sentence(panel: Panel, curves: Sequence[Curve], quantity: Quantity, twice: bool) -> str:
@@ -145,7 +161,7 @@ def _clause(panel: Panel, standings: Sequence[_Standing], quantity: Quantity) ->
     if first.next:
         claim = f"{_listed(leaders, 'or')} {_superlative(quantity)}{where}"
         tie = " (no clear difference between them)" if len(leaders) > 1 else ""
-        return f"{claim}{tie}{_margin(standings, quantity)}"
+        return f"{claim}{tie}{_margins(standings, quantity)}"
     if len(leaders) > 1:
         return f"there is no clear difference{aspect} between {names}{where}"
     ends = dict.fromkeys(quantity.format(one.value) for one in (first, standings[-1]))
@@ -159,20 +175,27 @@ def _superlative(quantity: Quantity) -> str:
     return f"has the {'highest' if quantity.better == HIGHER else 'lowest'} {quantity.column}"
 
 
-def _margin(standings: Sequence[_Standing], quantity: Quantity) -> str:
+def _margins(standings: Sequence[_Standing], quantity: Quantity) -> str:
     """Of several leaders, only the best is known to be ahead by so much."""
-    leads = [one.lead for one in standings if one.lead]
-    if len(leads) < len(standings):
+    curves, series = [one.next for one in standings], [one.next_series for one in standings]
+    if not (margin := _margin(curves, quantity, "the next")):
+        return ""
+    further = _margin(series, quantity, "the best other series") if series != curves else ""
+    best = "the best of them " * (len(standings[0].leaders) > 1)
+    return f", {best}{' and '.join(filter(None, (margin, further)))}"
+
+
+def _margin(behind: Sequence[_Behind | None], quantity: Quantity, whom: str) -> str:
+    leads = [one.lead for one in behind if one and one.lead]
+    if len(leads) < len(behind):
         return ""
     values = [lead.value for lead in leads]
     span = " to ".join(dict.fromkeys(map(format_ratio, (min(values), max(values)))))
-    if len(standings[0].leaders) > 1:
-        span = f"the best of them {span}"
-    rivals = _listed(one_per_label(one.next for one in standings if one.next), "or")
+    rivals = _listed(one_per_label(one.curve for one in behind if one), "or")
     rests_on_intervals = quantity.time and not all(lead.has_intervals for lead in leads)
     words = "as high as" if quantity.better == HIGHER else "lower than"
     words = "as fast as" if quantity.time else words
-    return f", {span} {words} the next ({rivals}{'; no intervals' if rests_on_intervals else ''})"
+    return f"{span} {words} {whom} ({rivals}{'; no intervals' if rests_on_intervals else ''})"
 
 
 def _where(panel: Panel, positions: Sequence[float]) -> str:

@@ -69,6 +69,9 @@ def draw_curve(axes: Axes, curve: Curve, quantity: Quantity, style: Style, mediu
     _line(axes, curve, quantity, colour, lw=LINE_WIDTH * scale, linestyle=dashes)
     if (other := quantity.other_time) and _has_both_times([curve], medium):
         _line(axes, curve, other, colour, lw=SECOND_WIDTH * scale, linestyle=dashes)
+        if len(only := _marked(curve, other)) == 1 and not is_pale(only[0], other):
+            stub: dict[str, Any] = {"marker": "_", "ms": 9 * scale, "mew": SECOND_WIDTH * scale}
+            axes.plot(*_places(only, other), color=colour, **stub)  # One point makes no line.
         if bound := [row for row in _marked(curve, other) if is_pale(row, other)]:
             axes.plot(
                 *_places(bound, other), color=paler(colour), ls="", marker="o", ms=2.4 * scale

@@ -184,11 +184,11 @@ class FigureLayout:
 
     def _is_compact(self, legend: Legend) -> bool:
         """A short line would not show which dashes it has."""
-        return self._medium.is_paper and not any(map(Line2D.is_dashed, legend.values()))
+        return self._medium.is_paper and not _has_dashes(legend)
 
     def _columns(self, legend: Legend) -> int:
         """The most that fit."""
-        handle = 0.3 if self._is_compact(legend) else 0.42
+        handle = 0.3 if self._is_compact(legend) else 0.68 if _has_dashes(legend) else 0.42
         widths = [text_width(label, self._medium.points) + handle for label in legend]
         for columns in range(len(widths), 1, -1):
             if sum(max(widths[i::columns]) for i in range(columns)) <= self._width - self._indent:
@@ -203,7 +203,7 @@ class FigureLayout:
         columns = self._columns(legend)
         labels = [label for index in range(columns) for label in list(legend)[index::columns]]
         has_lines = any(handle.get_linestyle() != "None" for handle in legend.values())
-        length = 1.6 if self._is_compact(legend) else 2.8 if medium.is_paper else 2.2
+        length = 1.6 if self._is_compact(legend) else 4.4 if _has_dashes(legend) else 2.2
         self.figure.legend(
             [legend[label] for label in labels],
             # Some releases leave out a label that starts with an underscore.
@@ -215,7 +215,13 @@ class FigureLayout:
             borderpad=0,
             borderaxespad=0,
             handlelength=length if has_lines else 1.2,
+            numpoints=2 if _has_dashes(legend) else 1,  # A marker in the middle could hide a gap.
             handletextpad=0.2,
             columnspacing=1 if medium.is_paper else 1.3,
             labelspacing=0.25 if medium.is_paper else 0.4,
         )
+
+
+def _has_dashes(legend: Legend) -> bool:
+    """Those that tell curves apart. The dots of a prediction show in any length of line."""
+    return any(line.is_dashed() and line.get_dash_capstyle() != "round" for line in legend.values())
