@@ -9,6 +9,7 @@ from sweep.cli.selection import select
 from sweep.core.errors import InputError
 from sweep.core.gate import Gate
 from sweep.core.plan import Report
+from sweep.results.report.figures import draw
 
 ROWS = [
     row(point(series, size, dtype=dtype, workload="hyena"))
@@ -78,11 +79,29 @@ def test_flags_go_before_the_experiment(widths):
     assert "| 16 | 2.5 | 2.5 |" in text.partition("## mine")[2]
 
 
+def test_a_finished_run_is_drawn_at_another_size_and_in_other_colours(widths, workdir, monkeypatch):
+    monkeypatch.setattr("sweep.results.report.writing.draw", draw)
+    widths("runs/first", "--size", "6x3", "--colors", "mamba/auto=#654321")
+    page = (workdir / "out/index.html").read_text("utf-8")
+    assert "background: #654321" in page and "background: #123456" in page
+    assert b"/MediaBox [ 0 0 432 216 ]" in (workdir / "out/time.pdf").read_bytes()
+
+
+def test_a_report_without_a_figure_says_so(workdir, caplog):
+    write_run(workdir / "run", [point()], [row(point(), None, status="timeout")])
+    assert main(["report", "run"]) == 0
+    assert "the report has no figure" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("flag", "message"),
     [
         ("--x=hiden_dim", "Did you mean hidden_dim?"),
         ("--x=dtype", "no point has a numeric parameter 'dtype'"),
+        ("--size=3", "is not a width and a height"),
+        ("--colors=red", "expected SERIES=COLOUR"),
+        ("--colors=hyena/aut=red", "Did you mean hyena/auto?"),
+        ("--colors=hyena/auto=reed", "expected a colour"),
         ("--metric=status", "no numeric column 'status'"),
         ("--metric=predicted_ms", "predicted_ms is not measured"),
     ],
@@ -139,6 +158,11 @@ def test_someone_elses_page_is_not_replaced(sweep):
 )
 def test_where_reads_values_as_an_experiment_does(conditions, count):
     assert len(select(table(ROWS), conditions)) == count
+
+
+def test_where_tells_of_a_listed_value_that_no_row_has(caplog):
+    assert len(select(table(ROWS), ["series=a,c"])) == 6
+    assert caplog.messages == ["--where series=c: no row matches. series has: a, a,b, b"]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
 """`sweep report`: a page with figures and tables."""
 
 import argparse
+import logging
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,19 +11,23 @@ import pyarrow as pa
 
 from sweep.cli.output import refusing_unwritable
 from sweep.cli.selection import add_where, select
-from sweep.core.errors import InputError
+from sweep.core.errors import InputError, suggest
 from sweep.core.home import expand_home
 from sweep.core.run_folder import RunFolder
-from sweep.planning.report import read_metric, read_x
+from sweep.core.status import Status
+from sweep.planning.report import read_color, read_metric, read_size, read_x
 from sweep.results.collate import collate_named
 from sweep.results.gates import evaluate
 from sweep.results.reading.sources import KINDS, find, only_run
 from sweep.results.report import PAGE, Options, is_report, write_history, write_report
 from sweep.results.report.x_axis import numeric_parameters
+from sweep.results.rows import status_counts
 from sweep.results.runs import runs_in
 from sweep.results.series_order import stored_order
 
 DEFAULT_FOLDER = Path("report")
+
+log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -51,6 +57,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a numeric column for the y axis, such as device_ms (default: the run's own, else ms)",
     )
     parser.add_argument("--title", metavar="TEXT", help="the title of the page and the figures")
+    parser.add_argument(
+        "--size", metavar="WxH", help="each PDF's width and height in inches, such as 3.25x2"
+    )
+    parser.add_argument(
+        "--colors",
+        action="append",
+        default=[],
+        metavar="SERIES=COLOUR",
+        help="a series' colour, such as ours=red; give it once for each series",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -87,6 +103,8 @@ def run(args: argparse.Namespace) -> int:
         )
     for verdict in verdicts:
         print(f"gate {verdict.name}: {verdict.outcome}: {verdict.message}")
+    if Status.OK not in status_counts(shown):
+        log.warning("No point is ok, so the report has no figure. Its page says why.")
     print(page)
     return 0
 
@@ -96,6 +114,9 @@ def _with_flags(options: Options, args: argparse.Namespace, table: pa.Table) -> 
         options = replace(options, x=None, metric=None)
     if args.title is not None:
         options = replace(options, title=args.title)
+    if args.size is not None:
+        options = replace(options, size=read_size("--size", args.size))
+    options = replace(options, colors={**options.colors, **dict(_colors(args.colors, table))})
     if args.x is not None:
         options = replace(options, x=read_x("--x", args.x, numeric_parameters(table)))
     if args.metric is not None:
@@ -103,3 +124,14 @@ def _with_flags(options: Options, args: argparse.Namespace, table: pa.Table) -> 
         numeric += numeric_parameters(table)
         options = replace(options, metric=read_metric("--metric", args.metric, numeric))
     return options
+
+
+def _colors(flags: Sequence[str], table: pa.Table) -> Iterator[tuple[str, str]]:
+    known = table["series"].unique().drop_null().to_pylist()
+    for flag in flags:
+        series, equals, color = flag.rpartition("=")
+        if not equals:
+            raise InputError(f"--colors {flag}: expected SERIES=COLOUR, such as ours=red")
+        if series not in known:
+            raise InputError(f"--colors: no series {series!r}. {suggest(series, known)}")
+        yield series, read_color(f"--colors {series}", color)

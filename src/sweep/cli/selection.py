@@ -1,6 +1,7 @@
 """`--where`, which `collate`, `report` and `compare` share: which rows."""
 
 import argparse
+import logging
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -19,6 +20,8 @@ from sweep.workloads.catalog import PARAMETERS
 MOST_VALUES_LISTED = 12
 
 Test = Callable[[Any], bool]
+
+log = logging.getLogger(__name__)
 
 
 def add_where(parser: argparse.ArgumentParser) -> None:
@@ -69,6 +72,9 @@ def _meeting(table: pa.Table, key: str, text: str) -> pa.ChunkedArray:
         mask = pc.or_(mask, pc.is_in(table[key], pa.array(chosen, table[key].type)))
     if not pc.any(mask).as_py():
         raise _no_match(key, text, present)
+    for index, item in enumerate(items):
+        if not any(tests[type(value)][index](value) for value in present):
+            log.warning("%s", _no_match(key, item, present))
     return mask
 
 

@@ -33,7 +33,7 @@ def read_report(section: Any, series: Sequence[Series], points: Sequence[Point])
         "" if title is None else values.text("report.title", title),
         None if x is None else read_x("report.x", x, numbers),
         None if metric is None else read_metric("report.metric", metric, numbers),
-        None if size is None else _size("report.size", size),
+        None if size is None else read_size("report.size", size),
         _colors("report.colors", colors, series),
     )
 
@@ -59,11 +59,11 @@ def _name(key: str, given: Any, known: Collection[str], refusal: str) -> str:
     return name if name in known else name.lower()
 
 
-def _size(key: str, given: Any) -> tuple[float, float]:
+def read_size(key: str, given: Any) -> tuple[float, float]:
     parts = given if isinstance(given, list) else re.split("[xX]", values.text(key, given))
     if len(parts) != 2:
         raise InputError(
-            f"{key}: {values.brief(given)} is not a width and a height in inches, as in [5.5, 2.2]"
+            f"{key}: {values.brief(given)} is not a width and a height in inches, as in 5.5x2.2"
         )
     width, height = (values.number(key, part) for part in parts)
     if width < NARROWEST or height < LOWEST or max(width, height) > LARGEST:
@@ -79,7 +79,7 @@ def _colors(key: str, given: Any, series: Sequence[Series]) -> dict[str, str]:
     names = [one.name for one in series]
     colors = {}
     for label, value in values.mapping(key, given).items():
-        color = _color(f"{key}.{label}", value)
+        color = read_color(f"{key}.{label}", value)
         under = [one.name for one in series if one.key == f"workloads.{label}"]
         if label in names or len(under) == 1:
             colors[label if label in names else under[0]] = color
@@ -88,7 +88,7 @@ def _colors(key: str, given: Any, series: Sequence[Series]) -> dict[str, str]:
     return colors
 
 
-def _color(key: str, given: Any) -> str:
+def read_color(key: str, given: Any) -> str:
     """As #rrggbb, which is safe to put into a page."""
     from matplotlib.colors import is_color_like, to_hex  # slow to import, and seldom needed
 
