@@ -49,7 +49,7 @@ def suspended_child(monkeypatch, suspensions, phase="measure"):
     class Child:
         asked = 0
 
-        def __init__(self, interrupts):
+        def __init__(self, interrupts, variables):
             pass
 
         def ask(self, settings, name, *arguments):
