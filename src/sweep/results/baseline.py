@@ -7,7 +7,7 @@ from statistics import median
 from sweep.core.row import METRICS, Row
 from sweep.core.status import FAILURES, Status
 from sweep.results.copies import original_id
-from sweep.results.ratio import interval
+from sweep.results.ratio import LEAST_DIFFERENCE, interval
 from sweep.results.rows import group_by, group_by_stated, measured, parameters
 from sweep.results.runs import Run, runs_of
 
@@ -16,8 +16,7 @@ BROKEN = FAILURES | {Status.OOM, Status.TIMEOUT}
 CONDITIONS = ("device", "cache_mode")
 # A stray time is off the median by more than this factor, and by this many median deviations.
 STRAY_FACTOR, STRAY_DEVIATIONS = 1.2, 8
-# If more than one run in this many is that far off, and in among the others, that is how the point
-# varies.
+# If more than one run in this many is that far off, that is how the point varies.
 ONE_STRAY_IN = 5
 
 _MEMBERS = "members"
@@ -117,18 +116,28 @@ def _median_and_spread(rows: Sequence[Row], column: str) -> Row:
         return {}
     values = [row[column] for row in rows]
     middle = median(values)
-    ends = _without_strays(values, middle) if len(rows) > 1 else []
+    ends = [middle, *_around_the_median(values)] if len(rows) > 1 else []
     if spans := [(span, row[column]) for row in rows if (span := interval(row, column))]:
         ends += [middle * median(span[end] / value for span, value in spans) for end in (0, 1)]
     bounds = {f"{column}_low": min(ends), f"{column}_high": max(ends)} if ends else {}
     return {column: middle, **bounds}
 
 
-def _without_strays(values: Sequence[float], middle: float) -> list[float]:
-    """Neither a bad night nor a lasting change may hide a slowdown. `values` are in run order."""
+def _around_the_median(values: Sequence[float]) -> list[float]:
+    """Without the first or the last runs, if they stand apart: a lasting change is no spread."""
+    for count in range((len(values) - 1) // 2, 0, -1):
+        for end, rest in ((values[-count:], values[:-count]), (values[:count], values[count:])):
+            kept = _without_strays(rest)
+            gap = max(min(end) / max(kept), min(kept) / max(end))
+            if gap > max(1 + LEAST_DIFFERENCE, max(kept) / min(kept)):
+                return kept
+    return _without_strays(values)
+
+
+def _without_strays(values: Sequence[float]) -> list[float]:
+    """One bad night must not hide every later slowdown."""
+    middle = median(values)
     distances = [abs(math.log(value / middle)) for value in values]
     fence = max(STRAY_DEVIATIONS * median(distances), math.log(STRAY_FACTOR))
-    near = [index for index, distance in enumerate(distances) if distance <= fence]
-    are_rare = (len(values) - len(near)) * ONE_STRAY_IN <= len(values)
-    is_one_stretch = near[-1] - near[0] < len(near)
-    return [values[index] for index in near] if are_rare or is_one_stretch else list(values)
+    near = [value for value, distance in zip(values, distances, strict=True) if distance <= fence]
+    return near if (len(values) - len(near)) * ONE_STRAY_IN <= len(values) else list(values)
