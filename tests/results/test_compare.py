@@ -54,6 +54,11 @@ def test_a_difference_names_what_disturbed_the_slower_side():
     assert compared(slow, [row(point(), 4.0)])[0].note is None
 
 
+def test_a_cpu_row_of_an_earlier_version_is_known_to_have_had_other_threads():
+    old, new = (row(point(), device="CPU (EPYC)", cpu_threads=count) for count in (None, 1))
+    assert compared([old], [new])[0].changed == {"cpu_threads": ("uncounted", 1)}
+
+
 def on_host(ms, probe=1.0, wait=0.0, device_ms=None):
     columns = {"host_probe_ms": 0.02 * probe, "core_wait": wait}
     if device_ms:

@@ -137,7 +137,7 @@ def summary(comparisons: Sequence[Comparison], metric: str, least: float) -> lis
         lines.append(
             "To settle the inconclusive points, measure on a quieter host, or raise "
             "measure.repeats or measure.budget_s."
-            + " Or unset OMP_NUM_THREADS, since one thread is steadier."
+            + " One thread is steadier: unset OMP_NUM_THREADS and MKL_NUM_THREADS."
             * threads
         )
     if any(one.a for one in comparisons) and not any(one.a and one.b for one in comparisons):

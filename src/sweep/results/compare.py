@@ -20,6 +20,7 @@ from sweep.results.pairing import counterparts
 from sweep.results.ratio import Ratio, host_ratio, interval, ratio, within_reach_of_host
 from sweep.results.reading.imported import NEVER_ASSUMED
 from sweep.results.rows import (
+    cpu_threads,
     followers,
     format_settings,
     group_by,
@@ -42,7 +43,6 @@ CIRCUMSTANCES = (
     "short_conv",
     "variant",
     "cache_mode",
-    "cpu_threads",
     "code_hash",
     "commit",
     "image",
@@ -250,4 +250,6 @@ def _circumstances(row: Row | None) -> dict[str, Any]:
     if row is None:
         return {}
     versions = {f"versions.{name}": version for name, version in row.get("versions", ())}
-    return {name: row[name] for name in CIRCUMSTANCES if name in row} | versions | parameters(row)
+    threads = {"cpu_threads": count} if (count := cpu_threads(row)) else {}
+    stated = {name: row[name] for name in CIRCUMSTANCES if name in row}
+    return stated | threads | versions | parameters(row)

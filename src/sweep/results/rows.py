@@ -73,6 +73,12 @@ def module_call(row: Row) -> dict[str, Any]:
     return {}
 
 
+def cpu_threads(row: Row) -> int | str | None:
+    """None unless it was timed on a CPU. Earlier versions took every core, and kept no count."""
+    is_timed_on_cpu = "ms" in row and row.get("device", "").startswith("CPU")
+    return row.get("cpu_threads", "uncounted" if is_timed_on_cpu else None)
+
+
 def parameters(row: Row) -> dict[str, Any]:
     """Its workload's, and its module's own axes, which are not among the row's keys."""
     return {**{name: row[name] for name in row if name in PARAMETER_COLUMNS}, **module_axes(row)}

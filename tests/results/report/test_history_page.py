@@ -41,10 +41,10 @@ def test_the_page_names_the_run_and_the_commit_of_each_change(workdir):
     assert [changes[f"2026-03-0{day}"] for day in range(1, 6)] == ["", "", "slower", "", "now oom"]
 
 
-def test_a_change_without_a_change_of_code_points_to_the_machine(workdir):
+def test_a_change_without_a_change_of_code_says_so(workdir):
     shared = {"commit": "01abcdef", "warnings": [{"kind": "shared_gpu", "message": ""}]}
     text = history(workdir, nights((1.0, {"commit": "01abcdef"}), (2.0, shared)))
-    assert "changed since night1, so suspect the machine" in text
+    assert "The code and the versions are those of night1." in text
     assert "slower (B has shared_gpu)" in text.replace("\\", "")
 
 

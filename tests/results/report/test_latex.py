@@ -56,12 +56,12 @@ def test_both_files_carry_the_conditions_and_so_does_each_table_for_a_paper(writ
 
 
 def test_the_conditions_name_a_users_layer_and_its_arguments(written):
-    layer = {"_target_": "my.LowRank", "rank": 32}
+    layer = {"_target_": "my.LowRank", "rank": 32, "shape": list(range(20))}
     rows = [
         row(point("ours", n, workload="module"), module=json.dumps({"module": layer | {"taps": n}}))
         for n in (16, 32)
     ]
-    assert "| my.LowRank(rank=32, taps=16 or 32) |" in written(rows)[0]
+    assert "| my.LowRank (rank=32, taps=16 or 32, …) |" in written(rows)[0]
 
 
 def test_a_lopsided_interval_is_given_by_both_its_ends(written):

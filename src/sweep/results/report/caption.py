@@ -13,6 +13,7 @@ from sweep.results.order import numbers_first
 from sweep.results.report.panels import Curve, Panel
 from sweep.results.report.x_axis import format_position
 from sweep.results.rows import (
+    cpu_threads,
     format_settings,
     group_by,
     has_warning,
@@ -97,8 +98,9 @@ def _phrase(status: str, rows: Sequence[Row], to_the_end: bool) -> str:
 
 
 def _threads(rows: Sequence[Row]) -> list[str]:
-    counts = sorted({row["cpu_threads"] for row in rows if "cpu_threads" in row})
-    return [f"{' or '.join(map(str, counts))} thread{'s' * (counts != [1])}"] if counts else []
+    counts = sorted(set(filter(None, map(cpu_threads, rows))), key=numbers_first)
+    words = f"{' or '.join(map(str, counts))} thread{'s' * (counts != [1])}"
+    return [words] if any("cpu_threads" in row for row in rows) else []
 
 
 def _shapes(rows: Sequence[Row]) -> str:

@@ -15,6 +15,7 @@ from sweep.results.report.table import Cell, Section, Table, cells
 from sweep.results.rows import group_by, is_default, module_axes, module_call, parameters
 
 MOST_VALUES = 2
+MOST_ARGUMENTS, LONGEST_ARGUMENT = 8, 32
 
 _OFTEN_SHARED = ("Device", "dtype", "Pass")
 _NAMES = (*_OFTEN_SHARED, "Backend", "Causality", "Weights", "Sizes", "Calls")
@@ -63,24 +64,27 @@ def _sizes(rows: Sequence[Row]) -> str:
         if name in (*_WIDTHS, *module_axes(row))
         or not (name in _ELSEWHERE or is_default(row, name))
     }
-    return _settings(pair for row in rows for pair in parameters(row).items() if pair[0] in stated)
+    pairs = (pair for row in rows for pair in parameters(row).items() if pair[0] in stated)
+    by_name = group_by(pairs, lambda pair: pair[0])
+    return ", ".join(f"{name}={_values(v for _, v in some)}" for name, some in by_name.items())
 
 
 def _calls(rows: Sequence[Row]) -> str:
-    """A user's class with its arguments, or her function."""
+    """A user's class with its first few simple arguments, or her function. It must fit a page."""
     pairs = [pair for row in rows for pair in module_call(row).items()]
-    callee = _values(value for key, value in pairs if key in _CALLEES)
-    arguments = _settings(
-        (key.removeprefix("module."), value)
-        for key, value in pairs
-        if key.startswith("module.") and key not in _CALLEES
-    )
-    return f"{callee}({arguments})" if arguments else callee
+    callee = _values(".".join(str(v).split(".")[-2:]) for key, v in pairs if key in _CALLEES)
+    by_key = group_by((pair for pair in pairs if _is_argument(pair[0])), lambda pair: pair[0])
+    texts = [
+        f"{key.rpartition('.')[2]}={_values(value for _, value in some)}"
+        for key, some in by_key.items()
+    ]
+    shown = [text for text in texts if len(text) <= LONGEST_ARGUMENT][:MOST_ARGUMENTS]
+    shown += ["…"] * (len(shown) < len(texts))
+    return f"{callee} ({', '.join(shown)})" if shown else callee
 
 
-def _settings(pairs: Iterable[tuple[str, Any]]) -> str:
-    by_name = group_by(pairs, lambda pair: pair[0])
-    return ", ".join(f"{name}={_values(v for _, v in some)}" for name, some in by_name.items())
+def _is_argument(key: str) -> bool:
+    return key.startswith("module.") and not key.endswith("._target_")
 
 
 def _values(values: Iterable[Any], format_: Callable[[Any], str] = str) -> str:

@@ -186,9 +186,13 @@ class FigureLayout:
         """A short line would not show which dashes it has."""
         return self._medium.is_paper and not _has_dashes(legend)
 
+    def _handle_width(self, legend: Legend) -> float:
+        """In inches, with the space around it."""
+        return 0.3 if self._is_compact(legend) else 0.68 if _has_dashes(legend) else 0.42
+
     def _columns(self, legend: Legend) -> int:
         """The most that fit."""
-        handle = 0.3 if self._is_compact(legend) else 0.68 if _has_dashes(legend) else 0.42
+        handle = self._handle_width(legend)
         widths = [text_width(label, self._medium.points) + handle for label in legend]
         for columns in range(len(widths), 1, -1):
             if sum(max(widths[i::columns]) for i in range(columns)) <= self._width - self._indent:
@@ -204,10 +208,11 @@ class FigureLayout:
         labels = [label for index in range(columns) for label in list(legend)[index::columns]]
         has_lines = any(handle.get_linestyle() != "None" for handle in legend.values())
         length = 1.6 if self._is_compact(legend) else 4.4 if _has_dashes(legend) else 2.2
+        room = self._width - self._indent - max(self._handle_width(legend), 0.4)
         self.figure.legend(
             [legend[label] for label in labels],
             # Some releases leave out a label that starts with an underscore.
-            [f" {fit(label, self._width - self._indent - 0.4, medium.points)}" for label in labels],
+            [f" {fit(label, room, medium.points)}" for label in labels],
             loc="upper left",
             bbox_to_anchor=self._at(self._indent, top),
             ncols=columns,

@@ -70,7 +70,8 @@ def _circumstances(timeline: Timeline, changes: Sequence[Change]) -> str:
     earlier = timeline.runs[run_id].label
     if texts:
         return f"Also changed since {earlier}: {'; '.join(texts)}."
-    return f"Nothing else that the rows record changed since {earlier}, so suspect the machine."
+    is_known = all("code_hash" in row for one in some for row in (one.before, one.row))
+    return f"The code and the versions are those of {earlier}." if is_known else ""
 
 
 def changes_table(timeline: Timeline, colours: Mapping[str, str]) -> Section:
