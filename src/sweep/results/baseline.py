@@ -127,11 +127,17 @@ def _around_the_median(values: Sequence[float]) -> list[float]:
     """Without the first or the last runs, if they stand apart: a lasting change is no spread."""
     for count in range((len(values) - 1) // 2, 0, -1):
         for end, rest in ((values[-count:], values[:-count]), (values[:count], values[count:])):
-            kept = _without_strays(rest)
-            gap = max(min(end) / max(kept), min(kept) / max(end))
-            if gap > max(1 + LEAST_DIFFERENCE, max(kept) / min(kept)):
-                return kept
+            # The median is never a stray, so this spares most splits the search for those.
+            if _stands_apart(end, [median(rest)]):
+                kept = _without_strays(rest)
+                if _stands_apart(end, kept):
+                    return kept
     return _without_strays(values)
+
+
+def _stands_apart(end: Sequence[float], rest: Sequence[float]) -> bool:
+    gap = max(min(end) / max(rest), min(rest) / max(end))
+    return gap > max(1 + LEAST_DIFFERENCE, max(rest) / min(rest))
 
 
 def _without_strays(values: Sequence[float]) -> list[float]:
