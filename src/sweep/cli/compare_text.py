@@ -133,13 +133,13 @@ def summary(comparisons: Sequence[Comparison], metric: str, least: float) -> lis
         )
     inconclusive = (c for c in comparisons if c.verdict == "inconclusive" and id(c) not in mixed)
     if doubtful := [row for one in inconclusive for row in (one.a, one.b) if row]:
-        threads = any(row.get("cpu_threads", 1) > 1 for row in doubtful)
-        lines.append(
+        advice = (
             "To settle the inconclusive points, measure on a quieter host, or raise "
             "measure.repeats or measure.budget_s."
-            + " One thread is steadier: unset OMP_NUM_THREADS and MKL_NUM_THREADS."
-            * threads
         )
+        if any(row.get("cpu_threads", 1) > 1 for row in doubtful):
+            advice += " One thread is steadier: unset OMP_NUM_THREADS and MKL_NUM_THREADS."
+        lines.append(advice)
     if any(one.a for one in comparisons) and not any(one.a and one.b for one in comparisons):
         lines.append("No point is in both. To pair series of different names, use --series.")
     return lines
