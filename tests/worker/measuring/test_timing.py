@@ -20,6 +20,7 @@ class Card:
     """It is its own host, too."""
 
     gap_ms = 0
+    launch_ms = 0  # once in each sample
     waited_ms = 0
 
     def __init__(self, monkeypatch, python_ms, kernel_ms):
@@ -55,6 +56,7 @@ class Card:
 
     def elapsed_ms(self, action, count, device):
         began = self.now_ms
+        self.now_ms += self.launch_ms
         for _ in range(count):
             action()
         return self.now_ms - began
@@ -207,6 +209,28 @@ def test_a_sample_does_not_pay_for_the_caches_that_its_rival_took(monkeypatch, c
     flush = (lambda: card.run(FLUSH_MS)) if cold else None
     times = interleave(card, [lambda: call("a"), lambda: call("b")], 10, flush)
     assert [one.ms.median for one in times] == pytest.approx([5, 5])
+
+
+def test_equal_points_come_out_equal_though_one_warmed_up_on_a_slow_host(monkeypatch):
+    card = Card(monkeypatch, python_ms=None, kernel_ms=None)
+    card.launch_ms, card.slowness = 0.034, slow_between(0, 31)
+    one, other, slow = interleave(card, [partial(card.run, 0, ms) for ms in (0.02, 0.02, 1)], 8)
+    assert one.ms.median == pytest.approx(other.ms.median)
+    assert slow.iters < one.iters / 2
+
+
+@pytest.mark.parametrize("names", ["abS", "aSb", "Sab"])
+def test_two_points_follow_a_slower_rival_equally_often(monkeypatch, names):
+    card, called = Card(monkeypatch, python_ms=None, kernel_ms=None), []
+
+    def call(name):
+        card.run(1 if name == "S" else 0.1)
+        called.append(name)
+
+    interleave(card, [partial(call, name) for name in names], 8)
+    order = "".join(name for name, _ in itertools.groupby(called))
+    assert order.count("Sa") == pytest.approx(order.count("Sb"), abs=2)
+    assert order.count("Sa") > 10
 
 
 @pytest.mark.parametrize("call_ms", [0.01, 10, 60])

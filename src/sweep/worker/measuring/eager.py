@@ -1,5 +1,6 @@
 """Samples eager calls, and makes `ms` of the samples that met the host at its best."""
 
+import itertools
 import math
 import statistics
 import time
@@ -24,6 +25,8 @@ INTERLEAVED_SHARE = 1 / 4
 MOST_ROUNDS = 300
 # With fewer, the wait for the first launch and the last kernel would show in a shortened sample.
 FEWEST_CALLS = 16
+# Points this close in speed make as many calls, so that this wait weighs the same in their times.
+ALIKE = 2
 
 
 @dataclass(frozen=True)
@@ -116,10 +119,11 @@ def sample_interleaved(rivals: Sequence[EagerCalls], rule: StoppingRule) -> list
     for calls in rivals:
         calls.warm_up(rule.limit_s / len(rivals) / 2)
         calls.samples.clear()
-        shortened = math.ceil(INTERLEAVED_SHARE * calls.count)
-        calls.count = max(shortened, min(calls.count, FEWEST_CALLS))
+    _shorten_samples(rivals)
+    # A slower rival's traces outlast many calls, so each point follows its two neighbours in turn.
+    orders = itertools.cycle([rivals, [*reversed(rivals[:-1]), rivals[-1]]])
     collect(
-        lambda: statistics.geometric_mean(calls.sample_after_rival() for calls in rivals),
+        lambda: statistics.geometric_mean(calls.sample_after_rival() for calls in next(orders)),
         replace(rule, most_samples=MOST_ROUNDS),
         is_crowded_out=lambda: any(calls.is_crowded_out() for calls in rivals),
     )
@@ -130,3 +134,11 @@ def sample_interleaved(rivals: Sequence[EagerCalls], rule: StoppingRule) -> list
         of_all = eager_time(samples, calls.count)
         times.append(replace(of_all, ms=of_all.ms.with_median(median)))
     return times
+
+
+def _shorten_samples(rivals: Sequence[EagerCalls]) -> None:
+    faster = math.inf
+    for calls in sorted(rivals, key=lambda calls: calls.count, reverse=True):
+        if faster > ALIKE * calls.count:
+            count = max(math.ceil(INTERLEAVED_SHARE * calls.count), min(calls.count, FEWEST_CALLS))
+        faster, calls.count = calls.count, count
