@@ -11,7 +11,6 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from support.backends import implement
 from support.conv_cases import FORMATS, expected, make_call, public_op
 from support.tensor_errors import relative_error
-from sweep.ops.loading import loader
 from sweep.ops.low_precision import conv
 from sweep.ops.low_precision.conv import native_arguments, native_op
 
@@ -187,30 +186,29 @@ def test_a_trace_on_fake_tensors_leaves_out_a_kernel_that_would_refuse_them(devi
 @pytest.mark.parametrize("format_", FORMATS)
 def test_a_failed_launch_is_raised_and_not_repeated(format_, monkeypatch):
     kernel = Mock(side_effect=RuntimeError("conv: CUDA error: unspecified launch failure"))
-    monkeypatch.setattr(conv, "_shortcuts", lambda _: {format_: kernel})
+    monkeypatch.setattr(conv, "_shortcut", lambda *_: [kernel])
     with pytest.raises(RuntimeError, match="launch failure"):
         public_op(pointwise(format_, "cpu"))
     kernel.assert_called_once()
 
 
-@pytest.mark.parametrize(("cards", "checks"), [(["90a"], 1), (["80", "90a"], 3)])
-def test_only_the_first_call_is_checked_unless_the_gpus_differ(cards, checks, device, monkeypatch):
-    call = pointwise("fp8", device)
-    loader.load("low_precision/conv")
-    conv._shortcuts.cache_clear()
-    monkeypatch.setattr(loader, "present_architectures", lambda: cards)
+@pytest.mark.parametrize("format_", FORMATS)
+def test_only_the_first_call_is_checked_in_python(format_, device, monkeypatch):
+    call = pointwise(format_, device)
+    conv._shortcut.cache_clear()
     monkeypatch.setattr(conv, "checked", Mock(wraps=conv.checked))
     for _ in range(3):
         assert torch.equal(public_op(call, backend="native"), expected(call))
-    assert conv.checked.call_count == checks
+    conv.checked.assert_called_once()
 
 
-@pytest.mark.gpu
 @pytest.mark.parametrize("format_", FORMATS)
-def test_a_call_on_the_cpu_may_follow_one_on_the_gpu(format_):
-    for device in ("cuda", "cuda", "cpu"):
-        call = pointwise(format_, device)
-        assert relative_error(public_op(call), expected(call)) < 5e-3
+def test_a_call_on_the_cpu_never_tries_the_kernel_of_a_gpu(format_, monkeypatch):
+    """A tracer would record the attempt."""
+    kernel, call = Mock(), pointwise(format_, "cpu")
+    monkeypatch.setattr(conv, "_shortcut", lambda _, __, index: [kernel] * (index == 0))
+    assert relative_error(public_op(call), expected(call)) < 5e-3
+    kernel.assert_not_called()
 
 
 def test_native_never_falls_back_on_a_cpu():

@@ -9,11 +9,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, is_inference_mode_enabled
 from torch.autograd.graph import increment_version
-from torch.compiler import is_compiling, is_dynamo_compiling
+from torch.compiler import is_compiling
 
 from sweep.ops.dispatch.operands import aligned, delivered
 from sweep.ops.dispatch.selection import choose, implementation
-from sweep.ops.loading import loader
 from sweep.ops.loading.toolchain import BuildError
 from sweep.ops.low_precision.conv_call import (
     ConvCall,
@@ -63,16 +62,16 @@ def fp8_conv(
     `native` copies an operand that does not start at a 16-byte boundary, or under `torch.compile`
     raises a RuntimeError. Compiled, the backend `torch` may skip the rounding before the residual.
     """
-    if not is_dynamo_compiling():
+    if not is_compiling():
         try:
-            if type(x) is Tensor and (op := _shortcuts(backend).get("fp8")):
+            if type(x) is Tensor and (op := _shortcut("fp8", backend, x.get_device())):
                 if not is_inference_mode_enabled():
                     _mind_autograd("fp8_conv", out, x, w, bias, cached_frames, residual, alpha)
                 number, scale = (alpha, None) if type(alpha) is float else _split(alpha)
                 y = out
                 if y is None:
                     y = _empty_result(x, w, cached_frames, residual, stride, padding, dilation)
-                op(
+                op[0](
                     y, x, w, bias, cached_frames, residual, stride, padding, dilation, number,
                     scale, fast_accum,
                 )  # fmt: skip
@@ -102,10 +101,10 @@ def nvfp4_conv(
     backend: str = "auto",
 ) -> Tensor:
     """As `fp8_conv`, with each operand a pair `(packed, scales)` from `quantize_nvfp4`."""
-    if not is_dynamo_compiling():
+    if not is_compiling():
         try:
             (codes, scales), (w_codes, w_scales) = x, w
-            if type(codes) is Tensor and (op := _shortcuts(backend).get("nvfp4")):
+            if type(codes) is Tensor and (op := _shortcut("nvfp4", backend, codes.get_device())):
                 earlier, earlier_scales = (None, None) if cached_frames is None else cached_frames
                 if not is_inference_mode_enabled():
                     _mind_autograd(
@@ -115,7 +114,7 @@ def nvfp4_conv(
                 y = out
                 if y is None:
                     y = _empty_result(codes, w_codes, earlier, residual, stride, padding, dilation)
-                op(
+                op[0](
                     y, codes, scales, w_codes, w_scales, bias, earlier, earlier_scales, residual,
                     stride, padding, dilation, number, scale,
                 )  # fmt: skip
@@ -209,20 +208,18 @@ def _run(call: ConvCall, backend: str, fast_accum: bool) -> Tensor:
     form = implementation("conv", chosen)
     if not is_compiling() and form is conv_native:
         op: Any = native_op(format_)  # Calling it only passes its arguments on to `_op`.
-        if len(loader.present_architectures()) <= 1:
-            _shortcuts(backend)[format_] = op._op
+        _shortcut(format_, backend, x.get_device())[:] = [op._op]
     y: Tensor = form(call, fast_accum)
     return y
 
 
-@functools.cache
-def _shortcuts(backend: str) -> dict[str, Callable[..., None]]:
-    """Each format's registered op, once a checked call has found that the backend calls it.
+@functools.lru_cache(maxsize=1024)
+def _shortcut(format_: str, backend: str, device_index: int) -> list[Callable[..., None]]:
+    """Holds the registered op, once a checked call has found that the backend calls it.
 
-    Asking a tensor for its device would take as long as the rest of the call. The op refuses one
-    that is on no GPU, and where the GPUs differ in architecture every call is checked.
+    Reading a tensor's `device` and `shape` for the key would take as long as the rest of the call.
     """
-    return {}
+    return []
 
 
 def _is_failure(error: Exception) -> bool:
