@@ -240,6 +240,13 @@ def test_six_points_are_interleaved_within_one_budget(monkeypatch, call_ms):
     assert card.now_ms <= 2000 and times[0].ms.median == pytest.approx(call_ms)
 
 
+def test_a_slow_point_does_not_make_as_many_calls_as_a_chain_of_faster_ones(monkeypatch):
+    card = Card(monkeypatch, python_ms=None, kernel_ms=None)
+    calls = [partial(card.run, ms) for ms in (0.13, 0.25, 0.5, 1, 2, 60)]
+    slowest = interleave(card, calls, budget_s=1)[-1]
+    assert card.now_ms <= 1000 and slowest.iters == slowest.samples
+
+
 def test_an_interleaved_time_is_kept_beside_the_points_own_device_time(monkeypatch):
     card = Card(monkeypatch, python_ms=0.1, kernel_ms=0.004)
     [timed] = interleave(card, [lambda: card.run(0, 0.07)], 10)

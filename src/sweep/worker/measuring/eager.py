@@ -120,7 +120,7 @@ def sample_interleaved(rivals: Sequence[EagerCalls], rule: StoppingRule) -> list
         calls.warm_up(rule.limit_s / len(rivals) / 2)
         calls.samples.clear()
     _shorten_samples(rivals)
-    # A slower rival's traces outlast many calls, so each point follows its two neighbours in turn.
+    # A point is slower for many calls after a slow rival, so it follows each neighbour in turn.
     orders = itertools.cycle([rivals, [*reversed(rivals[:-1]), rivals[-1]]])
     collect(
         lambda: statistics.geometric_mean(calls.sample_after_rival() for calls in next(orders)),
@@ -137,8 +137,9 @@ def sample_interleaved(rivals: Sequence[EagerCalls], rule: StoppingRule) -> list
 
 
 def _shorten_samples(rivals: Sequence[EagerCalls]) -> None:
-    faster = math.inf
+    """Points that are alike take the count of the fastest of them, but none more than its own."""
+    previous, shared = math.inf, 0
     for calls in sorted(rivals, key=lambda calls: calls.count, reverse=True):
-        if faster > ALIKE * calls.count:
-            count = max(math.ceil(INTERLEAVED_SHARE * calls.count), min(calls.count, FEWEST_CALLS))
-        faster, calls.count = calls.count, count
+        if previous > ALIKE * calls.count:
+            shared = max(math.ceil(INTERLEAVED_SHARE * calls.count), FEWEST_CALLS)
+        previous, calls.count = calls.count, min(shared, calls.count)
