@@ -89,6 +89,18 @@ def test_many_cases_of_one_point_are_first_counted():
     ]
 
 
+def test_a_shared_lead_is_counted_for_those_that_share_it():
+    rows = [
+        row(point(series, workload="hyena", hidden_dim=width), ms)
+        for width, other in ((8, 2), (16, 2), (32, 2), (64, 0.5))
+        for series, ms in (("a", 1), ("b", 1), ("c", other))
+    ]
+    first, *_ = answers(panels_within_limits(table(rows), "seq_len"), [quantity_of("ms")])
+    assert first.sentences == [
+        "Of 4 cases with a rival, a or b is fastest in 3; c is fastest in 1."
+    ]
+
+
 def test_the_margin_of_a_shared_lead_has_both_its_ends():
     found = answer(curve("a", 1, 1), curve("b", 1, 1), curve("c", 2, 100))
     assert found.endswith("2.00x to 100x as fast as the next (c).")

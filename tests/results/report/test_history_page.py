@@ -87,6 +87,28 @@ def test_each_card_has_a_plot_and_each_length_a_strip():
 
 
 @pytest.mark.parametrize(
+    ("width", "label"),
+    [
+        (None, "video in_channels=128 residual=true"),
+        (5, "video in_…=128 res…=true"),
+        (3, "video 128 true"),
+    ],
+)
+def test_a_strip_is_named_by_its_case_and_the_values_that_differ_within_it(width, label):
+    points = [point("conv", case="image", data_dim=2, batch_size=4, in_channels=64)] + [
+        point("conv", case="video", in_channels=channels, residual=residual)
+        for channels in (64, 128)
+        for residual in (False, True)
+    ]
+    timeline = timeline_of([row for one in points for row in nights(1, 1, of=one)])
+    (axes,) = draw_history(
+        timeline, timeline.groups, {"conv": "blue"}, Medium(width=width)
+    ).figure.axes
+    labels = [text.get_text() for text in axes.get_yticklabels()]
+    assert (labels[0], labels[-1], len(set(labels))) == ("image", label, 5)
+
+
+@pytest.mark.parametrize(
     ("times", "flag"), [((1, 1, 2), "night3 (03abcde)"), ((1, 1, 2, 2) * 7, "03abcde")]
 )
 def test_the_figure_names_the_runs_that_changed_as_fully_as_there_is_room(times, flag):

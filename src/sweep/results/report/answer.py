@@ -105,9 +105,12 @@ def _tally(bars: Sequence[Panel], quantity: Quantity) -> list[Answer]:
         found = [
             s for curves in contests for s in _standings(curves, one) if s.next or s.labels[1:]
         ]
-        wins = Counter(s.labels[0] for s in found if len(s.labels) == 1).most_common()
+        led = [s for s in found if s.next]
+        if len({s.labels for s in led if s.labels[1:]}) > MOST_TIES:
+            led = [s for s in led if not s.labels[1:]]
+        wins = Counter(_listed(one_per_label(s.leaders), "or") for s in led).most_common()
         if wins and len(found) >= LEAST_CASES_TO_COUNT:
-            parts = [f"{label} {_superlative(one)} in {count}" for label, count in wins]
+            parts = [f"{leaders} {_superlative(one)} in {count}" for leaders, count in wins]
             if ties := len(found) - sum(count for _, count in wins):
                 parts.append(f"no series is clearly ahead in {ties}")
             opening = f"For {one.of}, of" if len(times) > 1 else "Of"

@@ -5,6 +5,7 @@ strip has a logarithmic scale of its own, and its first and last values stand be
 """
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC
@@ -55,6 +56,7 @@ _CHANGED: dict[str, Any] = {
 }
 _ONCE: dict[str, Any] = _CHANGED | {"marker": "D", "ms": 6, "color": GREY}
 _RUN: dict[str, Any] = {"color": GREY, "lw": 0.6, "ls": (0, (3, 2))}
+_BEHIND_TEXT: dict[str, Any] = {"fc": "white", "ec": "none", "pad": 0.3}
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,7 @@ def draw_history(
     strip, top = (layout.body_height - fixed) / len(points), 0.0
     for group, named, room in zip(groups, flags, above, strict=True):
         axes = layout.axes(left, top + room, frame.width, strip * len(group.points))
-        _draw_axes(axes, frame, [fit(label, labels, medium.points) for label, _ in group.points])
+        _draw_axes(axes, frame, _strip_labels(group, labels, medium))
         title = fit(group.title, width - 2 * medium.margin, 1.15 * medium.points)
         _above(axes, title, medium.margin - left, room - TITLE + 0.05, weight="bold")
         _draw_flags(axes, frame, named)
@@ -123,6 +125,15 @@ def _frame(timeline: Timeline, medium: Medium, width: float) -> _Frame:
     first, last = min(days.values()), max(days.values())
     pad = max(0.03 * (last - first), SHORTEST_DAYS)
     return _Frame(timeline, medium, days, (first - pad, last + pad), width)
+
+
+def _strip_labels(group: Group, width: float, medium: Medium) -> list[str]:
+    """The parameters' names are shortened, or else left out, before a value is cut."""
+    for name in (r"\g<0>", r"\1…=", ""):
+        labels = [re.sub(r"(\w{1,3})\w*=", name, label) for label, _ in group.points]
+        if (fitted := [fit(label, width, medium.points) for label in labels]) == labels:
+            break
+    return fitted
 
 
 def _draw_axes(axes: Axes, frame: _Frame, labels: Sequence[str]) -> None:
@@ -207,6 +218,7 @@ def _write_factors(axes: Axes, frame: _Frame, changes: Sequence[Change], middle:
                 ha="left" if to_the_right else "right",
                 va="center",
                 size=size,
+                bbox=_BEHIND_TEXT,
             )
         free = at + needed * to_the_right
 
@@ -248,8 +260,7 @@ def _draw_flags(axes: Axes, frame: _Frame, flags: Mapping[str, _Flag]) -> None:
             zorder=1,
             **_RUN,
         )
-        box = {"fc": "white", "ec": "none", "pad": 0.3}
-        _above(axes, flag.text, flag.start + 0.03, rise, size=frame.medium.small, bbox=box)
+        _above(axes, flag.text, flag.start + 0.03, rise, size=frame.medium.small, bbox=_BEHIND_TEXT)
 
 
 def _above(axes: Axes, text: str, left: float, rise: float, **look: Any) -> None:

@@ -14,6 +14,7 @@ from sweep.results.order import natural, numbers_first
 from sweep.results.report.panels import Curve, Panel
 from sweep.results.report.quantity import Quantity
 from sweep.results.rows import (
+    PointName,
     format_point,
     group_by,
     length,
@@ -118,12 +119,22 @@ def _place(row: Row) -> tuple[object, ...]:
 
 
 def _labels(rows: Sequence[Row]) -> list[str]:
-    """The length or the case where that is enough, and else the parameters that differ."""
-    short = [_size(row) if length(row) else row.get("case_name", "") for row in rows]
-    if all(short) and len(set(short)) == len(rows):
-        return short
-    names = point_names(rows)
-    return [format_point(row, names) or row["workload"] for row in rows]
+    """The length or the case, and the parameters that differ among the points that share it."""
+    sharing = group_by(rows, _short_label)
+    names = {
+        short: [name for name in point_names(some) if _differs(some, name)]
+        for short, some in sharing.items()
+    }
+    words = ((_short_label(row), format_point(row, names[_short_label(row)])) for row in rows)
+    return [" ".join(filter(None, some)) or rows[0]["workload"] for some in words]
+
+
+def _short_label(row: Row) -> str:
+    return _size(row) if length(row) else row.get("case_name", "")
+
+
+def _differs(rows: Sequence[Row], name: PointName) -> bool:
+    return len({format_point(row, [name]) for row in rows}) > 1
 
 
 def _size(row: Row) -> str:
