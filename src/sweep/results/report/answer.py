@@ -106,7 +106,7 @@ def _tally(bars: Sequence[Panel], quantity: Quantity) -> list[Answer]:
             s for curves in contests for s in _standings(curves, one) if s.next or s.labels[1:]
         ]
         led = [s for s in found if s.next]
-        if len({s.labels for s in led if s.labels[1:]}) > MOST_TIES:
+        if _has_many_ties(led):
             led = [s for s in led if not s.labels[1:]]
         wins = Counter(_listed(one_per_label(s.leaders), "or") for s in led).most_common()
         if wins and len(found) >= LEAST_CASES_TO_COUNT:
@@ -116,6 +116,11 @@ def _tally(bars: Sequence[Panel], quantity: Quantity) -> list[Answer]:
             opening = f"For {one.of}, of" if len(times) > 1 else "Of"
             sentences.append(f"{opening} {len(found)} cases with a rival, {'; '.join(parts)}.")
     return [Answer("In all", sentences, "")] if sentences else []
+
+
+def _has_many_ties(standings: Sequence[_Standing]) -> bool:
+    """Noise makes many different ties, and they are then told as one."""
+    return len({one.labels for one in standings if len(one.labels) > 1}) > MOST_TIES
 
 
 def _standings(curves: Sequence[Curve], quantity: Quantity) -> Iterator[_Standing]:
@@ -142,8 +147,7 @@ def _sentence(panel: Panel, curves: Sequence[Curve], quantity: Quantity, twice: 
     standings = list(_standings(curves, quantity))
     if not standings:
         return ""
-    # Noise makes many different ties, and they are then told as one.
-    many = len({one.labels for one in standings if len(one.labels) > 1}) > MOST_TIES
+    many = _has_many_ties(standings)
     alike = group_by(
         standings, lambda one: None if many and len(one.labels) > 1 else (one.labels, not one.next)
     )
