@@ -20,6 +20,7 @@ class Card:
     """It is its own host, too."""
 
     gap_ms = 0
+    unsettled_gain = 1  # of a replay's speed
     launch_ms = 0  # once in each sample
     waited_ms = 0
 
@@ -33,6 +34,7 @@ class Card:
         monkeypatch.setattr(timing, "elapsed_ms", self.elapsed_ms)
         monkeypatch.setattr(eager, "elapsed_ms", self.elapsed_ms)
         monkeypatch.setattr(timing, "capture", self.capture)
+        monkeypatch.setattr(timing, "settle_gaps", lambda _: setattr(self, "unsettled_gain", 1))
         monkeypatch.setattr(timing, "cache_flusher", lambda device: lambda: self.run(FLUSH_MS))
 
     def begin(self):
@@ -66,7 +68,7 @@ class Card:
         for action in actions:
             action()
         total, self.captured_ms = self.captured_ms, None
-        return SimpleNamespace(replay=lambda: self.run(total + self.gap_ms))
+        return SimpleNamespace(replay=lambda: self.run(total / self.unsettled_gain + self.gap_ms))
 
     def time(self, budget_s, cold=False, interleaved=None):
         def call():
@@ -96,6 +98,12 @@ def test_the_gap_between_graphs_stays_out_of_a_launch_bound_points_device_time(m
     card = Card(monkeypatch, python_ms=0.33, kernel_ms=0.02)
     card.gap_ms = 0.008
     assert card.time(budget_s=10)[0].device_ms.median == pytest.approx(0.02, rel=0.01)
+
+
+def test_the_first_point_in_a_process_has_the_device_time_of_a_later_one(monkeypatch):
+    card = Card(monkeypatch, python_ms=0.33, kernel_ms=0.07)
+    card.unsettled_gain = 1.2
+    assert card.time(budget_s=10)[0].device_ms.median == pytest.approx(0.07)
 
 
 @pytest.mark.parametrize("kernel_ms", [3, 90, 700, 1400, 2400, 3200, 4400, 6000])

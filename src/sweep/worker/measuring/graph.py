@@ -8,6 +8,9 @@ import torch
 
 from sweep.worker.measuring.clock import Action
 
+# On each stream. An H200 has needed up to 20.
+SETTLING_LAUNCHES = 500
+
 
 def capture(actions: Sequence[Action], stream: torch.cuda.Stream) -> torch.cuda.CUDAGraph:
     """Raises whatever the actions raise under capture."""
@@ -27,6 +30,20 @@ def capture(actions: Sequence[Action], stream: torch.cuda.Stream) -> torch.cuda.
             raise
         _end(graph, pool)
     return graph
+
+
+def settle_gaps(stream: torch.cuda.Stream) -> None:
+    """Gives every point the same gaps between a graph's kernels, wherever it comes in a run.
+
+    Once a process has launched on two streams, each gap is up to 0.4 µs longer, until another
+    process has had the card. A capture launches on its stream, so the shorter gaps never last.
+    """
+    counter = torch.zeros(1, device=stream.device)
+    for each in (torch.cuda.current_stream(stream.device), stream):
+        with torch.cuda.stream(each):
+            for _ in range(SETTLING_LAUNCHES):
+                counter.add_(1)
+        each.synchronize()
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from sweep.worker.measuring import warnings
 from sweep.worker.measuring.cache import cache_flusher
 from sweep.worker.measuring.clock import RESOLUTION_MS, Action, elapsed_ms, synchronize
 from sweep.worker.measuring.eager import EagerCalls, EagerTime, eager_time
-from sweep.worker.measuring.graph import capture
+from sweep.worker.measuring.graph import capture, settle_gaps
 from sweep.worker.measuring.host import Host
 from sweep.worker.measuring.monitor import Monitor
 from sweep.worker.measuring.observation import Call, Observation
@@ -126,6 +126,7 @@ class Timer:
     def _graph_sampler(self, ms: float) -> Callable[[], float]:
         step = [self._flush, self._call] if self._flush else [self._call]
         stream = torch.cuda.Stream(self._device)
+        settle_gaps(stream)
         calls, replays = 1, 1
         graph = self._uploaded(step, stream)
         if ms < 10 * self._pace.sample_ms:
