@@ -59,13 +59,13 @@ def test_a_cpu_row_of_an_earlier_version_is_known_to_have_had_other_threads():
     assert compared([old], [new])[0].changed == {"cpu_threads": ("uncounted", 1)}
 
 
-def on_host(ms, probe=1.0, wait=0.0, device_ms=None):
+def on_host(ms, probe=1.0, wait=0.0, device_ms=None, workload="hyena"):
     columns = {"host_probe_ms": 0.02 * probe, "core_wait": wait}
     if device_ms:
         columns |= dict.fromkeys(("device_ms", "device_ms_low", "device_ms_high"), device_ms)
         bound = [{"kind": "launch_bound", "message": ""}]
         columns["warnings"] = bound if ms > 1.5 * device_ms else []
-    return row(point(), ms, **columns)
+    return row(point(workload=workload), ms, **columns)
 
 
 CPU, LAUNCHES, KERNELS = on_host(1.0), on_host(1.0, device_ms=0.1), on_host(1.0, device_ms=1.0)
@@ -95,6 +95,24 @@ def test_a_slower_host_is_told_from_a_slower_layer(a, b, verdict, note):
     (found,), (reverse,) = compared([a], [b]), compared([b], [a])
     assert (found.verdict, found.note, found.ratio.value) == (verdict, note, b["ms"] / a["ms"])
     assert reverse.verdict == verdict.replace("slower", "faster")
+
+
+NO_GRAPH = {"warnings": [{"kind": "no_graph", "message": ""}]}
+
+
+@pytest.mark.parametrize(
+    ("ms", "workload", "columns", "verdicts"),
+    [
+        (9000, "hyena", NO_GRAPH, ["same", "slower", "slower"]),
+        (5, "hyena", NO_GRAPH, ["inconclusive"] * 3),
+        (9000, "module", NO_GRAPH, ["inconclusive"] * 3),
+        (9000, "hyena", {}, ["inconclusive"] * 3),  # on a CPU
+    ],
+)
+def test_the_host_is_no_excuse_for_a_long_call_on_a_gpu(ms, workload, columns, verdicts):
+    a = on_host(ms, workload=workload) | columns
+    later = [on_host(times * ms, probe=2, workload=workload) | columns for times in (1, 1.2, 3)]
+    assert [compared([a], [b])[0].verdict for b in later] == verdicts
 
 
 def test_the_host_is_no_excuse_for_slower_kernels():

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
+from sweep.core.module_axes import MODULE
 from sweep.core.row import Row
-from sweep.results.rows import is_launch_bound, measured
+from sweep.results.rows import has_warning, is_launch_bound, measured
 
 # Intervals cover the samples of one process. Two processes differ by a few percent more.
 LEAST_DIFFERENCE = 0.05
@@ -11,6 +12,8 @@ LEAST_DIFFERENCE = 0.05
 LAUNCH_DOUBT = 1.4
 # On an idle host, threads that wake each other wait for a core for up to this share of their time.
 USUAL_CORE_WAIT = 0.2
+# A built-in workload's longer calls wait for the GPU. A user's layer may loop in Python.
+MOST_LAUNCH_MS = 100.0
 
 TIMES_SIGN = "\N{MULTIPLICATION SIGN}"
 
@@ -62,6 +65,8 @@ def host_ratio(top: Row, bottom: Row) -> float | None:
 
 def within_reach_of_host(row: Row, factor: float) -> float:
     """How much of a host's slowness can show in `ms`: it does not slow the kernels."""
+    if has_warning(row, "no_graph") and row["workload"] != MODULE and row["ms"] > MOST_LAUNCH_MS:
+        return 1.0
     kernels = measured(row, "device_ms")
     return max(min(factor, row["ms"] / kernels) if kernels else factor, 1.0)
 
