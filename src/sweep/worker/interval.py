@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sweep.core.row import METRICS, Row
+from sweep.core.student import student_t
 from sweep.core.units import format_ms
 
 # With fewer, not even the least and the greatest sample enclose the median 95% of the time.
@@ -14,9 +15,6 @@ ENOUGH_SAMPLES = 6
 # The fewest whose interval leaves out the fastest and the slowest.
 STRETCHES = 9
 WIDE = 0.25
-
-# Student's t at 97.5%, for 1 to 10 degrees of freedom. Beyond those, the last is on the safe side.
-STUDENT = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228)
 
 
 @dataclass(frozen=True)
@@ -93,8 +91,7 @@ def student_interval(samples: Sequence[float]) -> Interval:
     if len(samples) == 1:
         return Interval(median)
     logs = [math.log(sample) for sample in samples]
-    quantile = STUDENT[min(len(logs) - 1, len(STUDENT)) - 1]
-    reach = quantile * statistics.stdev(logs) / math.sqrt(len(logs))
+    reach = student_t(len(logs) - 1) * statistics.stdev(logs) / math.sqrt(len(logs))
     centre = statistics.fmean(logs)
     low, high = math.exp(centre - reach), math.exp(centre + reach)
     return Interval(median, min(low, median), max(high, median))

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from statistics import fmean, linear_regression
 
+from sweep.core.student import student_t
 from sweep.results.curves import position
 from sweep.results.ratio import Ratio, interval, ratio
 from sweep.results.report.panels import Curve
@@ -14,8 +15,6 @@ FIT_SPAN = 16
 FIT_POINTS = 3
 # With a wider margin, an exponent cannot tell linear from quadratic.
 WIDEST_MARGIN = 0.5
-
-_STUDENT_975 = (12.706, 4.303, 3.182, 2.776, 2.571)  # by degrees of freedom, from 1
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,7 @@ def exponent(curve: Curve, metric: str) -> Exponent | None:
     scatter = None
     if (freedom := len(rows) - 2) > 0:
         residual = sum((y - intercept - slope * x) ** 2 for x, y in zip(xs, ys, strict=True))
-        scatter = _student(freedom) * math.sqrt(residual / freedom / spread)
+        scatter = student_t(freedom) * math.sqrt(residual / freedom / spread)
     pulls = (
         (x - centre) * math.log(span[1] / span[0]) / 2
         for x, row in zip(xs, rows, strict=True)
@@ -73,12 +72,6 @@ def exponent(curve: Curve, metric: str) -> Exponent | None:
     )
     doubt = math.hypot(*pulls) / spread
     return Exponent(slope, scatter, doubt, position(rows[0]), position(rows[-1]))
-
-
-def _student(freedom: int) -> float:
-    if freedom <= len(_STUDENT_975):
-        return _STUDENT_975[freedom - 1]
-    return 1.96 + 2.37 / freedom + 3.3 / freedom**2  # within 0.002
 
 
 def comparable(one: Curve, other: Curve) -> bool:
